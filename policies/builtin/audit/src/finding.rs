@@ -1,0 +1,127 @@
+//! What the audit finds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use kastellan_sdk::input::text::count as counted;
+use kastellan_sdk::run::Severity;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One fault in a template can mark every topic. Past this many findings of one code, one speaks for the rest.
+const MAX_PER_CODE: usize = 50;
+/// How many partitions or topics a message names.
+const MAX_NAMED: usize = 5;
+
+macro_rules! codes {
+    ($($code:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        pub enum Code {
+            $(#[serde(rename = $name)] $code,)*
+        }
+
+        impl Code {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$code => $name,)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    NoController = "no-controller",
+    Offline = "offline-partitions",
+    UnderMinIsr = "under-min-isr",
+    BrokerDown = "broker-down",
+    UnderReplicated = "under-replicated",
+    LowReplicationFactor = "low-replication-factor",
+    LowMinIsr = "low-min-isr",
+    NoIsrSlack = "no-isr-slack",
+    UncleanElection = "unclean-election",
+    RackViolation = "rack-violation",
+    NoRack = "no-rack",
+    LeftoverThrottle = "leftover-throttle",
+    FrequentElections = "frequent-elections",
+    FrequentControllerChanges = "frequent-controller-changes",
+    FrequentIsrShrinks = "frequent-isr-shrinks",
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub code: Code,
+    pub subject: String,
+    pub severity: Severity,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Finding {
+    pub fn new(
+        severity: Severity,
+        code: Code,
+        subject: impl Into<String>,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { code, subject: subject.into(), severity, message: message.into(), remedy: remedy.into() }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Counts {
+    critical: usize,
+    warnings: usize,
+    notices: usize,
+}
+
+impl Counts {
+    pub fn of(findings: &[Finding]) -> Self {
+        let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+        Self {
+            critical: count(Severity::Critical),
+            warnings: count(Severity::Warning),
+            notices: count(Severity::Info),
+        }
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.critical + self.warnings + self.notices {
+            0 => f.write_str("No findings."),
+            all => write!(f, "{}, {} critical.", counted(all, "finding"), self.critical),
+        }
+    }
+}
+
+/// The gravest first, and no more than [`MAX_PER_CODE`] and one of each code.
+pub fn bounded(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut by_code: BTreeMap<Code, Vec<Finding>> = BTreeMap::new();
+    findings.into_iter().for_each(|finding| by_code.entry(finding.code).or_default().push(finding));
+    let mut kept = Vec::new();
+    for (code, mut findings) in by_code {
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        let rest = findings.split_off(findings.len().min(MAX_PER_CODE));
+        kept.append(&mut findings);
+        if let Some(first) = rest.first() {
+            let message = format!(
+                "The same is true of {} more: {}.",
+                rest.len(),
+                named(rest.iter().map(|it| &it.subject))
+            );
+            let remedy = "Mend those that are listed, and the next audit lists more.";
+            kept.push(Finding::new(first.severity, code, "others", message, remedy));
+        }
+    }
+    kept.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    kept
+}
+
+/// The first few, and how many more there are.
+pub fn named(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    let more = items.len().saturating_sub(MAX_NAMED);
+    let first = items.take(MAX_NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { first } else { format!("{first} and {more} more") }
+}

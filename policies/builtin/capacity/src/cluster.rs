@@ -1,0 +1,60 @@
+//! Reads all that the assessment needs. Everything else in this crate is pure.
+
+use std::collections::BTreeMap;
+
+use kastellan_sdk::metadata::Disk;
+use kastellan_sdk::metrics::Series;
+use kastellan_sdk::{Broker, BrokerId, Code, Region, Result, metadata, metrics, run};
+
+use crate::settings::{Method, Settings};
+
+pub type ByBroker = BTreeMap<BrokerId, Series>;
+
+#[derive(Default)]
+pub struct Cluster {
+    pub brokers: Vec<Broker>,
+    pub regions: Vec<Region>,
+    pub disks: Vec<Disk>,
+    pub bytes_in: ByBroker,
+    pub bytes_out: ByBroker,
+    pub replication_in: ByBroker,
+    pub replication_out: ByBroker,
+    pub disk_used: ByBroker,
+    /// Of the reserved topics.
+    pub topic_bytes_in: Vec<Series>,
+    /// Of the reserved topics that exist: one entry for each partition with a leader.
+    pub topic_leaders: BTreeMap<String, Vec<BrokerId>>,
+}
+
+impl Cluster {
+    pub fn read(settings: &Settings, method: &Method) -> Result<Self> {
+        let since_ms = run::now_ms().saturating_sub(method.lookback_ms);
+        let by_broker = |metric: &str| -> Result<ByBroker> {
+            let all = metrics::history(metric, &[], since_ms)?.into_iter();
+            Ok(all.filter_map(|series| Some((series.subject.parse().ok()?, series))).collect())
+        };
+        let mut cluster = Self {
+            brokers: metadata::brokers()?,
+            regions: metadata::regions(),
+            disks: match metadata::disks() {
+                Err(error) if error.code == Code::Unknown => Vec::new(),
+                disks => disks?,
+            },
+            bytes_in: by_broker("broker.bytes_in_per_sec")?,
+            bytes_out: by_broker("broker.bytes_out_per_sec")?,
+            replication_in: by_broker("broker.replication_in_bytes_per_sec")?,
+            replication_out: by_broker("broker.replication_out_bytes_per_sec")?,
+            disk_used: by_broker("broker.disk_used_bytes")?,
+            ..Self::default()
+        };
+        let reserved: Vec<String> = settings.reservations.iter().map(|it| it.topic.clone()).collect();
+        if !reserved.is_empty() {
+            cluster.topic_bytes_in = metrics::history("topic.bytes_in_per_sec", &reserved, since_ms)?;
+            for topic in metadata::of_topics(&reserved)?.topics() {
+                let leaders = topic.partitions().filter_map(|partition| partition.leader());
+                cluster.topic_leaders.insert(topic.name().to_owned(), leaders.collect());
+            }
+        }
+        Ok(cluster)
+    }
+}

@@ -1,0 +1,117 @@
+//! The report. Rates are bytes a second, and `null` is unknown.
+
+use kastellan_sdk::BrokerId;
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub summary: String,
+    /// What limits the trust that the figures deserve.
+    pub notes: Vec<String>,
+    pub history: History,
+    pub regions: Vec<Group>,
+    pub logical_clusters: Vec<Group>,
+    pub brokers: Vec<BrokerLoad>,
+    pub reservations: Vec<Reserved>,
+    pub best_region: Option<BestRegion>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct History {
+    /// How many minutes of the lookback have a sample.
+    pub minutes: u64,
+    pub duration: u32,
+    pub lookback_secs: u64,
+}
+
+/// A region or a logical cluster.
+#[derive(Debug, Serialize)]
+pub struct Group {
+    pub name: String,
+    pub brokers: Vec<BrokerId>,
+    pub live_brokers: usize,
+    pub capacity_bytes_per_sec: u64,
+    pub capacity_is_default: bool,
+    /// The sum of its brokers' peaks.
+    pub actual_bytes_per_sec: Option<i64>,
+    pub reserved_bytes_per_sec: i64,
+    /// Actual and reserved.
+    pub estimated_bytes_per_sec: Option<i64>,
+    /// The peak of its brokers' sum.
+    pub peak_bytes_per_sec: Option<i64>,
+    pub latest_bytes_per_sec: Option<i64>,
+    /// False if the traffic was estimated from sizes and offsets.
+    pub measured: bool,
+    #[serde(flatten)]
+    pub other_traffic: OtherTraffic,
+    /// These count the simultaneous peak and what is reserved.
+    pub used_percent: Option<f64>,
+    pub headroom_bytes_per_sec: Option<i64>,
+    pub headroom_one_broker_lost_bytes_per_sec: Option<i64>,
+    pub headroom_one_rack_lost_bytes_per_sec: Option<i64>,
+    pub growth_bytes_per_sec_per_day: Option<i64>,
+    pub days_until_traffic_full: Option<f64>,
+    pub disk_used_bytes: Option<u64>,
+    pub disk_total_bytes: Option<u64>,
+    /// Until the first of its disks is.
+    pub days_until_disk_full: Option<f64>,
+    pub brokers_to_add: Option<u64>,
+}
+
+/// Outbound traffic is known only where it is measured.
+#[derive(Debug, Serialize)]
+pub struct OtherTraffic {
+    pub peak_out_bytes_per_sec: Option<i64>,
+    pub peak_replication_in_bytes_per_sec: Option<i64>,
+    pub peak_replication_out_bytes_per_sec: Option<i64>,
+    pub replication_measured: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BrokerLoad {
+    pub id: BrokerId,
+    pub rack: Option<String>,
+    pub alive: bool,
+    /// 0 while it is down.
+    pub capacity_bytes_per_sec: u64,
+    pub actual_bytes_per_sec: Option<i64>,
+    pub reserved_bytes_per_sec: i64,
+    pub estimated_bytes_per_sec: Option<i64>,
+    pub measured: bool,
+    #[serde(flatten)]
+    pub other_traffic: OtherTraffic,
+    pub headroom_bytes_per_sec: Option<i64>,
+    pub days_until_traffic_full: Option<f64>,
+    pub disk_used_bytes: Option<u64>,
+    pub disk_total_bytes: Option<u64>,
+    pub days_until_disk_full: Option<f64>,
+    pub history_minutes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Reserved {
+    pub topic: String,
+    pub region: Option<String>,
+    pub peak_bytes_per_sec: u64,
+    /// The topic's own peak so far.
+    pub arrived_bytes_per_sec: Option<i64>,
+    pub remaining_bytes_per_sec: i64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BestRegion {
+    pub name: String,
+    pub peak_bytes_per_sec: u64,
+    pub fits: bool,
+    pub fits_with_one_broker_lost: bool,
+    /// With the new topic in it.
+    pub headroom_bytes_per_sec: i64,
+}
+
+pub fn whole(rate: f64) -> i64 {
+    rate.round() as i64
+}
+
+pub fn tenths(figure: f64) -> f64 {
+    (figure * 10.0).round() / 10.0
+}

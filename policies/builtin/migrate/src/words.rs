@@ -1,0 +1,41 @@
+//! Phrases for logs and reports.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+pub use kastellan_input::text::count;
+
+use crate::host::BrokerId;
+
+const MAX_LISTED: usize = 5;
+
+pub fn bytes(bytes: u64) -> String {
+    kastellan_input::Bytes(bytes).to_string()
+}
+
+pub fn rate(bytes_per_sec: u64) -> String {
+    kastellan_input::Rate(bytes_per_sec).to_string()
+}
+
+pub fn duration(ms: u64) -> String {
+    kastellan_input::Span(std::time::Duration::from_millis(ms)).to_string()
+}
+
+/// The first few, and how many more there are.
+pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let mut parts: Vec<_> = items.by_ref().take(MAX_LISTED).map(|item| item.to_string()).collect();
+    parts.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    parts.join(separator)
+}
+
+pub fn brokers_are(brokers: &BTreeSet<BrokerId>) -> String {
+    let (noun, verb) = if brokers.len() == 1 { ("broker", "is") } else { ("brokers", "are") };
+    format!("{noun} {} {verb}", list(brokers, ", "))
+}
+
+/// Names the subject, unless the host's message starts with it.
+pub fn about(subject: &str, message: &str) -> String {
+    let named = message.strip_prefix(subject).is_some_and(|rest| rest.starts_with([':', ' ']));
+    if named { message.to_owned() } else { format!("{subject}: {message}") }
+}

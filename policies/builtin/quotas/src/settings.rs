@@ -1,0 +1,258 @@
+//! The policy's settings, and the quotas that they declare.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use kastellan_sdk::input::{Rate, Span};
+use kastellan_sdk::{Context, Result, bail};
+use schemars::JsonSchema;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::quota::{
+    CLIENT_ID, CONNECTION_CREATION_RATE, CONSUMER_BYTE_RATE, CONTROLLER_MUTATION_RATE, Entity, IP,
+    PRODUCER_BYTE_RATE, REQUEST_PERCENTAGE, Slot, USER, Values,
+};
+
+/// The host allows no longer.
+const LONGEST_OVERRIDE: Duration = Duration::from_secs(31 * 86_400);
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Kafka's own quotas, each of which limits every broker separately.
+    pub quotas: Option<Vec<Declared>>,
+    /// Cluster-wide limits for one application on one topic.
+    pub budgets: Option<Vec<Budget>>,
+    /// The client id that an application uses for a topic.
+    pub client_id_pattern: String,
+    /// An emergency quota, which outranks the declared one and ends by itself.
+    pub r#override: Option<Override>,
+    pub mode: Mode,
+    /// Also removes the quotas that are not declared here, whoever set them.
+    pub prune: bool,
+    /// Reports the cluster's present quotas as settings for this policy.
+    pub export: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Corrects and reports each difference.
+    Enforce,
+    /// Only reports them.
+    Report,
+}
+
+/// Serde cannot both flatten a struct and refuse unknown keys, so the shared fields are written out by this.
+macro_rules! with_quota_fields {
+    (pub struct $name:ident { $($own:tt)* }) => {
+        #[derive(Debug, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            /// A user's name, or `<default>`.
+            #[serde(default, deserialize_with = "name")]
+            user: Option<String>,
+            /// A client id, or `<default>`.
+            #[serde(default, deserialize_with = "name")]
+            client_id: Option<String>,
+            /// An address, or `<default>`.
+            #[serde(default, deserialize_with = "name")]
+            ip: Option<String>,
+            producer_byte_rate: Option<Rate>,
+            consumer_byte_rate: Option<Rate>,
+            /// Of one request or network thread.
+            request_percentage: Option<f64>,
+            /// Partitions created or deleted a second.
+            controller_mutation_rate: Option<f64>,
+            /// Connections a second; for an `ip` alone.
+            connection_creation_rate: Option<u32>,
+            $($own)*
+        }
+
+        impl $name {
+            pub fn quotas(&self) -> Result<Vec<(Slot, f64)>> {
+                let parts = [(USER, &self.user), (CLIENT_ID, &self.client_id), (IP, &self.ip)];
+                let entity = Entity::from_settings(parts.map(|(kind, name)| (kind, name.as_deref())));
+                quotas(&entity, &[
+                    (PRODUCER_BYTE_RATE, self.producer_byte_rate.map(|rate| rate.0 as f64)),
+                    (CONSUMER_BYTE_RATE, self.consumer_byte_rate.map(|rate| rate.0 as f64)),
+                    (REQUEST_PERCENTAGE, self.request_percentage),
+                    (CONTROLLER_MUTATION_RATE, self.controller_mutation_rate),
+                    (CONNECTION_CREATION_RATE, self.connection_creation_rate.map(f64::from)),
+                ])
+            }
+        }
+    };
+}
+
+with_quota_fields! {
+    pub struct Declared {}
+}
+
+with_quota_fields! {
+    pub struct Override {
+        /// How long it lasts.
+        r#for: Span,
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    pub app: String,
+    pub topic: String,
+    /// The user that the application logs in as. With it, no user quota can shadow the budget.
+    #[serde(default, deserialize_with = "name")]
+    pub user: Option<String>,
+    /// Over all brokers.
+    pub producer_byte_rate: Option<Rate>,
+    /// Over all brokers.
+    pub consumer_byte_rate: Option<Rate>,
+    #[serde(default)]
+    pub split: Split,
+}
+
+/// How a budget becomes the one rate that Kafka applies on every broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Split {
+    /// Equally among the brokers that lead the topic. The budget cannot be exceeded.
+    #[default]
+    Brokers,
+    /// Enough for the broker that leads the most partitions, when each partition gets the same traffic.
+    Partitions,
+}
+
+/// Snapshots write the default entity as `null`. Here that would silently widen or narrow the quota.
+fn name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    match Option::<String>::deserialize(from)? {
+        Some(name) if !name.trim().is_empty() => Ok(Some(name)),
+        _ => Err(D::Error::custom("write a name or \"<default>\", or leave the key out")),
+    }
+}
+
+/// Refuses what Kafka would, so that a run does not stop halfway.
+fn quotas(entity: &Entity, values: &[(&str, Option<f64>)]) -> Result<Vec<(Slot, f64)>> {
+    let ip = entity.part(IP);
+    if entity.0.is_empty() {
+        bail!("name a user, a client_id, both, or an ip");
+    } else if ip.is_some() && entity.0.len() > 1 {
+        bail!("an ip cannot be combined with a user or a client_id");
+    }
+    // Kafka takes a host's name too, and only it can resolve one.
+    let is_host_name = |name: &str| name.contains(char::is_alphabetic) && !name.contains([':', '/', ' ']);
+    if let Some(ip) = ip.flatten().filter(|ip| ip.parse::<IpAddr>().is_err() && !is_host_name(ip)) {
+        bail!("{ip:?} is not one IP address; Kafka has no quota for a range");
+    }
+    let mut quotas = Vec::new();
+    for (key, value) in values.iter().filter_map(|&(key, value)| Some((key, value?))) {
+        let most = if key == CONNECTION_CREATION_RATE { i32::MAX.into() } else { i64::MAX as f64 };
+        if value <= 0.0 || value > most {
+            bail!("{key} must be above 0 and at most {most}; leave it out for no limit");
+        } else if ip.is_some() != (key == CONNECTION_CREATION_RATE) {
+            bail!(
+                "{key} cannot be set for {entity}: an ip takes {CONNECTION_CREATION_RATE} alone, and nothing else does"
+            );
+        }
+        quotas.push((Slot { entity: entity.clone(), key: key.to_owned() }, value));
+    }
+    if quotas.is_empty() {
+        bail!(
+            "{entity} has no limit; set one such as {}",
+            if ip.is_some() { CONNECTION_CREATION_RATE } else { values[0].0 }
+        );
+    }
+    Ok(quotas)
+}
+
+impl Override {
+    pub fn period(&self) -> Duration {
+        self.r#for.0
+    }
+}
+
+impl Budget {
+    /// Its cluster-wide rates.
+    pub fn quotas(&self, client_id_pattern: &str) -> Result<Vec<(Slot, f64)>> {
+        if self.app.trim().is_empty() || self.topic.trim().is_empty() {
+            bail!("app and topic must not be empty");
+        }
+        let parts: Vec<String> =
+            client_id_pattern.split("{app}").map(|it| it.replace("{topic}", &self.topic)).collect();
+        let client_id = parts.join(&self.app);
+        let entity = Entity::from_settings([(USER, self.user.as_deref()), (CLIENT_ID, Some(&client_id))]);
+        let rate = |rate: Option<Rate>| rate.map(|rate| rate.0 as f64);
+        quotas(
+            &entity,
+            &[
+                (PRODUCER_BYTE_RATE, rate(self.producer_byte_rate)),
+                (CONSUMER_BYTE_RATE, rate(self.consumer_byte_rate)),
+            ],
+        )
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            quotas: None,
+            budgets: None,
+            client_id_pattern: "{app}.{topic}".to_owned(),
+            r#override: None,
+            mode: Mode::Enforce,
+            prune: false,
+            export: false,
+        }
+    }
+}
+
+impl Settings {
+    /// A run that declares nothing, such as one that only overrides or exports, removes nothing either.
+    pub fn declares(&self) -> bool {
+        self.quotas.is_some() || self.budgets.is_some()
+    }
+
+    pub fn budgets(&self) -> &[Budget] {
+        self.budgets.as_deref().unwrap_or_default()
+    }
+
+    /// Every declared quota, with each budget at its cluster-wide rate.
+    pub fn declared(&self) -> Result<Values> {
+        let quotas =
+            self.quotas.iter().flatten().enumerate().map(|(at, it)| (format!("quotas[{at}]"), it.quotas()));
+        let budgets = self.budgets().iter().enumerate();
+        let budgets = budgets.map(|(at, it)| (format!("budgets[{at}]"), it.quotas(&self.client_id_pattern)));
+        let mut declared = Values::new();
+        for (place, quotas) in quotas.chain(budgets) {
+            for (slot, value) in quotas.context(&place)? {
+                if declared.insert(slot.clone(), value).is_some() {
+                    bail!("{place}: {slot} is declared twice");
+                }
+            }
+        }
+        Ok(declared)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let pattern = &self.client_id_pattern;
+        let literal = pattern.replace("{app}", "").replace("{topic}", "");
+        if literal.contains(['{', '}']) || literal.len() == pattern.len() {
+            bail!("client_id_pattern: {pattern:?} must hold {{app}} or {{topic}}, and no other braces");
+        }
+        if self.prune && !self.declares() {
+            bail!(
+                "prune: no quota is declared, so it would remove them all; if you mean that, set quotas = []"
+            );
+        }
+        if let Some(emergency) = &self.r#override {
+            emergency.quotas().context("override")?;
+            if !(Duration::from_secs(1)..=LONGEST_OVERRIDE).contains(&emergency.period()) {
+                bail!("override.for: it must be from 1s to 31d");
+            } else if self.mode == Mode::Report {
+                bail!("override: mode is \"report\", which changes nothing; set mode = \"enforce\"");
+            }
+        }
+        self.declared().map(drop)
+    }
+}

@@ -1,0 +1,187 @@
+//! The settings, and the planner's goal that they stand for.
+
+use kastellan_input::{Bytes, Span};
+use kastellan_planner::{self as planner, Goal};
+use kastellan_sdk::{BrokerId, Region, Result, Value, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Map;
+
+use crate::invalid;
+use crate::topics::Patterns;
+
+const SCHEDULED_TRIGGER_PERCENT: f64 = 10.0;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The brokers that should hold the topics. Default: all.
+    pub brokers: Option<Vec<BrokerId>>,
+    /// The region that the topics should move to.
+    pub region: Option<String>,
+    /// Brokers to drain.
+    pub remove_brokers: Vec<BrokerId>,
+    /// Brokers to take leadership from. Given alone, no data is copied.
+    pub demote_brokers: Vec<BrokerId>,
+    /// The topics that may change: regular expressions, each for a whole name. Default: all.
+    pub topics: Vec<String>,
+    /// Topics that stay put, in the same form.
+    pub exclude_topics: Vec<String>,
+    /// How many replicas each partition of the topics should have.
+    #[schemars(range(min = 1))]
+    pub replication_factor: Option<u16>,
+    /// Changes only which replica leads.
+    pub leaders_only: bool,
+    /// Plans as if no broker had a rack.
+    pub ignore_racks: bool,
+    /// How full a plan may make a disk. Default: 85.
+    pub max_disk_percent: Option<f64>,
+    /// The most that one run copies.
+    pub max_bytes: Option<Bytes>,
+    /// Balances only if a broker is further than this from its share. Default: 10 on a schedule, otherwise none.
+    pub trigger_percent: Option<f64>,
+    /// Replaces the replicas of a broker that has been dead this long.
+    pub heal_after: Option<Span>,
+    /// With more dead brokers than this, none is healed. Default: 1.
+    pub max_dead_brokers: Option<u16>,
+    /// Stores the plan as the run's file plan.json, and changes nothing.
+    pub plan_only: bool,
+    /// Settings for the migrate policy, such as its throttle.
+    #[schemars(extend("x-continues-as" = {"policy": "migrate", "settings": {"plan_file": "plan.json"}}))]
+    pub migrate: Map<String, Value>,
+}
+
+fn ids(ids: &[BrokerId]) -> Vec<planner::BrokerId> {
+    ids.iter().copied().map(planner::BrokerId).collect()
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        Patterns::new("topics", &self.topics)?;
+        Patterns::new("exclude_topics", &self.exclude_topics)?;
+        if self.brokers.as_ref().is_some_and(Vec::is_empty) {
+            bail!("brokers: the list is empty; leave it out to use all brokers");
+        }
+        if let Some(id) = self.brokers.iter().flatten().find(|id| self.remove_brokers.contains(id)) {
+            bail!("remove_brokers: broker {id} is also listed in brokers");
+        }
+        if self.region.is_some() && self.topics.is_empty() {
+            bail!("region: name the topics that should move there; \".*\" is all of them");
+        }
+        if self.replication_factor == Some(0) {
+            bail!("replication_factor: it must be at least 1");
+        }
+        if self.max_disk_percent.is_some_and(|percent| !(1.0..=100.0).contains(&percent)) {
+            bail!("max_disk_percent: it must be from 1 to 100");
+        }
+        if self.trigger_percent.is_some_and(|percent| percent < 0.0) {
+            bail!("trigger_percent: it cannot be negative");
+        }
+        if self.leaders_only && (self.asks_for_placement() || self.heal_after.is_some()) {
+            bail!(
+                "leaders_only: it moves no replicas, so it cannot go with brokers, region, remove_brokers, \
+                 replication_factor or heal_after"
+            );
+        }
+        if let Some(key) =
+            ["plan", "plan_file", "then"].into_iter().find(|&key| self.migrate.contains_key(key))
+        {
+            bail!("migrate.{key}: rebalance sets this itself");
+        }
+        Ok(())
+    }
+
+    pub fn asks_for_placement(&self) -> bool {
+        self.brokers.is_some()
+            || self.region.is_some()
+            || !self.remove_brokers.is_empty()
+            || self.replication_factor.is_some()
+    }
+
+    pub fn moves_no_replicas(&self) -> bool {
+        self.leaders_only
+            || !(self.demote_brokers.is_empty() || self.asks_for_placement() || self.heal_after.is_some())
+    }
+
+    pub fn goal(&self, regions: &[Region], scheduled: bool) -> Result<Goal> {
+        let brokers = match &self.region {
+            Some(name) => Some(self.brokers_in(name, regions)?),
+            None => self.brokers.clone(),
+        };
+        let default = Goal::default();
+        Ok(Goal {
+            // Naming both the topics and their place is a request to move them there.
+            cross_regions: brokers.is_some() && !self.topics.is_empty(),
+            brokers: brokers.as_deref().map(ids),
+            remove_brokers: ids(&self.remove_brokers),
+            demote_brokers: ids(&self.demote_brokers),
+            replication_factor: self.replication_factor,
+            ignore_racks: self.ignore_racks,
+            leaders_only: self.moves_no_replicas(),
+            max_disk_percent: self.max_disk_percent.unwrap_or(default.max_disk_percent),
+            max_bytes: self.max_bytes.map(|bytes| bytes.0),
+            trigger_percent: self.trigger_percent.or(scheduled.then_some(SCHEDULED_TRIGGER_PERCENT)),
+        })
+    }
+
+    fn brokers_in(&self, name: &str, regions: &[Region]) -> Result<Vec<BrokerId>> {
+        let Some(region) = regions.iter().find(|region| region.name == name) else {
+            let known: Vec<_> = regions.iter().map(|region| region.name.as_str()).collect();
+            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+            return Err(invalid(format_args!("region: the cluster has no region {name:?}; it has {known}")));
+        };
+        if let Some(id) = self.brokers.iter().flatten().find(|id| !region.brokers.contains(id)) {
+            return Err(invalid(format_args!("brokers: broker {id} is not in the region {name:?}")));
+        }
+        let chosen = self.brokers.as_ref().unwrap_or(&region.brokers);
+        Ok(chosen.iter().copied().filter(|id| !self.remove_brokers.contains(id)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kastellan_sdk::{parse_settings, validate};
+
+    use super::*;
+
+    fn goal(json: &str, scheduled: bool) -> Result<Goal> {
+        let cold = Region { name: "cold".into(), brokers: vec![4, 5, 6], ..Region::default() };
+        parse_settings::<Settings>(json)?.goal(&[cold], scheduled)
+    }
+
+    #[test]
+    fn a_bad_setting_is_named() {
+        for (json, start) in [
+            (r#"{"topics": ["a("]}"#, "topics: \"a(\" is not a regular expression"),
+            (r#"{"brokers": []}"#, "brokers: the list is empty"),
+            (r#"{"brokers": [1], "remove_brokers": [1]}"#, "remove_brokers: broker 1"),
+            (r#"{"max_disk_percent": 0.85}"#, "max_disk_percent: "),
+            (r#"{"leaders_only": true, "remove_brokers": [1]}"#, "leaders_only: "),
+            (r#"{"migrate": {"plan": {}}}"#, "migrate.plan: "),
+            (r#"{"region": "cold"}"#, "region: "),
+        ] {
+            let message = validate::<crate::Rebalance>(json).unwrap_err().message;
+            assert!(message.starts_with(start), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_trigger_applies_by_default_only_on_a_schedule() {
+        assert_eq!(goal("{}", true).unwrap().trigger_percent, Some(10.0));
+        assert_eq!(goal("{}", false).unwrap(), Goal::default());
+    }
+
+    #[test]
+    fn demoting_alone_copies_nothing() {
+        assert!(goal(r#"{"demote_brokers": [1]}"#, false).unwrap().leaders_only);
+        assert!(!goal(r#"{"demote_brokers": [1], "remove_brokers": [2]}"#, false).unwrap().leaders_only);
+    }
+
+    #[test]
+    fn a_region_stands_for_its_brokers() {
+        let moved = goal(r#"{"region": "cold", "topics": ["a"], "remove_brokers": [5]}"#, false).unwrap();
+        assert_eq!((moved.brokers, moved.cross_regions), (Some(ids(&[4, 6])), true));
+        let error = goal(r#"{"region": "warm", "topics": ["a"]}"#, false).unwrap_err();
+        assert_eq!(error.message, "region: the cluster has no region \"warm\"; it has cold");
+    }
+}

@@ -1,0 +1,271 @@
+//! One reading of the cluster, and its translation for the planner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kastellan_planner::{self as planner, Change, Cluster, Scope};
+use kastellan_sdk::run::Severity;
+use kastellan_sdk::{Broker, BrokerId, Layout, Partition, Region, Result, metadata, metrics};
+
+use crate::invalid;
+use crate::report::{Note, count};
+use crate::settings::Settings;
+use crate::topics::Patterns;
+
+/// A topic, a partition's number and its replicas.
+pub type Assignment<'a> = (&'a str, i32, Vec<planner::BrokerId>);
+
+pub struct Survey {
+    pub brokers: Vec<Broker>,
+    pub regions: Vec<Region>,
+    pub layout: Layout,
+    /// One entry a topic.
+    scopes: Vec<Scope>,
+}
+
+impl Survey {
+    pub fn read(settings: &Settings) -> Result<Self> {
+        Self::new(settings, metadata::brokers()?, metadata::regions(), metadata::all()?)
+    }
+
+    pub fn new(
+        settings: &Settings,
+        brokers: Vec<Broker>,
+        mut regions: Vec<Region>,
+        layout: Layout,
+    ) -> Result<Self> {
+        let included = Patterns::new("topics", &settings.topics)?;
+        let excluded = Patterns::new("exclude_topics", &settings.exclude_topics)?;
+        let scopes = layout.topics().map(|topic| {
+            let wanted = settings.topics.is_empty() || included.matches(topic.name());
+            if wanted && !topic.is_off_limits() && !excluded.matches(topic.name()) {
+                Scope::Included
+            } else {
+                Scope::Excluded
+            }
+        });
+        // A region may list brokers that have yet to be started.
+        for region in &mut regions {
+            region.brokers.retain(|&id| brokers.iter().any(|broker| broker.id == id));
+        }
+        Ok(Self { scopes: scopes.collect(), brokers, regions, layout })
+    }
+
+    pub fn check_topics(&self, settings: &Settings) -> Result<()> {
+        match Patterns::new("topics", &settings.topics)?.first_unused(&self.layout.columns().topics) {
+            Some(pattern) => Err(invalid(format_args!("topics: no topic's whole name matches {pattern:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn cluster(&self, settings: &Settings) -> Result<Cluster> {
+        // Leaders can be moved even when a broker will not say what is on its disks.
+        let (sizes, disks) = match self.layout.sizes().and_then(|sizes| Ok((sizes, metadata::disks()?))) {
+            Err(_) if settings.moves_no_replicas() => (&[][..], Vec::new()),
+            answer => answer?,
+        };
+        let size =
+            |partition: Partition<'_>| sizes.get(partition.index()).map_or(0, |&size| size.max(0) as u64);
+        let traffic = self.layout.bytes_in_per_sec();
+
+        let mut held = Held::new(&self.brokers);
+        for partition in self.layout.partitions() {
+            partition.replicas().iter().for_each(|&broker| held.add(broker, size(partition)));
+        }
+        let brokers = self.brokers.iter().map(|broker| {
+            let disk = disks.iter().find(|disk| disk.broker == broker.id);
+            let region = self.regions.iter().find(|region| region.brokers.contains(&broker.id));
+            planner::Broker {
+                id: planner::BrokerId(broker.id),
+                rack: broker.rack.clone(),
+                region: region.map(|region| region.name.clone()),
+                alive: broker.alive,
+                cordoned: broker.cordoned,
+                demoted: broker.demoted,
+                disk_bytes: disk.and_then(|disk| disk.total_bytes),
+                other_bytes: disk
+                    .and_then(|disk| disk.used_bytes)
+                    .unwrap_or(0)
+                    .saturating_sub(held.of(broker.id)),
+            }
+        });
+
+        let mut cluster = Cluster::new(brokers.collect());
+        let (mut replicas, mut out_of_sync) = (Vec::new(), Vec::new());
+        for (topic, &scope) in self.layout.topics().zip(&self.scopes) {
+            let mut partitions = cluster.add_topic(topic.name(), scope);
+            for partition in topic.partitions() {
+                replicas.clear();
+                replicas.extend(partition.target().map(planner::BrokerId));
+                out_of_sync.clear();
+                match partition.leader() {
+                    Some(_) => out_of_sync.extend(partition.lagging().map(planner::BrokerId)),
+                    None => out_of_sync.extend_from_slice(&replicas),
+                }
+                partitions.add(planner::Partition {
+                    number: partition.number(),
+                    replicas: &replicas,
+                    out_of_sync: &out_of_sync,
+                    size_bytes: size(partition),
+                    bytes_in_per_sec: traffic.get(partition.index()).copied().unwrap_or(0.0),
+                    moving: partition.is_moving(),
+                });
+            }
+        }
+        Ok(cluster)
+    }
+
+    pub fn unknown_sizes(&self, settings: &Settings) -> Option<Note> {
+        let unknown = self.layout.sizes().ok()?.iter().filter(|&&size| size < 0).count() as u64;
+        (unknown > 0 && !settings.moves_no_replicas()).then(|| {
+            let message =
+                format!("the size of {} is unknown, and counted as zero", count(unknown, "partition"));
+            Note::new("unknown-sizes", Severity::Info, message, "")
+        })
+    }
+
+    fn included(&self) -> impl Iterator<Item = Partition<'_>> {
+        let topics = self.layout.topics().filter(|topic| self.scopes[topic.index()] == Scope::Included);
+        topics.flat_map(|topic| topic.partitions())
+    }
+
+    /// Where the included partitions that pass the test are now.
+    pub fn assignments(&self, test: impl Fn(Partition<'_>) -> bool) -> Vec<Assignment<'_>> {
+        let passing = self.included().filter(|&partition| test(partition));
+        passing
+            .map(|it| (it.topic().name(), it.number(), it.target().map(planner::BrokerId).collect()))
+            .collect()
+    }
+
+    fn demoted(&self, settings: &Settings) -> BTreeSet<BrokerId> {
+        let marked = self.brokers.iter().filter(|broker| broker.demoted).map(|broker| broker.id);
+        marked.chain(settings.demote_brokers.iter().copied()).collect()
+    }
+
+    /// Partitions that a demoted broker leads without being preferred. They need only an election.
+    pub fn led_by_demoted(&self, settings: &Settings, planned: &[Change<'_>]) -> Vec<Assignment<'_>> {
+        let demoted = self.demoted(settings);
+        if demoted.is_empty() {
+            return Vec::new();
+        }
+        let planned: BTreeSet<_> = planned.iter().map(|change| (change.topic, change.partition)).collect();
+        self.assignments(|partition| {
+            partition.leader().is_some_and(|leader| demoted.contains(&leader))
+                && partition
+                    .preferred()
+                    .is_some_and(|first| !demoted.contains(&first) && partition.is_in_sync(first))
+                && !partition.is_moving()
+                && !planned.contains(&(partition.topic().name(), partition.number()))
+        })
+    }
+
+    /// Those that the plan had no word on: it sees only preferred leaders.
+    pub fn still_led_by_demoted(&self, settings: &Settings) -> Option<Note> {
+        let demoted = self.demoted(settings);
+        let is_demoted = |broker: Option<BrokerId>| broker.is_some_and(|broker| demoted.contains(&broker));
+        let mut led = self.included().filter(|it| is_demoted(it.leader()) && !is_demoted(it.preferred()));
+        let first = led.next()?;
+        let message = format!(
+            "a demoted broker still leads {}, such as {first}",
+            count(led.count() as u64 + 1, "partition")
+        );
+        Some(Note::new(
+            "demoted-leads",
+            Severity::Warning,
+            message,
+            "Run again once their preferred replicas are in sync.",
+        ))
+    }
+
+    /// The brokers that the run is to empty. Moving only some topics off a broker does not drain it.
+    pub fn drained(&self, settings: &Settings) -> BTreeSet<BrokerId> {
+        if !settings.topics.is_empty() {
+            return BTreeSet::new();
+        }
+        let unlisted = |id: &BrokerId| settings.brokers.as_ref().is_some_and(|listed| !listed.contains(id));
+        let holders = if settings.brokers.is_some() { self.holders() } else { BTreeSet::new() };
+        holders.into_iter().filter(unlisted).chain(settings.remove_brokers.iter().copied()).collect()
+    }
+
+    /// The brokers that have a replica.
+    pub fn holders(&self) -> BTreeSet<BrokerId> {
+        let mut held = Held::new(&self.brokers);
+        for topic in self.layout.topics().filter(|topic| topic.name() != metrics::PROBE_TOPIC) {
+            topic.partitions().for_each(|it| it.replicas().iter().for_each(|&broker| held.add(broker, 1)));
+        }
+        let listed = self.brokers.iter().map(|broker| broker.id).filter(|&id| held.of(id) > 0);
+        listed.chain(held.sparse.keys().copied()).collect()
+    }
+
+    pub fn replicas_on(&self, brokers: &BTreeSet<BrokerId>) -> Vec<Partition<'_>> {
+        self.layout
+            .partitions()
+            .filter(|it| it.replicas().iter().any(|broker| brokers.contains(broker)))
+            .collect()
+    }
+}
+
+/// A sum for each broker. It is added to once for each replica, so the usual small ids skip the map.
+struct Held {
+    dense: Vec<Option<u64>>,
+    sparse: BTreeMap<BrokerId, u64>,
+}
+
+impl Held {
+    const DENSE_IDS: usize = 1 << 14;
+
+    fn new(brokers: &[Broker]) -> Self {
+        let mut dense = vec![None; Self::DENSE_IDS];
+        for broker in brokers {
+            dense.get_mut(broker.id as usize).into_iter().for_each(|sum| *sum = Some(0));
+        }
+        Self { dense, sparse: BTreeMap::new() }
+    }
+
+    fn add(&mut self, broker: BrokerId, amount: u64) {
+        let sum = match self.dense.get_mut(broker as usize) {
+            Some(Some(sum)) => sum,
+            _ => self.sparse.entry(broker).or_default(),
+        };
+        *sum = sum.saturating_add(amount);
+    }
+
+    fn of(&self, broker: BrokerId) -> u64 {
+        let dense = self.dense.get(broker as usize).copied().flatten();
+        dense.or(self.sparse.get(&broker).copied()).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kastellan_sdk::{PartitionSpec, parse_settings};
+
+    use super::*;
+
+    fn survey(settings: &Settings) -> Survey {
+        let brokers = (1..=4).map(|id| Broker { demoted: id == 2, ..Broker::new(id, None) }).collect();
+        let layout = [
+            PartitionSpec { leader: Some(2), ..PartitionSpec::new("a", 0, &[1, 2]) },
+            PartitionSpec { leader: Some(2), isr: vec![2], ..PartitionSpec::new("a", 1, &[1, 2]) },
+            PartitionSpec::new("b", 0, &[3, 70_000]),
+        ];
+        Survey::new(settings, brokers, Vec::new(), layout.into_iter().collect()).unwrap()
+    }
+
+    #[test]
+    fn a_broker_is_drained_if_it_is_removed_or_holds_replicas_outside_the_list() {
+        let drained = |json| {
+            let settings = parse_settings(json).unwrap();
+            Vec::from_iter(survey(&settings).drained(&settings))
+        };
+        assert_eq!(drained(r#"{"remove_brokers": [4]}"#), [4]);
+        assert_eq!(drained(r#"{"brokers": [1, 2]}"#), [3, 70_000]);
+        assert!(drained(r#"{"brokers": [1, 2], "topics": ["b"]}"#).is_empty());
+    }
+
+    #[test]
+    fn a_demoted_broker_that_leads_by_chance_gives_way_to_a_preferred_replica_in_sync() {
+        let settings = Settings::default();
+        let replicas = [1, 2].map(planner::BrokerId).to_vec();
+        assert_eq!(survey(&settings).led_by_demoted(&settings, &[]), [("a", 0, replicas)]);
+    }
+}

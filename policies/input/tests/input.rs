@@ -1,0 +1,118 @@
+//! Input as people write it gives the clean file's result, or an error that names the cause.
+
+use std::time::Duration;
+
+use kastellan_input::kafka::{self, Assignment, Reassignment};
+use kastellan_input::{Bytes, Rate, Span, json, suggest, text};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const PLAN: &str = r#"{"version":1,"partitions":[{"topic":"a","partition":0,"replicas":[1,2]}]}"#;
+
+fn refusal<T: std::fmt::Debug>(result: Result<T, kastellan_input::InputError>) -> String {
+    result.unwrap_err().0
+}
+
+#[test]
+fn units_read_naturally() {
+    for (written, bytes) in [
+        ("50MB/s", 50_000_000),
+        ("50 MiB/s", 52_428_800),
+        ("52428800", 52_428_800),
+        ("1.5gb/s", 1_500_000_000),
+    ] {
+        assert_eq!(written.parse(), Ok(Rate(bytes)), "{written}");
+    }
+    for (written, ms) in
+        [("1h30m", 5_400_000), ("7d", 604_800_000), (" 2 Hours 5 min ", 7_500_000), ("0", 0), ("0.5s", 500)]
+    {
+        assert_eq!(written.parse(), Ok(Span(Duration::from_millis(ms))), "{written}");
+    }
+    assert_eq!(
+        [Bytes(3 << 20), Bytes(5_000_000), Bytes(1_600_000)].map(|it| it.to_string()),
+        ["3 MiB", "5 MB", "1.6 MB"]
+    );
+}
+
+#[test]
+fn an_ambiguous_unit_is_refused_by_name() {
+    for written in ["50M", "50Mb/s", "50Mbps", "1,5MB/s"] {
+        assert!(refusal(written.parse::<Rate>()).contains("ambiguous"), "{written}");
+    }
+    for written in ["90", "1M", "1h30"] {
+        assert!(refusal(written.parse::<Span>()).contains("ambiguous"), "{written}");
+    }
+    assert!(refusal("-1MB".parse::<Bytes>()).contains("negative"));
+    assert!(refusal("99999999PB".parse::<Bytes>()).contains("too large"));
+}
+
+#[test]
+fn a_plan_reads_the_same_however_it_was_saved() {
+    let clean = kafka::parse_reassignment(PLAN).unwrap();
+    let other = PLAN.replace("[1,2]", "[3,4]");
+    for written in [
+        "// mine\n{\"partitions\": [{\"topic\": \" a\", \"partition\": \"0\", /* ok */ \"replicas\": [\"1\", 2.0,],},]}".to_owned(),
+        format!("Current partition replica assignment\n{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
+        format!("{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
+        format!("Current partition replica assignment\n\n{PLAN}\n\nSave this to use as the --reassignment-json-file option"),
+    ] {
+        assert_eq!(kafka::parse_reassignment(&written).as_ref(), Ok(&clean), "{written}");
+    }
+}
+
+#[test]
+fn a_bad_plan_names_the_place() {
+    let bad = |from, to| refusal(kafka::parse_reassignment(&PLAN.replace(from, to)));
+    assert_eq!(bad("[1,2]", "[1,1]"), "partitions[0] (a-0): broker 1 is in its replicas twice");
+    assert!(bad("[1,2]", "[1,\"x\"]").starts_with("partitions[0].replicas[1]: \"x\" is not a whole number"));
+    assert!(refusal(kafka::parse_reassignment(&format!("{PLAN}\n{PLAN}"))).contains("more after the JSON"));
+}
+
+#[test]
+fn broker_lists_take_spaces_and_ranges() {
+    assert_eq!(kafka::parse_broker_list("1, 2 ,5-7"), Ok(vec![1, 2, 5, 6, 7]));
+    assert_eq!(refusal(kafka::parse_broker_list("1,2,1")), "broker 1 is in the broker list twice");
+}
+
+#[test]
+fn only_a_close_word_is_suggested() {
+    assert_eq!(suggest("Shedule", ["policy", "schedule"]), Some("schedule"));
+    assert_eq!(suggest("colour", ["policy", "schedule"]), None);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn units_come_back_as_they_were_written(number in 0..i64::MAX as u64) {
+        let span = Span(Duration::from_millis(number));
+        prop_assert_eq!(span.to_string().parse(), Ok(span));
+        prop_assert_eq!(json::from_str(&serde_json::to_string(&Rate(number)).unwrap()), Ok(Rate(number)));
+        let shown: Bytes = Bytes(number >> 4).to_string().parse().unwrap();
+        prop_assert!(shown.0.abs_diff(number >> 4) <= (number >> 4) / 19);
+    }
+
+    #[test]
+    fn every_encoding_gives_the_same_text(body in "[a-z{][^\r\0\u{feff}]{0,40}") {
+        let windows = format!("\u{feff}{}", body.replace('\n', "\r\n"));
+        let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [windows.as_bytes(), &little, &little[2..], &big, &big[2..]] {
+            prop_assert_eq!(text::decode(bytes), Ok(body.clone()));
+        }
+    }
+
+    #[test]
+    fn comments_change_nothing_inside_strings(topic in "[a-z/*,\\]\"\\\\]{1,12}", replicas in proptest::sample::subsequence(vec![0, 1, 2, 3], 1..4)) {
+        let plan = Reassignment::new(vec![Assignment { topic, partition: 3, replicas, log_dirs: None }]);
+        let written = serde_json::to_string_pretty(&plan).unwrap().replace('\n', " // \"note\n");
+        prop_assert_eq!(kafka::parse_reassignment(&written), Ok(plan));
+    }
+
+    #[test]
+    fn garbage_gets_a_message(written in "[0-9.,_ kMGiBbps/*hé{}\\[\\]\"\\\\-]{0,16}") {
+        let errors = [written.parse::<Rate>().err(), written.parse::<Span>().err(), kafka::parse_broker_list(&written).err()];
+        prop_assert!(errors.iter().flatten().all(|error| !error.0.is_empty()));
+        prop_assert!(kafka::parse_election(&written).is_err() || written.contains('['));
+    }
+}

@@ -1,0 +1,85 @@
+//! Plans for a benchmark snapshot outside the sandbox, to show what the sandbox costs.
+//!
+//! Reads the snapshot, with its `goal`, from standard input. Prints the plan, and the time taken to standard error.
+
+use std::error::Error;
+use std::io::{Read, stdin};
+use std::time::Instant;
+
+use kastellan_planner::{Broker, BrokerId, Change, Cluster, Goal, Partition, Scope, plan};
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize)]
+struct Snapshot {
+    brokers: Vec<BrokerEntry>,
+    topics: Vec<TopicEntry>,
+    goal: GoalEntry,
+}
+
+#[derive(Deserialize)]
+struct BrokerEntry {
+    id: i32,
+    rack: Option<String>,
+    disk_bytes: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct TopicEntry {
+    name: String,
+    partitions: Vec<PartitionEntry>,
+}
+
+#[derive(Deserialize)]
+struct PartitionEntry {
+    partition: i32,
+    replicas: Vec<i32>,
+    size_bytes: u64,
+    bytes_in_per_sec: f64,
+}
+
+#[derive(Deserialize)]
+struct GoalEntry {
+    brokers: Vec<i32>,
+    replication_factor: Option<u16>,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    version: u8,
+    partitions: Vec<Change<'a>>,
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut text = String::new();
+    stdin().read_to_string(&mut text)?;
+    let Snapshot { brokers, topics, goal } = serde_json::from_str(&text)?;
+    let ids = |ids: &[i32]| ids.iter().copied().map(BrokerId).collect::<Vec<_>>();
+    let broker =
+        |b: BrokerEntry| Broker { rack: b.rack, disk_bytes: b.disk_bytes, ..Broker::new(BrokerId(b.id)) };
+    let mut cluster = Cluster::new(brokers.into_iter().map(broker).collect());
+    for topic in topics {
+        let mut partitions = cluster.add_topic(topic.name, Scope::Included);
+        for entry in topic.partitions {
+            partitions.add(Partition {
+                number: entry.partition,
+                replicas: &ids(&entry.replicas),
+                out_of_sync: &[],
+                size_bytes: entry.size_bytes,
+                bytes_in_per_sec: entry.bytes_in_per_sec,
+                moving: false,
+            });
+        }
+    }
+    let goal = Goal {
+        brokers: Some(ids(&goal.brokers)),
+        replication_factor: goal.replication_factor,
+        ..Goal::default()
+    };
+
+    let started = Instant::now();
+    let plan = plan(&cluster, &goal)?;
+    let text = serde_json::to_string(&File { version: 1, partitions: plan.changes(&cluster).collect() })?;
+    println!("{text}");
+    eprintln!("planned and printed in {} ms", started.elapsed().as_millis());
+    Ok(())
+}

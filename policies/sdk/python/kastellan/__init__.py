@@ -1,0 +1,37 @@
+"""Write a Kastellan policy in Python: decorate a step function with `policy`."""
+
+from . import configs, elect, metadata, metrics, quotas, reassign, retention, run, storage, throttle
+from ._outcome import Outcome, again, continue_as, done, migrate, rebalance
+from ._policy import Grant, policy
+from ._types import Failure, HostError, PartitionId, Refusal, Target
+from .metadata import Broker, Partition, Region, Topic
+
+__all__ = [
+    "Broker",
+    "Failure",
+    "Grant",
+    "HostError",
+    "Outcome",
+    "Partition",
+    "PartitionId",
+    "Refusal",
+    "Region",
+    "Target",
+    "Topic",
+    "again",
+    "configs",
+    "continue_as",
+    "done",
+    "elect",
+    "metadata",
+    "metrics",
+    "migrate",
+    "policy",
+    "quotas",
+    "reassign",
+    "rebalance",
+    "retention",
+    "run",
+    "storage",
+    "throttle",
+]

@@ -1,0 +1,106 @@
+//! The run's own context: its clock, window, log, progress and findings.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::Result;
+use crate::host::run as host;
+pub use crate::host::run::{Block, Level, blocked, info, now_ms, utc_offset_secs, window_closes_ms};
+use crate::policy::parse_at;
+
+/// One top-level setting, such as one of [`Policy::ON_DEMAND`](crate::Policy::ON_DEMAND).
+pub fn setting<T: DeserializeOwned>(key: &str) -> Result<Option<T>> {
+    let all = host::settings(&[]);
+    let settings: BTreeMap<String, &RawValue> = serde_json::from_str(&all)?;
+    settings.get(key).map_or(Ok(None), |value| parse_at(key, value.get()))
+}
+
+/// Whether a schedule started the run.
+pub fn is_scheduled() -> bool {
+    info("trigger").as_deref() == Some("schedule")
+}
+
+pub fn is_dry_run() -> bool {
+    info("dry-run").as_deref() == Some("true")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A replica that is not being added leaves the in-sync set.
+    OutOfSync,
+    /// A broker dies or returns.
+    Brokers,
+}
+
+/// Asks for the next step before its delay is over if `event` happens.
+pub fn wake_on(event: Event) {
+    host::wake_on(match event {
+        Event::OutOfSync => "out-of-sync",
+        Event::Brokers => "brokers",
+    });
+}
+
+/// Writes to the run's log, as [`debug!`](crate::debug), [`info!`](crate::info), [`warn!`](crate::warn) and
+/// [`error!`](crate::error) do.
+pub fn log(level: Level, message: &str) {
+    if cfg!(target_arch = "wasm32") {
+        host::log(level, message);
+    } else {
+        eprintln!("{level:?}: {message}");
+    }
+}
+
+/// Replaces the run's progress. Operators are shown `stage`, `message`, `done`, `total`, `bytes_done`,
+/// `bytes_total`, `bytes_per_sec`, `seconds_left` and `partitions`.
+pub fn progress(progress: impl Serialize) {
+    match serde_json::to_string(&progress) {
+        Ok(json) => host::progress(&json),
+        Err(error) => log(Level::Warn, &format!("the progress is not JSON: {error}")),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+/// Reports a problem, which stays open until a later successful run of the job omits its code and subject.
+pub fn finding(code: &str, subject: &str, severity: Severity, message: &str, remedy: &str) {
+    let severity = match severity {
+        Severity::Info => "info",
+        Severity::Warning => "warning",
+        Severity::Critical => "critical",
+    };
+    host::finding(code, subject, severity, message, remedy);
+}
+
+/// Logs a line, formatted like `format!`.
+#[macro_export]
+macro_rules! debug {
+    ($($message:tt)+) => { $crate::run::log($crate::run::Level::Debug, &format!($($message)+)) };
+}
+
+/// Logs a line, formatted like `format!`.
+#[macro_export]
+macro_rules! info {
+    ($($message:tt)+) => { $crate::run::log($crate::run::Level::Info, &format!($($message)+)) };
+}
+
+/// Logs a line, formatted like `format!`.
+#[macro_export]
+macro_rules! warn {
+    ($($message:tt)+) => { $crate::run::log($crate::run::Level::Warn, &format!($($message)+)) };
+}
+
+/// Logs a line, formatted like `format!`.
+#[macro_export]
+macro_rules! error {
+    ($($message:tt)+) => { $crate::run::log($crate::run::Level::Error, &format!($($message)+)) };
+}
