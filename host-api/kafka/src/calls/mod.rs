@@ -1,0 +1,61 @@
+//! The admin calls, one module for each subject.
+
+pub mod configs;
+pub mod groups;
+pub mod leaders;
+pub mod metadata;
+pub mod moves;
+pub mod offsets;
+pub mod quotas;
+pub mod storage;
+pub mod topics;
+
+use std::collections::BTreeMap;
+
+use kastellan_model::{BrokerId, ClusterError, ClusterResult, Outcomes, PartitionId, Replicas};
+
+/// The most items in one request. The controller refuses more than 10,000 changes at once.
+const BATCH: usize = 2_000;
+
+/// Runs a write batch by batch. Once a batch fails as a whole, the rest are not sent, and fail with it.
+async fn in_batches<'a, I, F>(items: &'a [I], write: impl Fn(&'a [I]) -> F) -> ClusterResult<Outcomes>
+where
+    F: Future<Output = ClusterResult<Outcomes>>,
+{
+    let mut outcomes = Vec::with_capacity(items.len());
+    for batch in items.chunks(BATCH) {
+        match write(batch).await {
+            Ok(written) => outcomes.extend(written),
+            Err(error) if outcomes.is_empty() => return Err(error),
+            Err(error) => {
+                outcomes.resize(items.len(), Err(error));
+                break;
+            }
+        }
+    }
+    Ok(outcomes)
+}
+
+/// Kafka's requests list partitions under their topics.
+fn by_topic<'a, T>(
+    items: impl IntoIterator<Item = (&'a PartitionId, T)>,
+) -> impl Iterator<Item = (String, Vec<T>)> {
+    let mut topics: BTreeMap<&str, Vec<T>> = BTreeMap::new();
+    for (id, item) in items {
+        topics.entry(&id.topic).or_default().push(item);
+    }
+    topics.into_iter().map(|(name, items)| (name.to_owned(), items))
+}
+
+fn brokers(ids: &[i32]) -> Replicas {
+    ids.iter().copied().map(BrokerId).collect()
+}
+
+fn left_out(what: impl std::fmt::Display) -> ClusterError {
+    ClusterError::Unreachable(format!("Kafka's answer left out {what}"))
+}
+
+/// A longer name belongs to no topic, and might not fit in a request.
+fn could_be_topic(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+}

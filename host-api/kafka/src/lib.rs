@@ -1,0 +1,129 @@
+//! The [`Cluster`] trait on real Kafka. No type of either client library appears in what the engine uses.
+
+mod calls;
+mod link;
+mod records;
+mod settings;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kastellan_model::{
+    BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Configs, Group, Ledger, Metadata,
+    OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
+};
+
+use link::Link;
+pub use records::ledger::LEDGER_TOPIC;
+pub use records::probe::PROBE_TOPIC;
+use records::{ledger::TopicLedger, probe::Probe};
+pub use settings::SettingsError;
+
+/// Topics whose names start like this are Kastellan's own, and count as internal.
+pub const OWN_TOPIC_PREFIX: &str = "__kastellan";
+
+/// One cluster. It connects when first asked, and again whenever it has to.
+pub struct Kafka {
+    link: Arc<Link>,
+    ledger: Arc<TopicLedger>,
+    probe: Probe,
+}
+
+impl Kafka {
+    /// Checks the addresses and the properties file, with every store that it names. Sends nothing.
+    pub fn new(bootstrap_servers: &str, command_config: Option<&Path>) -> Result<Self, SettingsError> {
+        let link = Arc::new(Link::new(bootstrap_servers, command_config)?);
+        Ok(Self { ledger: Arc::new(TopicLedger::new(link.clone())), probe: Probe::default(), link })
+    }
+
+    pub fn ledger(&self) -> Arc<dyn Ledger> {
+        self.ledger.clone()
+    }
+
+    /// Creates a topic with one partition for each replica list, and waits until every live broker knows it.
+    pub async fn create_topic(
+        &self,
+        name: &str,
+        assignment: &[Replicas],
+        configs: &[(&str, &str)],
+    ) -> ClusterResult<()> {
+        if calls::topics::create(&self.link, name, calls::topics::Layout::Assigned(assignment), configs)
+            .await?
+        {
+            return Ok(());
+        }
+        Err(kastellan_model::ClusterError::Refused(format!("topic {name} exists already")))
+    }
+
+    /// A topic that does not exist is a success.
+    pub async fn delete_topic(&self, name: &str) -> ClusterResult<()> {
+        calls::topics::delete(&self.link, name).await
+    }
+
+    /// Appends this many bytes, which do not compress, to each partition, with `acks=all`.
+    pub async fn produce_filler(&self, partitions: &[PartitionId], bytes_each: u64) -> ClusterResult<()> {
+        records::filler::produce(&self.link, partitions, bytes_each).await
+    }
+}
+
+#[async_trait]
+impl Cluster for Kafka {
+    async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata> {
+        calls::metadata::read(&self.link, scope).await
+    }
+
+    async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage> {
+        calls::storage::read(&self.link, scope).await
+    }
+
+    async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>> {
+        calls::configs::read(&self.link, resources, keys).await
+    }
+
+    async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
+        calls::configs::alter(&self.link, changes).await
+    }
+
+    async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes> {
+        calls::moves::reassign(&self.link, targets).await
+    }
+
+    async fn cancel(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        calls::moves::cancel(&self.link, partitions).await
+    }
+
+    async fn elect(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        calls::leaders::elect(&self.link, partitions).await
+    }
+
+    async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()> {
+        calls::storage::set_log_dir(&self.link, partition, broker, dir).await
+    }
+
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
+        calls::quotas::read(&self.link).await
+    }
+
+    async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
+        calls::quotas::alter(&self.link, changes).await
+    }
+
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
+        calls::offsets::read(&self.link, scope, spec).await
+    }
+
+    async fn groups(&self) -> ClusterResult<Vec<Group>> {
+        calls::groups::read(&self.link).await
+    }
+
+    async fn quorum(&self) -> ClusterResult<Quorum> {
+        calls::leaders::quorum(&self.link).await
+    }
+
+    async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
+        self.probe.take(&self.link).await
+    }
+}

@@ -1,0 +1,43 @@
+//! Pairs each request with its key, its response and the versions that Kastellan speaks.
+
+use std::ops::RangeInclusive;
+
+use krafka::__private::protocol::{self as wire, ApiKey, VersionedDecode, VersionedEncode};
+
+pub trait Request: VersionedEncode + Sync {
+    const KEY: ApiKey;
+    const VERSIONS: RangeInclusive<i16>;
+    type Response: VersionedDecode;
+}
+
+macro_rules! requests {
+    ($($key:ident $versions:expr, $request:ident -> $response:ident;)*) => {$(
+        impl Request for wire::$request {
+            const KEY: ApiKey = ApiKey::$key;
+            const VERSIONS: RangeInclusive<i16> = $versions;
+            type Response = wire::$response;
+        }
+    )*};
+}
+
+requests! {
+    AlterClientQuotas 0..=1, AlterClientQuotasRequest -> AlterClientQuotasResponse;
+    AlterPartitionReassignments 0..=1, AlterPartitionReassignmentsRequest -> AlterPartitionReassignmentsResponse;
+    AlterReplicaLogDirs 1..=2, AlterReplicaLogDirsRequest -> AlterReplicaLogDirsResponse;
+    ConsumerGroupDescribe 0..=1, ConsumerGroupDescribeRequest -> ConsumerGroupDescribeResponse;
+    CreateTopics 4..=7, CreateTopicsRequest -> CreateTopicsResponse;
+    DeleteTopics 1..=5, DeleteTopicsRequest -> DeleteTopicsResponse;
+    DescribeClientQuotas 0..=1, DescribeClientQuotasRequest -> DescribeClientQuotasResponse;
+    DescribeCluster 0..=2, DescribeClusterRequest -> DescribeClusterResponse;
+    DescribeConfigs 1..=4, DescribeConfigsRequest -> DescribeConfigsResponse;
+    DescribeGroups 1..=5, DescribeGroupsRequest -> DescribeGroupsResponse;
+    DescribeLogDirs 1..=4, DescribeLogDirsRequest -> DescribeLogDirsResponse;
+    DescribeQuorum 0..=1, DescribeQuorumRequest -> DescribeQuorumResponse;
+    ElectLeaders 1..=2, ElectLeadersRequest -> ElectLeadersResponse;
+    IncrementalAlterConfigs 0..=1, IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse;
+    ListGroups 4..=5, ListGroupsRequest -> ListGroupsResponse;
+    ListOffsets 5..=7, ListOffsetsRequest -> ListOffsetsResponse;
+    ListPartitionReassignments 0..=0, ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse;
+    // Before version 4, asking about a topic can create it.
+    Metadata 7..=12, MetadataRequest -> MetadataResponse;
+}

@@ -1,0 +1,116 @@
+//! What can be asked of a cluster, real or simulated.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{
+    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId, Quota,
+    QuotaChange, Replicas, Storage, Timestamp, TopicName,
+};
+
+/// Which partitions a read is about. Unknown ones are left out, and never created.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    All,
+    /// Brokers and disks alone.
+    Nothing,
+    Topics(&'a [TopicName]),
+    Partitions(&'a [PartitionId]),
+    /// Those that any tool is moving.
+    Moving,
+    /// Those with a replica that is neither in sync nor being added.
+    OutOfSync,
+}
+
+/// One result for each item of a call, in the call's order.
+pub type Outcomes<T = ()> = Vec<ClusterResult<T>>;
+
+/// Every call ends in bounded time, and splits a large request by itself. A write succeeds only once reading
+/// back shows it; if that cannot be confirmed it fails as `Unreachable`, and may have been applied.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    /// Includes running moves.
+    async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata>;
+
+    /// Asks the live brokers; one that does not answer is left out.
+    async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage>;
+
+    /// No keys means all. A dead broker's own configs are `Unreachable`, at once.
+    async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>>;
+
+    /// Each resource may be named once. Confirmed on every live broker that applies the change.
+    async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes>;
+
+    /// Starts moves, exactly as Kafka would: with no guardrail.
+    async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes>;
+
+    /// Cancels moves, which does not restore the replicas' order. Nothing to cancel is a success.
+    async fn cancel(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes>;
+
+    /// Preferred elections. One that is not needed is a success.
+    async fn elect(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes>;
+
+    /// Success means that the broker is moving the replica there, has it there, or will create it there.
+    async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()>;
+
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>>;
+
+    async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes>;
+
+    /// A partition whose offset is not to be had is left out.
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>>;
+
+    /// Every consumer group, of either protocol. Fails rather than leave one out.
+    async fn groups(&self) -> ClusterResult<Vec<Group>>;
+
+    async fn quorum(&self) -> ClusterResult<Quorum>;
+
+    /// Each live broker's slowest answer to a probe since the last call. The first call starts the probe,
+    /// and creates its topic; it stops by itself when nobody has asked for some minutes.
+    async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OffsetSpec {
+    Earliest,
+    Latest,
+    /// The first record at or after this time, or the end if there is none.
+    At(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub id: String,
+    /// `classic` or `consumer` (KIP-848).
+    pub protocol: String,
+    pub state: String,
+    pub members: Option<u32>,
+    /// A partition with no commit is absent.
+    pub committed: BTreeMap<PartitionId, i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Quorum {
+    pub leader: Option<BrokerId>,
+    pub epoch: i32,
+    pub voters: Vec<BrokerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LedgerRecord {
+    pub key: String,
+    pub value: String,
+}
+
+/// A small ordered table kept in the cluster itself: one partition of a compacted topic.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// Each key's last value, in the order in which those values were written, including all that any writer
+    /// has had acknowledged. Empty if nothing was ever written; reading creates nothing.
+    async fn read(&self) -> ClusterResult<Vec<LedgerRecord>>;
+
+    /// Writes in order; `None` deletes a key. Creates the topic if need be.
+    async fn write(&self, records: &[(String, Option<String>)]) -> ClusterResult<()>;
+}

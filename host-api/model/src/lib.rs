@@ -1,0 +1,27 @@
+//! The cluster model: what a cluster is, what can be asked of one, and what a policy may ask of its host.
+
+mod clock;
+mod cluster;
+mod configs;
+mod error;
+mod grants;
+mod ids;
+mod metadata;
+mod metrics;
+mod quotas;
+mod storage;
+
+pub mod guardrails;
+pub mod host;
+pub mod policy;
+
+pub use clock::{Clock, SystemClock, Timestamp, VirtualClock};
+pub use cluster::{Cluster, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, Quorum, Scope};
+pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, keys};
+pub use error::{ClusterError, ClusterResult};
+pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
+pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers};
+pub use metadata::{Broker, Mark, Marks, Metadata, Partition, Region, Topic};
+pub use metrics::{Metrics, NoMetrics, Reading, Series};
+pub use quotas::{Quota, QuotaChange, QuotaEntity, QuotaName};
+pub use storage::{Disk, LogDir, ReplicaLog, Storage};

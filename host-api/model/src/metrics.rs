@@ -1,0 +1,71 @@
+//! Sampled figures, as policies read them.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Broker, ClusterResult, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub subject: String,
+    pub value: f64,
+    /// False for an estimate.
+    pub measured: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub subject: String,
+    pub start: Timestamp,
+    pub step_ms: u64,
+    /// NaN where there is no sample.
+    pub values: Vec<f64>,
+    pub measured: bool,
+}
+
+/// What is missing is unknown: an unsampled metric has no readings.
+#[async_trait]
+pub trait Metrics: Send + Sync {
+    /// The metrics that it may have readings of.
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn latest(&self, metric: &str) -> ClusterResult<Vec<Reading>>;
+
+    /// No subjects means all of them.
+    async fn history(
+        &self,
+        metric: &str,
+        subjects: &[String],
+        since: Timestamp,
+    ) -> ClusterResult<Vec<Series>>;
+
+    /// Bytes produced a second, by partition number; NaN or absent where unknown.
+    fn partition_bytes_in(&self, topic: &str) -> Vec<f64>;
+
+    /// Brokers that were seen once and are gone, with the rack that they had.
+    fn missing_brokers(&self) -> Vec<Broker>;
+}
+
+/// For a cluster that nothing samples.
+pub struct NoMetrics;
+
+#[async_trait]
+impl Metrics for NoMetrics {
+    async fn latest(&self, _: &str) -> ClusterResult<Vec<Reading>> {
+        Ok(Vec::new())
+    }
+
+    async fn history(&self, _: &str, _: &[String], _: Timestamp) -> ClusterResult<Vec<Series>> {
+        Ok(Vec::new())
+    }
+
+    fn partition_bytes_in(&self, _: &str) -> Vec<f64> {
+        Vec::new()
+    }
+
+    fn missing_brokers(&self) -> Vec<Broker> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,178 @@
+//! Answers reads, each at the cost of its scope.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use kastellan_model::{
+    ClusterError, ClusterResult, Group, LogDir, Metadata, OffsetSpec, PartitionId, ReplicaLog, Scope,
+    Storage, Topic,
+};
+
+use crate::state::{State, TopicState};
+
+/// A topic, and the positions of its partitions in scope unless they all are.
+struct Selected<'a> {
+    topic: &'a TopicState,
+    only: Option<Vec<usize>>,
+}
+
+impl Selected<'_> {
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        let all = if self.only.is_none() { self.topic.logs.len() } else { 0 };
+        (0..all).chain(self.only.iter().flatten().copied())
+    }
+}
+
+impl State {
+    /// By topic name, then partition.
+    fn select(&self, scope: Scope<'_>) -> Vec<Selected<'_>> {
+        let whole = |topic| Selected { topic, only: None };
+        match scope {
+            Scope::All => self.topics.values().map(whole).collect(),
+            Scope::Nothing => Vec::new(),
+            Scope::Topics(names) => {
+                let found: BTreeMap<_, _> =
+                    names.iter().filter_map(|name| self.topics.get_key_value(name)).collect();
+                found.into_values().map(whole).collect()
+            }
+            Scope::Partitions(ids) => {
+                let mut sorted: Vec<&PartitionId> = ids.iter().collect();
+                sorted.sort_unstable();
+                sorted.dedup();
+                self.select_sorted(&sorted)
+            }
+            Scope::Moving => self.select_sorted(&self.moving.iter().collect::<Vec<_>>()),
+            Scope::OutOfSync => self.select_sorted(&self.out_of_sync.iter().collect::<Vec<_>>()),
+        }
+    }
+
+    fn select_sorted(&self, ids: &[&PartitionId]) -> Vec<Selected<'_>> {
+        let of_topic = |ids: &[&PartitionId]| {
+            let topic = self.topics.get(&ids[0].topic)?;
+            let only: Vec<usize> = ids.iter().filter_map(|id| topic.position(id.partition)).collect();
+            (!only.is_empty()).then_some(Selected { topic, only: Some(only) })
+        };
+        ids.chunk_by(|a, b| a.topic == b.topic).filter_map(of_topic).collect()
+    }
+
+    pub fn metadata(&self, scope: Scope<'_>) -> Metadata {
+        let topic = |Selected { topic, only }: Selected<'_>| {
+            let (layout, Some(only)) = (&topic.layout, only) else { return topic.layout.clone() };
+            let partitions = only.into_iter().map(|at| layout.partitions[at].clone()).collect();
+            Arc::new(Topic {
+                name: layout.name.clone(),
+                id: layout.id.clone(),
+                internal: layout.internal,
+                partitions,
+            })
+        };
+        Metadata {
+            cluster_id: self.rest.cluster_id.clone().unwrap_or_else(|| "simulated".to_owned()),
+            brokers: self.node_of.values().map(|&at| self.nodes[at].broker.clone()).collect(),
+            topics: self.select(scope).into_iter().map(topic).collect(),
+        }
+    }
+
+    pub fn storage(&self, scope: Scope<'_>) -> Storage {
+        let mut storage = Storage::default();
+        // Where each directory that shows its replicas is in the answer.
+        let mut listed: Vec<Option<u32>> = vec![None; self.dirs.len()];
+        for node in self.node_of.values().map(|&at| &self.nodes[at]).filter(|node| node.broker.alive) {
+            for &at in &node.dirs {
+                let (dir, volume) = (&self.dirs[at], &self.volumes[self.dirs[at].volume]);
+                listed[at] = u32::try_from(storage.dirs.len()).ok().filter(|_| !dir.offline);
+                storage.dirs.push(LogDir {
+                    broker: dir.broker,
+                    path: dir.path.clone(),
+                    total_bytes: volume.total_bytes,
+                    usable_bytes: volume
+                        .total_bytes
+                        .map(|total| total.saturating_sub(volume.used_bytes.round() as u64)),
+                    offline: dir.offline,
+                });
+            }
+        }
+        let selected = self.select(scope);
+        let copies = self.copying.all().filter(|_| !selected.is_empty());
+        let copies: HashMap<_, _> =
+            copies.map(|(id, broker, future, copy)| ((id, broker, future), copy)).collect();
+        let between_dirs = copies.keys().any(|&(.., future)| future);
+        for selected in selected {
+            let (topic, mut logs) = (selected.topic, Vec::new());
+            for at in selected.positions() {
+                let (id, partition) = (topic.id(at), &topic.layout.partitions[at]);
+                let Some(size_bytes) = topic.logs[at].size_bytes() else { continue };
+                for &broker in &partition.replicas {
+                    let mut add = |dir: usize, bytes: u64, future: bool| {
+                        logs.extend(listed[dir].map(|dir| ReplicaLog {
+                            partition: id.partition,
+                            broker,
+                            dir,
+                            bytes,
+                            future,
+                        }));
+                    };
+                    let partial = if partition.isr.contains(&broker) {
+                        None
+                    } else {
+                        copies.get(&(&id, broker, false))
+                    };
+                    if let Some(dir) = self.dir_of(&id, broker) {
+                        add(dir, partial.map_or(size_bytes, |copy| copy.copied_bytes.round() as u64), false);
+                    }
+                    if between_dirs && let Some(copy) = copies.get(&(&id, broker, true)) {
+                        add(copy.dir, copy.copied_bytes.round() as u64, true);
+                    }
+                }
+            }
+            if !logs.is_empty() {
+                storage.topics.insert(topic.layout.name.clone(), logs);
+            }
+        }
+        storage
+    }
+
+    pub fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> HashMap<PartitionId, i64> {
+        let mut offsets = HashMap::new();
+        for selected in self.select(scope) {
+            let topic = selected.topic;
+            for at in selected.positions().filter(|&at| topic.layout.partitions[at].leader.is_some()) {
+                let offset = match spec {
+                    OffsetSpec::Earliest => topic.logs[at].start_offset(self.now),
+                    OffsetSpec::Latest => topic.logs[at].end_offset(self.now),
+                    OffsetSpec::At(time) => topic.logs[at].offset_at(self.seconds_at(time), self.now),
+                };
+                offsets.extend(offset.map(|offset| (topic.id(at), offset)));
+            }
+        }
+        offsets
+    }
+
+    /// A group with members keeps its lag; any other stays where it is.
+    pub fn groups(&self) -> ClusterResult<Vec<Group>> {
+        let groups = self.rest.groups.as_ref();
+        let groups =
+            groups.ok_or_else(|| ClusterError::Unknown("the snapshot has no groups key".to_owned()))?;
+        let mut answer = Vec::new();
+        for group in groups {
+            let consuming = group.members.is_some_and(|members| members > 0);
+            let committed = group.committed.iter().filter_map(|commit| {
+                let id = PartitionId::new(commit.topic.clone(), commit.partition);
+                let (topic, at) = self.find(&id).ok()?;
+                let read = if consuming { topic.logs[at].records_written(self.now) } else { 0 };
+                Some((id, commit.offset.saturating_add(read)))
+            });
+            answer.push(Group {
+                id: group.id.clone(),
+                protocol: group.protocol.clone().unwrap_or_else(|| "classic".to_owned()),
+                state: group
+                    .state
+                    .clone()
+                    .unwrap_or_else(|| if consuming { "Stable" } else { "Empty" }.to_owned()),
+                members: group.members,
+                committed: committed.collect(),
+            });
+        }
+        Ok(answer)
+    }
+}

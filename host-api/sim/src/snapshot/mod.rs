@@ -1,0 +1,278 @@
+//! The snapshot format: a cluster at one moment. `docs/snapshots.md` describes each key.
+
+mod capture;
+mod check;
+pub(crate) mod written;
+
+use std::collections::BTreeMap;
+
+use kastellan_input::lenient;
+use kastellan_model::{BrokerId, Marks, Quota, Region, Replicas, Timestamp, TopicName};
+use serde::{Deserialize, Serialize};
+
+pub use check::SnapshotError;
+pub(crate) use check::check_topic_name;
+
+pub const VERSION: u32 = 1;
+
+/// Kafka's way to write that a partition has no leader.
+pub const NO_LEADER: BrokerId = BrokerId(-1);
+
+pub type ConfigValues = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    #[serde(deserialize_with = "lenient::number")]
+    pub version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_at: Option<Timestamp>,
+    pub brokers: Vec<Broker>,
+    pub topics: Vec<Topic>,
+    /// What a topic inherits.
+    #[serde(deserialize_with = "written::config_values", skip_serializing_if = "BTreeMap::is_empty")]
+    pub topic_defaults: ConfigValues,
+    /// The dynamic default for all brokers.
+    #[serde(deserialize_with = "written::config_values", skip_serializing_if = "BTreeMap::is_empty")]
+    pub cluster_configs: ConfigValues,
+    /// What a broker inherits when nothing sets a key.
+    #[serde(deserialize_with = "written::config_values", skip_serializing_if = "BTreeMap::is_empty")]
+    pub broker_defaults: ConfigValues,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<Quorum>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub marks: Marks,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Region>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<Vec<Quota>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<Series>,
+    /// A move ends only once its whole target is in sync, as on Kafka 3.8 to 4.2.
+    #[serde(skip_serializing_if = "is_default")]
+    pub moves_wait_for_all_replicas: bool,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            cluster_id: None,
+            taken_at: None,
+            brokers: Vec::new(),
+            topics: Vec::new(),
+            topic_defaults: ConfigValues::new(),
+            cluster_configs: ConfigValues::new(),
+            broker_defaults: ConfigValues::new(),
+            quorum: None,
+            marks: Marks::new(),
+            regions: Vec::new(),
+            quotas: None,
+            groups: None,
+            metrics: Vec::new(),
+            moves_wait_for_all_replicas: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Broker {
+    #[serde(deserialize_with = "written::broker")]
+    pub id: BrokerId,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "written::rack")]
+    pub rack: Option<String>,
+    #[serde(default = "yes", deserialize_with = "lenient::boolean")]
+    pub alive: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub disk_bytes: Option<u64>,
+    /// By default, the sum of its replicas.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub disk_used_bytes: Option<u64>,
+    /// Where these give sizes, they outrank `disk_bytes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_dirs: Vec<LogDir>,
+    /// Its own dynamic configs.
+    #[serde(
+        default,
+        deserialize_with = "written::config_values",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub configs: ConfigValues,
+    /// From `server.properties`.
+    #[serde(
+        default,
+        deserialize_with = "written::config_values",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub static_configs: ConfigValues,
+    /// The configs could not be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub configs_unknown: bool,
+}
+
+impl Broker {
+    pub fn new(id: BrokerId) -> Self {
+        Self {
+            id,
+            rack: None,
+            alive: true,
+            address: None,
+            disk_bytes: None,
+            disk_used_bytes: None,
+            log_dirs: Vec::new(),
+            configs: ConfigValues::new(),
+            static_configs: ConfigValues::new(),
+            configs_unknown: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogDir {
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub total_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub used_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub offline: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Topic {
+    pub name: TopicName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// By default, true for Kafka's own topics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub internal: Option<bool>,
+    /// Its overrides.
+    #[serde(
+        default,
+        deserialize_with = "written::config_values",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub configs: ConfigValues,
+    /// The configs could not be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub configs_unknown: bool,
+    #[serde(default)]
+    pub partitions: Vec<Partition>,
+}
+
+/// The lists that are nearly always empty are boxed, since a cluster can have half a million of these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    #[serde(deserialize_with = "lenient::number")]
+    pub partition: i32,
+    #[serde(deserialize_with = "written::brokers")]
+    pub replicas: Replicas,
+    /// By default the first live replica in sync; [`NO_LEADER`] or `null` for none.
+    #[serde(default, deserialize_with = "written::leader", skip_serializing_if = "Option::is_none")]
+    pub leader: Option<BrokerId>,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::number")]
+    pub leader_epoch: i32,
+    /// By default, the live replicas that are not being added.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "written::optional_replicas"
+    )]
+    pub isr: Option<Replicas>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub adding: Box<[BrokerId]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub removing: Box<[BrokerId]>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub size_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub bytes_in_per_sec: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub start_offset: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub end_offset: Option<i64>,
+    /// The replicas that are not whole copies in their broker's first directory.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub logs: Box<[ReplicaLog]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplicaLog {
+    #[serde(deserialize_with = "written::broker")]
+    pub broker: BrokerId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dir: Option<String>,
+    /// How much a replica that is being added has copied.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub size_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quorum {
+    #[serde(default)]
+    pub leader: Option<BrokerId>,
+    #[serde(default, deserialize_with = "lenient::number")]
+    pub epoch: i32,
+    #[serde(default, deserialize_with = "written::brokers")]
+    pub voters: Vec<BrokerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub members: Option<u32>,
+    #[serde(default)]
+    pub committed: Vec<Commit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub topic: TopicName,
+    #[serde(deserialize_with = "lenient::number")]
+    pub partition: i32,
+    #[serde(deserialize_with = "lenient::number")]
+    pub offset: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub metric: String,
+    #[serde(default)]
+    pub subject: String,
+    /// By default, the last of `values`.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub latest: Option<f64>,
+    #[serde(default)]
+    pub measured: bool,
+    /// By default, the series ends as the simulation begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Timestamp>,
+    #[serde(default = "one_minute_ms", deserialize_with = "lenient::number")]
+    pub step_ms: u64,
+    /// `None` where there is no sample.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Option<f64>>,
+}
+
+fn one_minute_ms() -> u64 {
+    60_000
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,86 @@
+//! The simulated cluster, through its public face. The contract suite compares it with real Kafka.
+
+mod copying;
+mod partitions;
+mod snapshots;
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use kastellan_model::{
+    BrokerId, Clock, Cluster, ClusterResult, ConfigChange, ConfigResource, Partition, PartitionId, Replicas,
+    Scope, Timestamp, VirtualClock,
+};
+use kastellan_sim::{Sim, Snapshot};
+use serde_json::{Value, json};
+
+const MB: u64 = 1_000_000;
+
+struct Bench {
+    sim: Sim,
+    clock: Arc<VirtualClock>,
+}
+
+/// Five brokers with 10 GB each, and topic `t` with these partitions.
+fn bench(partitions: Value) -> Bench {
+    let brokers: Vec<_> = (1..=5).map(|id| json!({"id": id, "disk_bytes": 10_000 * MB})).collect();
+    bench_of(json!({"brokers": brokers, "topics": [{"name": "t", "partitions": partitions}]}))
+}
+
+fn bench_of(snapshot: Value) -> Bench {
+    let clock = Arc::new(VirtualClock::new(Timestamp::UNIX_EPOCH + TimeDelta::days(20_000)));
+    Bench { sim: Sim::new(Snapshot::parse(snapshot.to_string().as_bytes()).unwrap(), clock.clone()), clock }
+}
+
+fn t(partition: i32) -> PartitionId {
+    PartitionId::new("t", partition)
+}
+
+fn ids(brokers: &[i32]) -> Replicas {
+    brokers.iter().copied().map(BrokerId).collect()
+}
+
+impl Bench {
+    fn wait(&self, seconds: f64) {
+        self.clock.set(self.clock.now() + TimeDelta::milliseconds((seconds * 1e3).round() as i64));
+    }
+
+    fn happen(&self, event: Value) {
+        self.sim.apply(&serde_json::from_value(event).unwrap()).unwrap();
+    }
+
+    async fn get(&self, partition: i32) -> Partition {
+        self.sim
+            .metadata(Scope::Partitions(&[t(partition)]))
+            .await
+            .unwrap()
+            .partition(&t(partition))
+            .unwrap()
+            .clone()
+    }
+
+    async fn start(&self, partition: i32, target: &[i32]) -> ClusterResult<()> {
+        self.sim.reassign(&[(t(partition), ids(target))]).await.unwrap().remove(0)
+    }
+
+    async fn set(&self, resource: ConfigResource, key: &str, value: &str) -> ClusterResult<()> {
+        let values = [(key.to_owned(), Some(value.to_owned()))].into();
+        self.sim.alter_configs(&[ConfigChange { resource, values }]).await.unwrap().remove(0)
+    }
+
+    async fn set_topic(&self, key: &str, value: &str) {
+        self.set(ConfigResource::Topic("t".into()), key, value).await.unwrap();
+    }
+
+    async fn set_rate(&self, broker: i32, key: &str, bytes_per_sec: u64) {
+        self.set(ConfigResource::Broker(BrokerId(broker)), key, &bytes_per_sec.to_string()).await.unwrap();
+    }
+
+    async fn size_on(&self, partition: i32, broker: i32) -> u64 {
+        self.sim.storage(Scope::All).await.unwrap().size_on(&t(partition), BrokerId(broker)).unwrap()
+    }
+
+    async fn disk_used(&self, broker: i32) -> u64 {
+        self.sim.storage(Scope::Nothing).await.unwrap().disks()[&BrokerId(broker)].used_bytes
+    }
+}
