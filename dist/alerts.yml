@@ -1,0 +1,88 @@
+# Prometheus alert rules to start from. They take the scrape job to be named "kastellan".
+groups:
+  - name: kastellan
+    rules:
+      - alert: KastellanDown
+        expr: up{job="kastellan"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Kastellan is down, so nothing is undoing its throttles.
+          remedy: Start it again. If its machine is lost, run `kastellan leases list` against each cluster.
+
+      - alert: KastellanLeaseNotUndone
+        expr: kastellan_pending_leases > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} throttles, retentions or quotas on {{ $labels.cluster }} could not be put back."
+          remedy: "`kastellan leases list` says why."
+
+      # The second half catches the first failure of an ad-hoc run, whose counter did not exist before.
+      - alert: KastellanRunFailed
+        expr: >
+          increase(kastellan_runs_total{state="failed"}[30m]) > 0
+          or (kastellan_runs_total{state="failed"} > 0 unless kastellan_runs_total{state="failed"} offset 30m)
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of {{ $labels.policy }} on {{ $labels.cluster }} failed."
+          remedy: "`kastellan runs list --state failed`"
+
+      - alert: KastellanRunNeedsAnOperator
+        expr: kastellan_live_runs{state=~"awaiting-approval|paused"} > 0
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of {{ $labels.policy }} on {{ $labels.cluster }} has been {{ $labels.state }} for 4 hours."
+
+      - alert: KastellanMigrationStalled
+        expr: >
+          changes(kastellan_run_copied_bytes[15m]) == 0
+          and kastellan_run_copied_bytes < kastellan_run_planned_bytes
+          and ignoring (run, state) kastellan_live_runs{state="running"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} on {{ $labels.cluster }} has stopped copying."
+          remedy: "`kastellan runs show {{ $labels.run }}`"
+
+      - alert: KastellanScheduleLate
+        expr: increase(kastellan_schedule_delay_seconds_sum[1h]) / increase(kastellan_schedule_delay_seconds_count[1h]) > 60
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.kastellan_job }} starts {{ $value | humanizeDuration }} late."
+
+      - alert: KastellanClusterUnreachable
+        expr: kastellan_cluster_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kastellan cannot reach {{ $labels.cluster }}."
+
+      - alert: KastellanClusterLeftFrozen
+        expr: kastellan_cluster_frozen == 1
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.cluster }} has been frozen for a day."
+
+      - alert: KastellanCriticalFinding
+        expr: kastellan_findings{severity="critical"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }} has {{ $value }} critical findings."
+
+      - alert: KastellanRegionNearCapacity
+        expr: kastellan_region_in_bytes_per_second / kastellan_region_capacity_bytes_per_second > 0.8
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} of {{ $labels.cluster }} is at {{ $value | humanizePercentage }} of its capacity."
+
+      - alert: KastellanWebhookFailing
+        expr: increase(kastellan_webhook_deliveries_total{outcome!="delivered"}[30m]) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Webhook {{ $labels.webhook }} does not accept its notices."

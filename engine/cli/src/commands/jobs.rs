@@ -1,0 +1,86 @@
+//! `kastellan jobs`: the config's jobs.
+
+use kastellan_runtime::JobView;
+use serde_json::json;
+
+use super::run::Start;
+use crate::exit::{Exit, bad_input};
+use crate::launch::{self, settings};
+use crate::output::{self, Table, known};
+use crate::session::{self, Session, escape};
+use crate::target::Target;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the jobs, with their next start and last outcome
+    List,
+    /// Start a run of a job now
+    Run(Run),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Run {
+    name: String,
+    /// Follow the run to its end, which the command does anyway when no server is running
+    #[arg(long)]
+    wait: bool,
+    /// Show what it would do, on a simulated copy of the cluster
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    settings: settings::Args,
+    #[command(flatten)]
+    start: Start,
+}
+
+pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
+    session::with(target, async |session| match command {
+        Command::List => list(target, session).await,
+        Command::Run(args) => trigger(target, session, args).await,
+    })
+    .await
+}
+
+async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
+    let mut jobs: Vec<JobView> = session.list("/v1/jobs").await?;
+    jobs.retain(|job| target.cluster.as_ref().is_none_or(|cluster| *cluster == job.cluster));
+    if target.json {
+        return output::json(&json!({ "items": jobs })).map(|()| Exit::Success);
+    }
+    if jobs.is_empty() {
+        output::note("There are no jobs; a config names them (--config).");
+        return Ok(Exit::Success);
+    }
+    let mut table = Table::new(["JOB", "POLICY", "CLUSTER", "SCHEDULE", "WINDOW", "NEXT START", "LAST RUN"]);
+    for job in &jobs {
+        let last = job.recent_runs.first();
+        table.row([
+            job.name.clone(),
+            job.policy.clone(),
+            job.cluster.clone(),
+            known(job.schedule.as_ref(), |schedule| format!("{schedule} ({})", job.timezone)),
+            if job.window_open { "open" } else { "closed" }.to_owned(),
+            known(job.next_starts.first().copied(), output::ago),
+            known(last, |run| format!("{} {}, {}", run.id, run.state, output::ago(run.created_at))),
+        ]);
+    }
+    output::line(table)?;
+    if !session.is_served() {
+        output::note("No server is running, so no schedule is kept; `kastellan serve` starts one.");
+    }
+    Ok(Exit::Success)
+}
+
+async fn trigger(target: &Target, session: &Session, args: Run) -> anyhow::Result<Exit> {
+    let path = format!("/v1/jobs/{}", escape(&args.name));
+    let job: JobView = session.get(&path).await?;
+    if !session.clusters().await?.iter().any(|cluster| cluster.summary.name == job.cluster) {
+        return Err(bad_input(format_args!("job {} is for another cluster: {}", job.name, job.cluster)));
+    }
+    let mut settings = args.settings.read()?;
+    launch::read_files_for(session, &job.policy, &mut settings).await?;
+    let start_at = args.start.time()?;
+    let body = json!({ "settings": settings, "dry_run": args.dry_run, "start_at": start_at, "preempt": args.start.preempt });
+    let wait = args.wait || args.dry_run || !session.is_served();
+    launch::print_started(target, &launch::start(session, &format!("{path}/runs"), &body, wait).await?, wait)
+}

@@ -1,0 +1,143 @@
+//! `kastellan leases`: the temporary changes that are in a cluster now.
+
+use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released};
+use kastellan_store::RunId;
+use serde_json::json;
+
+use crate::exit::Exit;
+use crate::output::{self, Table, count, known, shorten};
+use crate::session::{self, Session, escape};
+use crate::target::Target;
+
+const MAX_VALUE_CHARS: usize = 32;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List throttles, lowered retention and quota overrides, another Kastellan's included
+    List,
+    /// Put back the original values of the leases that no unfinished run needs
+    Release(Release),
+}
+
+#[derive(Debug, clap::Args, serde::Serialize)]
+pub struct Release {
+    /// Also those of unfinished runs, which are paused, and quota overrides that have not ended
+    #[arg(long)]
+    all: bool,
+    /// Only this run's, even if it is unfinished
+    #[arg(long, value_name = "ID", conflicts_with = "all")]
+    run: Option<RunId>,
+    /// Take the cluster and its leases from another Kastellan, which must be gone for good
+    #[arg(long)]
+    take_over: bool,
+    /// Forget the leases that cannot be undone, such as those of a broker that will never return
+    #[arg(long)]
+    abandon: bool,
+}
+
+pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
+    session::with(target, async |session| match command {
+        Command::List => list(target, session).await,
+        Command::Release(args) => release(target, session, &args).await,
+    })
+    .await
+}
+
+async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
+    let names: Vec<String> =
+        session.clusters().await?.into_iter().map(|cluster| cluster.summary.name).collect();
+    if names.is_empty() {
+        output::note(
+            "No cluster was asked: --bootstrap-server or --config also shows what a lost machine has left.",
+        );
+    }
+    let mut all = LeaseList::default();
+    for name in names {
+        let list: LeaseList = session.get(&format!("/v1/clusters/{}/leases", escape(&name))).await?;
+        if let Some(holder) = &list.held_by {
+            output::note(format_args!(
+                "Cluster {name} is held by {holder}. If that is gone for good, `kastellan leases release --take-over` \
+                 undoes its leases."
+            ));
+        }
+        if let Some(error) = &list.ledger_error {
+            output::note(format_args!(
+                "warning: the ledger of cluster {name} could not be read, so leases may be missing: {error}"
+            ));
+        }
+        all.items.extend(list.items);
+        (all.held_by, all.ledger_error) =
+            (all.held_by.or(list.held_by), all.ledger_error.or(list.ledger_error));
+    }
+    match all.items.is_empty() {
+        _ if target.json => output::json(&all)?,
+        true if all.ledger_error.is_some() => {}
+        true => output::line("There are no leases.")?,
+        false => output::line(table(&all.items))?,
+    }
+    Ok(if all.ledger_error.is_some() { Exit::Failure } else { Exit::Success })
+}
+
+async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::Result<Exit> {
+    let path = format!("/v1/clusters/{}/leases/release", escape(&session.cluster().await?));
+    session.admit_others();
+    let released: Released = session.post(&path, &json!(args)).await?;
+    released.notes.iter().for_each(output::note);
+    if target.json {
+        output::json(&released)?;
+    } else {
+        let parts =
+            [("Undid", &released.undone), ("Abandoned", &released.abandoned), ("Left", &released.remaining)];
+        let parts = parts.iter().filter(|(_, leases)| !leases.is_empty());
+        let parts: Vec<String> = parts
+            .map(|(verb, leases)| format!("{verb} {}:\n{}", count(leases.len(), "lease"), undoing(leases)))
+            .collect();
+        output::line(if parts.is_empty() { "There are no leases.".to_owned() } else { parts.join("\n\n") })?;
+    }
+    if args.run.is_none() && released.remaining.iter().any(|lease| lease.state == LeaseState::Held) {
+        output::note("Those that are in use were left; --all undoes them too.");
+    }
+    Ok(if released.remaining.iter().all(|lease| lease.state == LeaseState::Held) {
+        Exit::Success
+    } else {
+        Exit::Failure
+    })
+}
+
+fn original(lease: &LeaseView) -> String {
+    lease.original.as_ref().map_or_else(|| "(not set)".to_owned(), |value| shorten(value, MAX_VALUE_CHARS))
+}
+
+fn table(leases: &[LeaseView]) -> Table {
+    let mut table =
+        Table::new(["CLUSTER", "RESOURCE", "KEY", "VALUE", "ORIGINAL", "STATE", ">RUN", "SINCE", "NOTE"]);
+    for lease in leases {
+        let state = match lease.state {
+            LeaseState::Held => "held",
+            LeaseState::Pending => "pending",
+            LeaseState::Foreign => "foreign",
+        };
+        let ends = lease.expires_at.map(|at| format!("ends {}", output::ago(at)));
+        table.row([
+            lease.cluster.clone(),
+            lease.resource.clone(),
+            lease.key.clone(),
+            shorten(&lease.value, MAX_VALUE_CHARS),
+            original(lease),
+            state.to_owned(),
+            known(lease.run, |run| run.to_string()),
+            output::ago(lease.created_at),
+            lease.note.clone().filter(|_| lease.state != LeaseState::Foreign).or(ends).unwrap_or_default(),
+        ]);
+    }
+    table
+}
+
+fn undoing(leases: &[LeaseView]) -> Table {
+    let mut table = Table::new(["RESOURCE", "KEY", "VALUE", "ORIGINAL", "NOTE"]);
+    for lease in leases {
+        let (value, note) = (shorten(&lease.value, MAX_VALUE_CHARS), lease.note.clone().unwrap_or_default());
+        table.row([lease.resource.clone(), lease.key.clone(), value, original(lease), note]);
+    }
+    table
+}

@@ -1,0 +1,286 @@
+//! `kastellan plan`: runs `rebalance` as far as its plan, in a dry run, and prints that.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, anyhow};
+use kastellan_input::InputError;
+use kastellan_input::kafka::parse_broker_list;
+use kastellan_input::text::split_list;
+use kastellan_model::BrokerId;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::exit::{Exit, bad_input};
+use crate::launch::{self, Followed, Request};
+use crate::output::{self, Table};
+use crate::target::Target;
+
+/// Each field is the `rebalance` setting of the same name.
+#[derive(Debug, Default, Serialize, clap::Args)]
+pub struct Args {
+    /// The brokers that should hold the topics, such as 1,2,3 or 1-12 [default: all]
+    #[arg(long, value_name = "IDS", value_parser = Ids::parse, alias = "broker-list")]
+    brokers: Option<Ids>,
+    /// Brokers to drain
+    #[arg(long, value_name = "IDS", value_parser = Ids::parse)]
+    remove_brokers: Option<Ids>,
+    /// Brokers to take leadership from; given alone, no data is copied
+    #[arg(long, value_name = "IDS", value_parser = Ids::parse)]
+    demote_brokers: Option<Ids>,
+    /// Change only the topics whose whole name matches; repeat it, or separate several with commas
+    #[arg(long, value_name = "REGEX")]
+    #[serde(serialize_with = "patterns")]
+    topics: Vec<String>,
+    /// Leave the topics whose whole name matches where they are
+    #[arg(long, value_name = "REGEX")]
+    #[serde(serialize_with = "patterns")]
+    exclude_topics: Vec<String>,
+    /// Move the topics to this region
+    #[arg(long, value_name = "NAME", requires = "topics")]
+    region: Option<String>,
+    /// How many replicas each partition of the topics should have
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    replication_factor: Option<u16>,
+    /// Change only which replica leads
+    #[arg(long)]
+    leaders_only: bool,
+    /// Plan as if no broker had a rack
+    #[arg(long, alias = "disable-rack-aware")]
+    ignore_racks: bool,
+    /// How full the plan may make a disk [default: 85]
+    #[arg(long, value_name = "PERCENT")]
+    max_disk_percent: Option<u8>,
+    /// The most that the plan may copy, such as 500GB
+    #[arg(long, value_name = "SIZE")]
+    max_bytes: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Ids(Vec<i32>);
+
+impl Ids {
+    fn parse(text: &str) -> Result<Self, InputError> {
+        parse_broker_list(text).map(Self)
+    }
+}
+
+fn patterns<S: serde::Serializer>(given: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(given.iter().flat_map(|text| split_list(text)))
+}
+
+#[derive(Deserialize)]
+struct Report {
+    complete: bool,
+    notes: Vec<Note>,
+    plan: Summary,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    severity: String,
+    message: String,
+    remedy: String,
+}
+
+#[derive(Deserialize)]
+struct Summary {
+    partitions_changed: usize,
+    replicas_copied: usize,
+    leaders_changed: usize,
+    bytes_to_copy: u64,
+    bytes_for_even_disks: u64,
+    imbalance_percent_before: Imbalance,
+    imbalance_percent_after: Imbalance,
+    brokers: Vec<Broker>,
+}
+
+#[derive(Deserialize)]
+struct Imbalance {
+    disk: f64,
+    replicas: f64,
+    leaders: f64,
+    leader_traffic: f64,
+}
+
+#[derive(Deserialize)]
+struct Broker {
+    id: BrokerId,
+    rack: Option<String>,
+    before: Load,
+    after: Load,
+}
+
+#[derive(Deserialize)]
+struct Load {
+    bytes: u64,
+    replicas: u64,
+    leaders: u64,
+    leader_bytes_per_sec: u64,
+}
+
+pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
+    let (run, report) = plan(target, &args).await?;
+    let plan = file(&run, "plan.json")?;
+    if target.json {
+        // Kafka's tool and `migrate` ignore the extra key, so this is still a plan.
+        let mut both: Map<String, Value> = serde_json::from_slice(plan)?;
+        both.insert("report".to_owned(), run.report().clone());
+        output::json(&both)?;
+    } else {
+        output::line(std::str::from_utf8(plan)?)?;
+    }
+    describe(&report);
+    if !report.complete {
+        output::note("error: this plan is safe, but does only part of what was asked");
+    }
+    Ok(if report.complete { Exit::Success } else { Exit::Failure })
+}
+
+pub struct Generate {
+    pub topics: Vec<String>,
+    pub brokers: Vec<i32>,
+    pub ignore_racks: bool,
+}
+
+/// Reassignment files of one line each, with every partition of the topics.
+pub struct Generated {
+    pub current: String,
+    pub proposed: String,
+}
+
+/// The plan for `reassign --generate`. Its summary goes to standard error.
+pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Generated> {
+    #[derive(Serialize, Deserialize)]
+    struct File {
+        version: u8,
+        partitions: Vec<Entry>,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Entry {
+        topic: String,
+        partition: i32,
+        replicas: Vec<i32>,
+        #[serde(default)]
+        log_dirs: Vec<String>,
+    }
+    let render = |file: &mut File| {
+        file.partitions
+            .iter_mut()
+            .for_each(|entry| entry.log_dirs = vec!["any".to_owned(); entry.replicas.len()]);
+        serde_json::to_string(file)
+    };
+
+    let legal = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if let Some(name) = request.topics.iter().find(|name| !legal(name)) {
+        return Err(bad_input(format_args!("{name:?} cannot be a topic's name")));
+    }
+    if request.topics.is_empty() {
+        return Err(bad_input("the file names no topic to move"));
+    }
+    let args = Args {
+        topics: request.topics.iter().map(|name| name.replace('.', "\\.")).collect(),
+        brokers: Some(Ids(request.brokers)),
+        ignore_racks: request.ignore_racks,
+        ..Args::default()
+    };
+    let (run, report) = plan(target, &args).await?;
+    describe(&report);
+    anyhow::ensure!(
+        report.complete,
+        "not every replica can move to those brokers; `kastellan plan` gives the part that can"
+    );
+
+    let mut all: File = serde_json::from_slice(file(&run, "current.json")?)?;
+    let current = render(&mut all)?;
+    let changed: File = serde_json::from_slice(file(&run, "plan.json")?)?;
+    let changed: HashMap<_, _> =
+        changed.partitions.iter().map(|it| ((&it.topic, it.partition), &it.replicas)).collect();
+    for entry in &mut all.partitions {
+        if let Some(replicas) = changed.get(&(&entry.topic, entry.partition)).copied() {
+            entry.replicas.clone_from(replicas);
+        }
+    }
+    Ok(Generated { current, proposed: render(&mut all)? })
+}
+
+async fn plan(target: &Target, args: &Args) -> anyhow::Result<(Followed, Report)> {
+    let mut settings: Map<String, Value> = serde_json::from_value(serde_json::to_value(args)?)?;
+    settings.retain(|_, value| !value.is_null());
+    settings.insert("plan_only".to_owned(), true.into());
+    let request = Request { policy: "rebalance".to_owned(), settings, dry_run: true, ..Request::default() };
+    let run = launch::run(target, request).await?;
+    if let Some(message) = run.error() {
+        return Err(if run.report()["bad_request"] == true {
+            bad_input(message)
+        } else {
+            anyhow!("{message}")
+        });
+    }
+    let report = Report::deserialize(run.report()).context("the run ended without a plan")?;
+    Ok((run, report))
+}
+
+fn file<'a>(run: &'a Followed, name: &str) -> anyhow::Result<&'a [u8]> {
+    run.files.get(name).map(Vec::as_slice).with_context(|| format!("the run stored no {name}"))
+}
+
+fn describe(Report { plan, notes, .. }: &Report) {
+    fn change(before: String, after: String) -> String {
+        if before == after { after } else { format!("{before} -> {after}") }
+    }
+    let has_traffic = plan.brokers.iter().any(|broker| broker.before.leader_bytes_per_sec > 0);
+    let traffic = |text: String| if has_traffic { text } else { "-".to_owned() };
+    let mut table = Table::new(["BROKER", "RACK", ">DATA", ">REPLICAS", ">LEADERS", ">LEADER TRAFFIC"]);
+    for broker in &plan.brokers {
+        let cell = |show: fn(&Load) -> String| change(show(&broker.before), show(&broker.after));
+        table.row([
+            broker.id.to_string(),
+            output::known(broker.rack.as_deref(), str::to_owned),
+            cell(|load| output::bytes(load.bytes)),
+            cell(|load| load.replicas.to_string()),
+            cell(|load| load.leaders.to_string()),
+            traffic(cell(|load| output::rate(load.leader_bytes_per_sec as f64))),
+        ]);
+    }
+    let off = |figure: fn(&Imbalance) -> f64| {
+        let show = |imbalance| format!("{:.1}%", figure(imbalance));
+        change(show(&plan.imbalance_percent_before), show(&plan.imbalance_percent_after))
+    };
+    let figures = [
+        off(|it| it.disk),
+        off(|it| it.replicas),
+        off(|it| it.leaders),
+        traffic(off(|it| it.leader_traffic)),
+    ];
+    table.row(["imbalance".to_owned(), String::new()].into_iter().chain(figures));
+    output::note(table);
+
+    output::note(match plan.partitions_changed {
+        0 => "\nNothing to change.".to_owned(),
+        changed => format!(
+            "\nChanges {} and {}. Copies {} in {}; exactly even disks need {}.",
+            output::count(changed, "partition"),
+            output::count(plan.leaders_changed, "leader"),
+            output::bytes(plan.bytes_to_copy),
+            output::count(plan.replicas_copied, "replica"),
+            output::bytes(plan.bytes_for_even_disks),
+        ),
+    });
+    for note in notes {
+        let label = if note.severity == "info" { "note" } else { "warning" };
+        output::note(output::one_line(format!("{label}: {}. {}", note.message, note.remedy).trim_end()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brokers_are_listed_as_people_write_them() {
+        assert_eq!(Ids::parse(" [1, 2 5-7,] "), Ok(Ids(vec![1, 2, 5, 6, 7])));
+        for bad in ["", "one", "-1", "3-1", "1-2-3", "1.5", "0-2147483647", "99999999999"] {
+            assert!(Ids::parse(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Finds the unfinished runs that are carrying out a reassignment.
+
+use kastellan_model::PartitionId;
+use kastellan_store::RunState;
+use serde::Deserialize;
+
+use super::files::{self, Plan};
+use crate::session::{self, Session, escape};
+use crate::target::Target;
+
+#[derive(Deserialize)]
+pub struct Summary {
+    pub id: String,
+    state: RunState,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+impl Summary {
+    pub fn is_live(&self) -> bool {
+        !self.state.is_final()
+    }
+}
+
+pub struct LiveRun {
+    pub id: String,
+    pub plan: Plan,
+}
+
+impl LiveRun {
+    pub fn path(&self) -> String {
+        format!("/v1/runs/{}", escape(&self.id))
+    }
+
+    pub fn overlaps(&self, plan: &Plan) -> bool {
+        self.plan.keys().any(|id| plan.contains_key(id))
+    }
+}
+
+async fn of_session(session: &Session) -> anyhow::Result<Vec<LiveRun>> {
+    let Ok(cluster) = session.cluster().await else {
+        // If the engine answers at all, it manages other clusters.
+        return session.list::<serde_json::Value>("/v1/clusters").await.map(|_| Vec::new());
+    };
+    let live: Vec<Summary> =
+        session.list(&format!("/v1/runs?live=true&cluster={}", escape(&cluster))).await?;
+    let mut runs = Vec::new();
+    for run in live.into_iter().filter(|run| !run.dry_run) {
+        // Most policies store no plan, and their runs have no such file.
+        let file = session.download(&format!("/v1/runs/{}/files/plan.json", escape(&run.id))).await;
+        let plan =
+            file.ok().and_then(|bytes| files::parse_reassignment(&String::from_utf8_lossy(&bytes)).ok());
+        runs.extend(plan.map(|plan| LiveRun { id: run.id, plan }));
+    }
+    Ok(runs)
+}
+
+/// The cluster's unfinished runs that have stored a plan, those of a command that was killed included.
+/// It creates no data folder.
+pub async fn live(target: &Target) -> anyhow::Result<Vec<LiveRun>> {
+    if target.snapshot.is_some() || (target.server.is_none() && target.existing_folder()?.is_none()) {
+        return Ok(Vec::new());
+    }
+    session::with(target, async |session| of_session(session).await).await
+}
+
+pub fn ids(plan: &Plan) -> Vec<PartitionId> {
+    plan.keys().cloned().collect()
+}

@@ -1,0 +1,127 @@
+//! `kastellan run`: one run of a policy.
+
+use chrono::{NaiveTime, TimeDelta};
+use chrono_tz::Tz;
+use kastellan_input::Span;
+use kastellan_model::{Clock, GrantKind, Guardrail, SystemClock, Timestamp};
+use kastellan_schedule::{parse_start, parse_timezone};
+
+use crate::exit::{Exit, bad_input};
+use crate::launch::{self, Request, settings};
+use crate::output;
+use crate::target::Target;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  kastellan run leader-rebalance --bootstrap-server localhost:9092
+  kastellan run migrate --set plan=plan.json --set throttle.initial=50MB/s --dry-run
+  kastellan run migrate --set plan=plan.json --window 'Mon-Fri 22:00-06:00' --timezone Europe/Berlin")]
+pub struct Args {
+    /// A policy's name, or a component's file
+    policy: String,
+    #[command(flatten)]
+    settings: settings::Args,
+    /// Show what it would do, on a simulated copy of the cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// Allow one more kind of action: elect, reassign, throttle, configs, retention or quotas
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    grant: Vec<GrantKind>,
+    /// Turn a guardrail off for this run, such as rack-spread
+    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',')]
+    relax: Vec<Guardrail>,
+    /// Change the cluster only in this weekly span, such as "Mon-Fri 02:00-05:00"; may be repeated
+    #[arg(long, value_name = "SPAN")]
+    window: Vec<String>,
+    #[command(flatten)]
+    start: Start,
+    /// Print the run as soon as the server has it, and do not wait
+    #[arg(long, conflicts_with = "dry_run")]
+    detach: bool,
+}
+
+/// When a run starts.
+#[derive(Debug, clap::Args)]
+pub struct Start {
+    /// Wait until then: 02:00, "2030-01-31 02:00", 2030-01-31T02:00:00Z, or a delay such as 90m
+    #[arg(long, value_name = "TIME")]
+    start_at: Option<String>,
+    /// The time zone of the times given here, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Go before the run that is moving data, which resumes afterwards
+    #[arg(long)]
+    pub preempt: bool,
+}
+
+impl Start {
+    /// Says how it has read the time, since a wrong zone would otherwise show only hours later.
+    pub fn time(&self) -> anyhow::Result<Option<Timestamp>> {
+        let Some(written) = &self.start_at else { return Ok(None) };
+        let zone = parse_timezone(self.timezone.as_deref().unwrap_or("UTC")).map_err(bad_input)?;
+        let time = start_time(written.trim(), zone, SystemClock.now());
+        let time = time.map_err(|cause| bad_input(format_args!("--start-at {written}: {cause}")))?;
+        output::note(format_args!("The run starts at {}, {}.", output::time(time), output::ago(time)));
+        Ok(Some(time))
+    }
+}
+
+pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
+    let request = Request {
+        settings: args.settings.read()?,
+        start_at: args.start.time()?,
+        policy: args.policy,
+        dry_run: args.dry_run,
+        grants: args.grant,
+        relax: args.relax,
+        windows: args.window,
+        timezone: args.start.timezone,
+        preempt: args.start.preempt,
+        detach: args.detach,
+    };
+    launch::print_started(target, &launch::run(target, request).await?, !args.detach)
+}
+
+fn start_time(written: &str, zone: Tz, now: Timestamp) -> Result<Timestamp, String> {
+    let time = if let Ok(time) = written.parse::<NaiveTime>() {
+        let local_now = now.with_timezone(&zone).naive_local();
+        let today = local_now.date().and_time(time);
+        let next = if today > local_now { today } else { today + TimeDelta::days(1) };
+        parse_start(&next.to_string(), zone).map_err(|error| error.to_string())?
+    } else if let Ok(Span(delay)) = written.trim_start_matches('+').parse() {
+        TimeDelta::from_std(delay)
+            .ok()
+            .and_then(|delay| now.checked_add_signed(delay))
+            .ok_or("that is too far away")?
+    } else {
+        parse_start(written, zone)
+            .map_err(|error| format!("{error}; a time of day, or a delay such as 90m, does too"))?
+    };
+    // A script's "now" is a little behind by the time that it is read.
+    if time < now - TimeDelta::minutes(1) {
+        return Err(format!("that was {}", output::ago(time)));
+    }
+    Ok(time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(written: &str) -> Result<String, String> {
+        let (zone, now) = (parse_timezone("Europe/Berlin").unwrap(), "2030-03-30T12:00:00Z".parse().unwrap());
+        start_time(written, zone, now).map(|time| time.format("%d %H:%M").to_string())
+    }
+
+    #[test]
+    fn a_start_is_read_in_its_zone_and_a_time_of_day_is_the_next_one() {
+        let starts =
+            ["14:00", "04:00", "2030-04-02 02:00", "2030-04-02T02:00:00Z", "90m"].map(|it| read(it).unwrap());
+        assert_eq!(starts, ["30 13:00", "31 02:00", "02 00:00", "02 02:00", "30 13:30"]);
+    }
+
+    #[test]
+    fn a_start_that_is_past_or_unclear_is_refused() {
+        assert!(read("2020-01-01 00:00").is_err() && read("tomorrow").is_err() && read("0200").is_err());
+    }
+}

@@ -1,0 +1,258 @@
+//! `kastellan runs`: the history, and the controls of a run.
+
+use kastellan_http::List;
+use kastellan_input::Rate;
+use kastellan_runtime::{RunSummary, RunView};
+use kastellan_store::{Action, Event, RunId};
+use serde_json::{Value, json};
+
+use super::policy::export;
+use crate::exit::Exit;
+use crate::launch::{self, Followed, Stance};
+use crate::output::run::{actions, details, elapsed, log_line, situation};
+use crate::output::{self, Table};
+use crate::session::{self, Session, escape};
+use crate::signals::Signals;
+use crate::target::Target;
+
+const MAX_NOTE_CHARS: usize = 70;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List runs, newest first
+    List(Filter),
+    /// Show a run: its settings, report, actions and log
+    Show(Show),
+    /// Make no new changes; moves in flight finish
+    Pause { id: RunId },
+    /// Go on with a run that is paused, or that a kill has interrupted
+    Resume(Steer),
+    /// Stop a run, put its unfinished moves back, and undo its throttles
+    Cancel(Steer),
+    /// Allow the changes that a run has shown
+    Approve(Steer),
+    /// Start a run that puts back what a run has moved
+    Rollback {
+        #[command(flatten)]
+        run: Steer,
+        /// Show what it would do
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Fix or bound a run's rate on each broker, whatever its policy asks for
+    Throttle(Throttle),
+    /// Write a failed step as a scenario for `policy test`
+    Export(export::Args),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Filter {
+    /// Only runs in this state, such as failed or awaiting-approval
+    #[arg(long)]
+    state: Option<String>,
+    /// Only this job's runs
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+    /// Only this policy's runs
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// The most runs to list
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Show {
+    id: RunId,
+    /// First follow the run to its end, and exit as it did
+    #[arg(long, short, group = "part")]
+    follow: bool,
+    /// Only its actions, all of them
+    #[arg(long, group = "part")]
+    actions: bool,
+    /// Only its log, all of it
+    #[arg(long, group = "part")]
+    log: bool,
+    /// Only a file that its policy stored, such as plan.json or rollback.json
+    #[arg(long, value_name = "NAME", group = "part")]
+    file: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Steer {
+    id: RunId,
+    /// Follow the run to its end, which the command does anyway when no server is running
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("bounds").required(true).multiple(true))]
+pub struct Throttle {
+    id: RunId,
+    /// A fixed rate, such as 20MB/s
+    #[arg(group = "bounds", conflicts_with_all = ["min", "max", "clear"])]
+    rate: Option<Rate>,
+    /// The lowest rate
+    #[arg(long, value_name = "RATE", group = "bounds")]
+    min: Option<Rate>,
+    /// The highest rate
+    #[arg(long, value_name = "RATE", group = "bounds")]
+    max: Option<Rate>,
+    /// Leave the rate to the policy again
+    #[arg(long, group = "bounds", conflicts_with_all = ["min", "max"])]
+    clear: bool,
+}
+
+pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
+    use session::with;
+    match command {
+        Command::List(args) => with(target, async |session| list(target, session, &args).await).await,
+        Command::Show(args) => with(target, async |session| show(target, session, &args).await).await,
+        Command::Pause { id } => {
+            with(target, async |session| tell(target, session, id, "pause", &json!({})).await).await
+        }
+        Command::Resume(args) => {
+            with(target, async |session| steer(target, session, &args, "resume").await).await
+        }
+        Command::Cancel(args) => {
+            with(target, async |session| steer(target, session, &args, "cancel").await).await
+        }
+        Command::Approve(args) => {
+            with(target, async |session| steer(target, session, &args, "approve").await).await
+        }
+        Command::Rollback { run: Steer { id, wait }, dry_run } => {
+            let (path, body, wait) =
+                (format!("/v1/runs/{id}/rollback"), json!({ "dry_run": dry_run }), wait || dry_run);
+            let run = with(target, async |session| launch::start(session, &path, &body, wait).await).await?;
+            launch::print_started(target, &run, wait)
+        }
+        Command::Throttle(Throttle { id, rate, min, max, clear }) => {
+            let [min, max] = [min, max].map(|bound| bound.or(rate).map(|rate| rate.0));
+            let bounds = json!({ "min": min, "max": max, "clear": clear });
+            with(target, async |session| tell(target, session, id, "throttle", &bounds).await).await
+        }
+        Command::Export(args) => export::run(target, args).await,
+    }
+}
+
+async fn list(target: &Target, session: &Session, args: &Filter) -> anyhow::Result<Exit> {
+    const PAGE: u32 = 200;
+    let state = args.state.as_ref().map(|state| state.trim().to_lowercase().replace(['_', ' '], "-"));
+    let filters =
+        [("state", &state), ("job", &args.job), ("policy", &args.policy), ("cluster", &target.cluster)];
+    let filter: String = filters
+        .iter()
+        .filter_map(|(key, value)| Some(format!("&{key}={}", escape(value.as_ref()?))))
+        .collect();
+    let (mut runs, mut next) = (Vec::<RunSummary>::new(), None::<String>);
+    while let left @ 1.. = args.limit.saturating_sub(runs.len() as u32) {
+        let cursor = next.map_or(String::new(), |cursor| format!("&cursor={}", escape(&cursor)));
+        let page: List<RunSummary> =
+            session.get(&format!("/v1/runs?limit={}{filter}{cursor}", left.min(PAGE))).await?;
+        next = page.next.filter(|_| !page.items.is_empty());
+        runs.extend(page.items);
+        if next.is_none() {
+            break;
+        }
+    }
+    if target.json {
+        output::json(&json!({ "items": runs, "next": next }))?;
+    } else if runs.is_empty() {
+        output::note(if filter.is_empty() { "There are no runs yet." } else { "No run matches." });
+    } else {
+        output::line(table(&runs))?;
+        next.inspect(|_| output::note("There are older runs; raise --limit to see them."));
+    }
+    Ok(Exit::Success)
+}
+
+fn table(runs: &[RunSummary]) -> Table {
+    let mut table = Table::new([">ID", "STATE", "JOB", "POLICY", "CLUSTER", "CREATED", ">TOOK", "NOTE"]);
+    for run in runs {
+        table.row([
+            run.id.to_string(),
+            run.state.to_string(),
+            output::known(run.job.clone(), |job| job),
+            format!("{}{}", run.policy, if run.dry_run { " (dry run)" } else { "" }),
+            run.cluster.clone(),
+            output::ago(run.created_at),
+            output::known(elapsed(run), output::duration),
+            output::shorten(&situation(run), MAX_NOTE_CHARS),
+        ]);
+    }
+    table
+}
+
+async fn show(target: &Target, session: &Session, args: &Show) -> anyhow::Result<Exit> {
+    let path = format!("/v1/runs/{}", args.id);
+    if let Some(name) = &args.file {
+        let content = session.download(&format!("{path}/files/{}", escape(name))).await?;
+        if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            output::line(String::from_utf8_lossy(&content).trim_end())?;
+        } else {
+            output::write(|out| out.write_all(&content))?;
+        }
+    } else if args.actions {
+        let items: Vec<Action> = session.list(&format!("{path}/actions")).await?;
+        if target.json { output::json(&json!({ "items": items })) } else { output::line(actions(&items)) }?;
+    } else if args.log {
+        let items: Vec<Event> = session.list(&format!("{path}/events")).await?;
+        let text = || items.iter().map(log_line).collect::<Vec<_>>().join("\n");
+        if target.json { output::json(&json!({ "items": items })) } else { output::line(text()) }?;
+    } else if args.follow {
+        launch::follow(session, args.id, Stance::Watches, &mut Signals::catch()?).await?;
+        return launch::print(target, &Followed::fetch(session, args.id).await?);
+    } else {
+        let run: RunView = session.get(&path).await?;
+        if target.json { output::json(&run) } else { output::line(details(&run)) }?;
+    }
+    Ok(Exit::Success)
+}
+
+/// For what takes effect at once.
+async fn tell(
+    target: &Target,
+    session: &Session,
+    id: RunId,
+    verb: &str,
+    body: &Value,
+) -> anyhow::Result<Exit> {
+    session.post::<Value>(&format!("/v1/runs/{id}/{verb}"), body).await?;
+    let run: RunView = session.get(&format!("/v1/runs/{id}")).await?;
+    let [min, max] = [run.throttle_bounds.min_bytes_per_sec, run.throttle_bounds.max_bytes_per_sec]
+        .map(|bound| bound.map(Rate));
+    match (verb, min, max) {
+        _ if target.json => output::json(&run),
+        ("pause", ..) => output::line(format_args!(
+            "Run {id} is paused: it starts nothing new, and moves in flight finish. `kastellan runs resume {id}` goes on."
+        )),
+        (_, None, None) => output::line(format_args!("Run {id} sets its own rates again.")),
+        (_, Some(min), Some(max)) if min == max => {
+            output::line(format_args!("Run {id} copies at {max} on each broker."))
+        }
+        (_, Some(min), Some(max)) => {
+            output::line(format_args!("Run {id} copies at {min} to {max} on each broker."))
+        }
+        (_, Some(min), None) => {
+            output::line(format_args!("Run {id} copies at {min} or more on each broker."))
+        }
+        (_, None, Some(max)) => {
+            output::line(format_args!("Run {id} copies at {max} or less on each broker."))
+        }
+    }?;
+    Ok(Exit::Success)
+}
+
+/// For what leaves the run with work to do, which with no other process falls to this one.
+async fn steer(target: &Target, session: &Session, args: &Steer, verb: &str) -> anyhow::Result<Exit> {
+    let (id, mut signals) = (args.id, Signals::catch()?);
+    session.post::<Value>(&format!("/v1/runs/{id}/{verb}"), &json!({})).await?;
+    let waits = args.wait || !session.is_looked_after(id);
+    if waits {
+        launch::follow(session, id, Stance::CarriesOn, &mut signals).await?;
+    }
+    let run = Followed::fetch(session, id).await?;
+    let exit = launch::print_started(target, &run, waits)?;
+    Ok(if verb == "cancel" && run.view.summary.state.is_final() { Exit::Success } else { exit })
+}

@@ -1,0 +1,261 @@
+//! The views as text. `-` is unknown, and `~` marks an estimate.
+
+use std::fmt::Display;
+
+use kastellan_model::show_brokers;
+use kastellan_sampler::{
+    BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView, Health,
+    PartitionView, QuotaView, RegionView, TopicShare, TopicView,
+};
+
+use crate::output::{self, Table, known};
+
+type Column<'a, T> = (&'a str, fn(&T) -> String);
+
+fn table<T>(rows: &[T], columns: &[Column<'_, T>]) -> Table {
+    let mut table = Table::new(columns.iter().map(|&(heading, _)| heading));
+    for row in rows {
+        table.row(columns.iter().map(|(_, cell)| cell(row)));
+    }
+    table
+}
+
+fn plain(value: Option<impl Display>) -> String {
+    known(value, |value| value.to_string())
+}
+
+fn bytes(bytes: Option<u64>) -> String {
+    known(bytes, output::bytes)
+}
+
+fn figure(figure: Option<Figure>, show: impl FnOnce(f64) -> String) -> String {
+    known(figure, |figure| format!("{}{}", if figure.measured { "" } else { "~" }, show(figure.value)))
+}
+
+fn rate(rate: Option<Figure>) -> String {
+    figure(rate, output::rate)
+}
+
+fn messages(rate: Option<Figure>) -> String {
+    figure(rate, |rate| format!("{rate:.*}", usize::from(rate > 0.0 && rate < 10.0)))
+}
+
+fn percent(percent: Option<f64>) -> String {
+    known(percent, |percent| format!("{percent:.0}%"))
+}
+
+fn disk(used: Option<u64>, total: Option<u64>) -> String {
+    known(used.zip(total.filter(|&total| total > 0)), |(used, total)| {
+        format!("{:.0}% of {}", 100.0 * used as f64 / total as f64, output::bytes(total))
+    })
+}
+
+fn words(words: impl IntoIterator<Item = impl Display>) -> String {
+    let words: Vec<String> = words.into_iter().map(|word| word.to_string()).collect();
+    if words.is_empty() { "-".to_owned() } else { words.join(",") }
+}
+
+pub fn summary(cluster: &ClusterSummary) -> String {
+    let health = match cluster.health {
+        Health::Unknown => "not sampled yet",
+        Health::Healthy => "healthy",
+        Health::Degraded => "degraded",
+        Health::Critical => "in a critical state",
+        Health::Unreachable => "unreachable",
+    };
+    let mut lines = vec![
+        format!("Cluster {} is {health}.", cluster.name),
+        format!(
+            "Brokers     {} of {} alive; controller {}",
+            plain(cluster.live_brokers),
+            plain(cluster.brokers),
+            plain(cluster.controller)
+        ),
+        format!(
+            "Partitions  {} in {}: {} offline, {} under-replicated, {} moving, {} not on the preferred leader",
+            plain(cluster.partitions),
+            known(cluster.topics, |topics| output::count(topics, "topic")),
+            plain(cluster.offline_partitions),
+            plain(cluster.under_replicated_partitions),
+            plain(cluster.moving_partitions),
+            plain(cluster.not_preferred_partitions)
+        ),
+        format!("Data        {}", bytes(cluster.log_bytes)),
+        match cluster.bytes_in_per_sec {
+            Some(_) => format!(
+                "Traffic     {} in, {} messages/s{}",
+                rate(cluster.bytes_in_per_sec),
+                messages(cluster.messages_in_per_sec),
+                cluster.bytes_out_per_sec.map(|out| format!(", {} out", rate(Some(out)))).unwrap_or_default()
+            ),
+            None => "Traffic     unknown until there are two samples; try --rates".to_owned(),
+        },
+    ];
+    lines.extend(
+        cluster.error.iter().chain(&cluster.problems).map(|problem| format!("Problem     {problem}")),
+    );
+    lines.iter().map(|line| output::one_line(line)).collect::<Vec<_>>().join("\n")
+}
+
+fn broker_state(broker: &BrokerView) -> String {
+    let life = if broker.alive { "up" } else { "down" };
+    let marks = broker.marks.iter().map(|mark| mark.name());
+    words([life].into_iter().chain(broker.controller.then_some("controller")).chain(marks))
+}
+
+pub fn brokers(rows: &[BrokerView]) -> Table {
+    table(
+        rows,
+        &[
+            ("BROKER", |it| it.id.to_string()),
+            ("RACK", |it| plain(it.rack.as_ref())),
+            ("STATE", broker_state),
+            (">LEADERS", |it| it.leaders.to_string()),
+            (">REPLICAS", |it| it.replicas.to_string()),
+            (">OUT OF SYNC", |it| it.out_of_sync_replicas.to_string()),
+            (">DATA", |it| bytes(it.log_bytes)),
+            (">DISK", |it| disk(it.disk_used_bytes, it.disk_total_bytes)),
+            (">IN", |it| rate(it.bytes_in_per_sec)),
+            (">OUT", |it| rate(it.bytes_out_per_sec)),
+            (">MSG/S", |it| messages(it.messages_in_per_sec)),
+        ],
+    )
+}
+
+pub fn shares(rows: &[TopicShare]) -> Table {
+    table(
+        rows,
+        &[
+            ("TOPIC", |it| it.topic.clone()),
+            (">LEADERS", |it| it.leaders.to_string()),
+            (">REPLICAS", |it| it.replicas.to_string()),
+            (">DATA", |it| bytes(it.log_bytes)),
+            (">OF DATA", |it| percent(it.log_percent)),
+            (">IN", |it| rate(it.bytes_in_per_sec)),
+            (">OF TRAFFIC", |it| percent(it.bytes_in_percent)),
+        ],
+    )
+}
+
+pub fn topics(rows: &[TopicView]) -> Table {
+    table(
+        rows,
+        &[
+            ("TOPIC", |it| it.name.clone()),
+            (">PARTITIONS", |it| it.partitions.to_string()),
+            (">RF", |it| it.replication_factor.to_string()),
+            (">BROKERS", |it| it.brokers.to_string()),
+            (">SPREAD", |it| format!("{}%", it.spread_percent)),
+            (">SKEW", |it| format!("{}%", it.skew_percent)),
+            (">LEADER SKEW", |it| format!("{}%", it.leader_skew_percent)),
+            (">UNDER-REPL", |it| format!("{}%", it.under_replicated_percent)),
+            (">PREFERRED", |it| format!("{}%", it.preferred_percent)),
+            (">SIZE", |it| bytes(it.size_bytes)),
+            (">OFFSETS", |it| plain(it.end_offsets)),
+            (">IN", |it| rate(it.bytes_in_per_sec)),
+            (">MSG/S", |it| messages(it.messages_in_per_sec)),
+        ],
+    )
+}
+
+pub fn partitions(rows: &[PartitionView]) -> Table {
+    table(
+        rows,
+        &[
+            ("PARTITION", |it| format!("{}-{}", it.topic, it.partition)),
+            ("LEADER", |it| it.leader.map_or("none".to_owned(), |leader| leader.to_string())),
+            ("REPLICAS", |it| show_brokers(&it.replicas)),
+            ("IN SYNC", |it| show_brokers(&it.isr)),
+            ("MOVE", |it| {
+                words(
+                    it.adding
+                        .iter()
+                        .map(|id| format!("+{id}"))
+                        .chain(it.removing.iter().map(|id| format!("-{id}"))),
+                )
+            }),
+            (">SIZE", |it| bytes(it.size_bytes)),
+            (">START", |it| plain(it.start_offset)),
+            (">END", |it| plain(it.end_offset)),
+            (">IN", |it| rate(it.bytes_in_per_sec)),
+            (">MSG/S", |it| messages(it.messages_in_per_sec)),
+        ],
+    )
+}
+
+pub fn groups(rows: &[GroupView]) -> Table {
+    table(
+        rows,
+        &[
+            ("GROUP", |it| it.id.clone()),
+            ("PROTOCOL", |it| it.protocol.clone()),
+            ("STATE", |it| it.state.clone()),
+            (">MEMBERS", |it| plain(it.members)),
+            (">LAG", |it| plain(it.lag)),
+            (">LOST", |it| plain(it.lost)),
+            ("TOPICS", |it| match &it.topics[..] {
+                few @ ([] | [_] | [_, _] | [_, _, _]) => words(few.iter().map(|topic| &topic.topic)),
+                many => output::count(many.len(), "topic"),
+            }),
+        ],
+    )
+}
+
+pub fn regions(rows: &[RegionView]) -> Table {
+    table(
+        rows,
+        &[
+            ("REGION", |it| it.name.clone()),
+            ("BROKERS", |it| show_brokers(&it.brokers)),
+            (">ALIVE", |it| it.live_brokers.to_string()),
+            (">CAPACITY", |it| {
+                let guess = if it.capacity_is_default { " (a guess)" } else { "" };
+                format!("{}{guess}", output::rate(it.capacity_bytes_per_sec as f64))
+            }),
+            (">IN", |it| rate(it.bytes_in_per_sec)),
+            (">DISK", |it| disk(it.disk_used_bytes, it.disk_total_bytes)),
+            ("LOGICAL CLUSTERS", |it| words(&it.logical_clusters)),
+        ],
+    )
+}
+
+pub fn quotas(rows: &[QuotaView]) -> Table {
+    table(
+        rows,
+        &[
+            ("ENTITY", |it| it.subject.clone()),
+            ("KEY", |it| it.key.clone()),
+            (">PER BROKER", |it| {
+                if it.key.ends_with("byte_rate") { output::rate(it.value) } else { it.value.to_string() }
+            }),
+            ("THROTTLED", |it| plain(it.throttled.map(|throttled| if throttled { "yes" } else { "no" }))),
+        ],
+    )
+}
+
+pub fn clients(rows: &[ClientView]) -> Table {
+    table(
+        rows,
+        &[
+            ("CLIENT", |it| it.subject.clone()),
+            ("REQUEST", |it| {
+                if it.request == ClientRequest::Produce { "produce" } else { "fetch" }.to_owned()
+            }),
+            (">RATE", |it| known(it.bytes_per_sec, output::rate)),
+            (">DELAY", |it| format!("{:.0}ms", it.throttle_ms)),
+            ("BROKERS", |it| show_brokers(&it.brokers)),
+        ],
+    )
+}
+
+pub fn controllers(rows: &[ControllerChange]) -> Table {
+    table(
+        rows,
+        &[
+            ("FIRST SEEN", |it| output::time(it.at)),
+            ("CONTROLLER", |it| it.controller.map_or("none".to_owned(), |id| id.to_string())),
+            ("BEFORE", |it| plain(it.previous)),
+            (">EPOCH", |it| it.epoch.to_string()),
+        ],
+    )
+}

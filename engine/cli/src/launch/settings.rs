@@ -1,0 +1,130 @@
+//! A policy's settings, from `--settings` and `--set`.
+
+use std::path::{Path, PathBuf};
+
+use kastellan_input::{json, text};
+use kastellan_runtime::Settings;
+use serde_json::Value;
+
+use crate::exit::bad_input;
+use crate::target::read_file;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "settings-flags")]
+pub struct Args {
+    /// One setting, such as throttle.max=80MB/s or plan=plan.json; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Settings as JSON or TOML, which --set outranks
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn read(&self) -> anyhow::Result<Settings> {
+        let mut settings = match &self.settings {
+            Some(path) => parse(&read_text(path)?)
+                .map_err(|cause| bad_input(format_args!("{}: {cause}", path.display())))?,
+            None => Settings::new(),
+        };
+        for pair in &self.set {
+            set(&mut settings, pair).map_err(|cause| bad_input(format_args!("--set {pair}: {cause}")))?;
+        }
+        Ok(settings)
+    }
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    text::decode(&read_file(path)?).map_err(|cause| bad_input(format_args!("{}: {cause}", path.display())))
+}
+
+fn parse(text: &str) -> Result<Settings, String> {
+    if text.trim_start().starts_with(['{', '/']) {
+        return json::from_str(text).map_err(|cause| cause.to_string());
+    }
+    kastellan_config::toml_as_json(text)
+        .map_err(|cause| format!("as TOML, since it is no JSON object: {cause}"))
+}
+
+fn set(settings: &mut Settings, pair: &str) -> Result<(), String> {
+    let (path, written) = pair.split_once('=').ok_or("write it as KEY=VALUE")?;
+    let keys: Vec<&str> = path.split('.').map(str::trim).collect();
+    let Some((last, tables)) = keys.split_last().filter(|_| !keys.contains(&"")) else {
+        return Err("a key is missing".to_owned());
+    };
+    let mut table = settings;
+    for key in tables {
+        let inner = table.entry(*key).or_insert_with(|| Settings::new().into());
+        table = inner.as_object_mut().ok_or_else(|| format!("{key} is already set to a single value"))?;
+    }
+    table.insert((*last).to_owned(), value(written.trim())?);
+    Ok(())
+}
+
+/// JSON where it reads back as it was written, and otherwise text, so that a topic named `1.10` keeps its name.
+/// The policy's schema then turns text into what it needs.
+fn value(written: &str) -> Result<Value, String> {
+    if written.starts_with(['{', '"']) {
+        return json::from_str(written).map_err(|cause| cause.to_string());
+    }
+    // A regular expression can start like a list.
+    let json = serde_json::from_str::<Value>(written).ok();
+    Ok(json
+        .filter(|json| json.is_array() || serde_json::to_string(json).is_ok_and(|again| again == written))
+        .unwrap_or_else(|| written.into()))
+}
+
+/// Replaces each path among `keys` by its file's text.
+pub fn read_files(settings: &mut Settings, keys: &[String]) -> anyhow::Result<()> {
+    for key in keys {
+        if let Some(Value::String(given)) = settings.get_mut(key)
+            && kastellan_catalog::is_path(given)
+        {
+            *given = read_text(Path::new(given)).map_err(|error| error.context(key.clone()))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn all(pairs: &[&str]) -> Result<Value, String> {
+        let mut settings = Settings::new();
+        pairs.iter().try_for_each(|pair| set(&mut settings, pair)).map(|()| settings.into())
+    }
+
+    #[test]
+    fn dotted_keys_nest_and_values_keep_their_spelling() {
+        let set = all(&[
+            "throttle.min = 5MB/s",
+            "throttle.max=100",
+            "topic=1.10",
+            "ids=[1, 2]",
+            "on=true",
+            "re=[a-z]+=x",
+        ]);
+        let expected = json!({"throttle": {"min": "5MB/s", "max": 100}, "topic": "1.10", "ids": [1, 2], "on": true, "re": "[a-z]+=x"});
+        assert_eq!(set, Ok(expected));
+    }
+
+    #[test]
+    fn a_pair_that_could_lose_a_value_is_refused() {
+        assert_eq!(
+            all(&["throttle=5MB/s", "throttle.max=1"]),
+            Err("throttle is already set to a single value".to_owned())
+        );
+        assert!(all(&["throttle"]).is_err() && all(&["a..b=1"]).is_err() && all(&["a={\"b\":"]).is_err());
+    }
+
+    #[test]
+    fn a_file_may_be_json_with_comments_or_toml() {
+        let expected = json!({"throttle": {"max": "8MB/s"}});
+        for text in ["// mine\n{\"throttle\": {\"max\": \"8MB/s\"},}", "[throttle]\nmax = \"8MB/s\""] {
+            assert_eq!(parse(text).map(Value::Object), Ok(expected.clone()));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The `kastellan` command.
+
+mod clusters;
+mod commands;
+mod exit;
+mod folder;
+mod launch;
+mod logs;
+mod node;
+mod output;
+mod session;
+mod signals;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs a Kafka cluster's routine operations as sandboxed WebAssembly policies
+#[derive(Debug, Parser)]
+#[command(name = "kastellan", version, max_term_width = 110)]
+#[command(after_help = "Exit codes: 0 for success, 1 for a failure, 2 for bad input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    target: target::Target,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, target } = Cli::parse();
+    #[allow(deprecated, reason = "ring needs no CMake to build")]
+    drop(rustls::crypto::ring::default_provider().install_default());
+    exit::code(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(Box::pin(command.run(&target)));
+        // All that matters is on disk by now, and a policy that is still being compiled is not worth the wait.
+        runtime.shutdown_background();
+        result
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_clash() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

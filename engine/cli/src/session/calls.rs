@@ -1,0 +1,110 @@
+//! Requests to the engine, and what its refusals mean for a command.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use axum::body::Bytes;
+use axum::http::{Method, StatusCode};
+use kastellan_http::List;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use super::transport::{Call, NoAnswer, Transport};
+use crate::exit::bad_input;
+
+const JSON: &str = "application/json";
+
+impl Session {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        parse(path, &self.download(path).await?)
+    }
+
+    /// The items of every page.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Vec<T>> {
+        let List { mut items, mut next } = self.get(path).await?;
+        while let Some(cursor) = next {
+            let joint = if path.contains('?') { '&' } else { '?' };
+            let page: List<T> = self.get(&format!("{path}{joint}cursor={}", escape(&cursor))).await?;
+            next = page.next.filter(|_| !page.items.is_empty());
+            items.extend(page.items);
+        }
+        Ok(items)
+    }
+
+    pub async fn download(&self, path: &str) -> anyhow::Result<Vec<u8>> {
+        Ok(self.send(Call { method: Method::GET, path, content: None, idempotency_key: None }).await?.into())
+    }
+
+    /// Carries an idempotency key, since it is sent again if the data folder changes hands.
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
+        let (content, key) =
+            (Some((JSON, serde_json::to_vec(body)?.into())), format!("{:032x}", fastrand::u128(..)));
+        parse(
+            path,
+            &self.send(Call { method: Method::POST, path, content, idempotency_key: Some(&key) }).await?,
+        )
+    }
+
+    pub async fn upload<T: DeserializeOwned>(&self, path: &str, component: Vec<u8>) -> anyhow::Result<T> {
+        let content = Some(("application/wasm", component.into()));
+        parse(path, &self.send(Call { method: Method::PUT, path, content, idempotency_key: None }).await?)
+    }
+
+    async fn send(&self, call: Call<'_>) -> anyhow::Result<Bytes> {
+        const MOST_HANDOVERS: usize = 10;
+        const MOST_WAITS: usize = 30;
+        let mut answer = self.transport().send(&call).await;
+        for _ in 0..MOST_HANDOVERS {
+            // A command lets go of the folder when its own work is done, and this one takes over. A server is
+            // expected back, and must find the folder free.
+            let gone = answer.as_ref().is_err_and(|error| error.is::<NoAnswer>()) && !self.is_served();
+            let Some(folder) = self.folder.as_ref().filter(|_| gone) else { break };
+            *self.transport.lock() = Arc::new(Transport::to_folder(&self.target, folder).await?);
+            answer = self.transport().send(&call).await;
+        }
+        for _ in 0..MOST_WAITS {
+            // Being told to slow down must not end the following of a run.
+            if call.method != Method::GET || !matches!(answer, Ok((StatusCode::TOO_MANY_REQUESTS, _))) {
+                break;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            answer = self.transport().send(&call).await;
+        }
+        match answer? {
+            (status, body) if status.is_success() => Ok(body),
+            (status, body) => Err(refusal(status, &body)),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(path: &str, body: &[u8]) -> anyhow::Result<T> {
+    serde_json::from_slice(body)
+        .with_context(|| format!("the answer to {path} is not Kastellan's, or is another release's"))
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> anyhow::Error {
+    #[derive(Deserialize)]
+    struct Problem {
+        detail: String,
+    }
+    let detail = serde_json::from_slice(body)
+        .map_or_else(|_| format!("the server answered {status}"), |it: Problem| it.detail);
+    match status {
+        StatusCode::UNAUTHORIZED => {
+            bad_input(format_args!("{detail} (a token is read from KASTELLAN_TOKEN)"))
+        }
+        StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => anyhow!(detail),
+        _ if status.is_client_error() => bad_input(detail),
+        _ => anyhow!(detail),
+    }
+}
+
+/// A name as one part of a path or query.
+pub fn escape(name: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
+    name.bytes()
+        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
+}

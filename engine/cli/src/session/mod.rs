@@ -1,0 +1,197 @@
+//! Speaks the HTTP API to whichever engine a command is about, so that each command is written once.
+
+mod calls;
+mod clusters;
+mod transport;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kastellan_model::Marks;
+use kastellan_runtime::Mode;
+use kastellan_store::RunId;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+pub use self::calls::escape;
+pub use self::transport::NoAnswer;
+use self::transport::Transport;
+use crate::exit::bad_input;
+use crate::folder::{Folder, Lock};
+use crate::node::Node;
+use crate::output;
+use crate::target::Target;
+
+/// How long the data folder's holder may take to answer or let go: it may be starting, or stopping.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Session {
+    target: Box<Target>,
+    folder: Option<Arc<Folder>>,
+    transport: Mutex<Arc<Transport>>,
+}
+
+/// With `--server`, or the process that holds the data folder, or else an engine in this process.
+pub async fn with<T>(
+    target: &Target,
+    work: impl AsyncFnOnce(&Session) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let session = Session::open(target).await?;
+    let result = work(&session).await;
+    if let Some(node) = session.transport().node() {
+        node.stop().await;
+        warn_of_unfinished(node);
+    }
+    result
+}
+
+/// The marks that the target's data folder has for the cluster with this id. It starts no engine.
+pub async fn remembered_marks(target: &Target, cluster_id: Option<&String>) -> anyhow::Result<Marks> {
+    #[derive(Deserialize)]
+    struct Marked {
+        id: Option<String>,
+        marks: Marks,
+    }
+    let Some(folder) = target.existing_folder()? else { return Ok(Marks::new()) };
+    let clusters: Vec<Marked> = match reach(&folder).await? {
+        Reached::Free(lock) => {
+            let records = folder.recover(&lock).await?.clusters.into_values();
+            records.map(|record| Marked { id: record.id, marks: record.marks }).collect()
+        }
+        Reached::Held(socket) => Session::new(&Target::default(), None, socket).list("/v1/clusters").await?,
+    };
+    Ok(clusters.into_iter().filter(|it| it.id.as_ref() == cluster_id).flat_map(|it| it.marks).collect())
+}
+
+/// Once this process has ended, nothing looks after what is left.
+fn warn_of_unfinished(node: &Node) {
+    let unfinished = node.engine().live_runs();
+    let leases: usize = node.engine().clusters().iter().map(|cluster| cluster.leases).sum();
+    match unfinished.first().map(|run| run.id) {
+        Some(first) => {
+            let which = match unfinished.len() {
+                1 => format!("Run {first} is"),
+                more => format!("{more} runs are"),
+            };
+            output::note(format_args!(
+                "{which} unfinished, and no server is running: moves and throttles stay as they are until \
+                 `kastellan runs resume {first}`, `kastellan runs cancel {first}` or `kastellan serve`."
+            ));
+        }
+        None if leases > 0 => output::note(format_args!(
+            "No server is running, so nothing undoes {} until `kastellan serve` or \
+             `kastellan leases release --all`.",
+            output::count(leases, "lease")
+        )),
+        None => {}
+    }
+}
+
+enum Reached {
+    Free(Lock),
+    Held(Transport),
+}
+
+async fn reach(folder: &Folder) -> anyhow::Result<Reached> {
+    let began = Instant::now();
+    loop {
+        if let Some(lock) = folder.try_lock(false)? {
+            return Ok(Reached::Free(lock));
+        }
+        if let Some(socket) = Transport::socket(folder).await? {
+            return Ok(Reached::Held(socket));
+        }
+        if began.elapsed() > HOLDER_PATIENCE {
+            anyhow::bail!(
+                "{} holds {} and does not answer",
+                folder.describe_holder(),
+                folder.path().display()
+            );
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+impl Transport {
+    async fn to_folder(target: &Target, folder: &Arc<Folder>) -> anyhow::Result<Self> {
+        match reach(folder).await? {
+            Reached::Free(lock) => {
+                let config = target.load_config()?;
+                Node::start(target.catalog(&config), config, folder, lock, Mode::Foreground)
+                    .await
+                    .map(Self::Own)
+            }
+            Reached::Held(socket) => Ok(socket),
+        }
+    }
+
+    fn node(&self) -> Option<&Node> {
+        if let Self::Own(node) = self { Some(node) } else { None }
+    }
+}
+
+impl Session {
+    fn new(target: &Target, folder: Option<Arc<Folder>>, transport: Transport) -> Self {
+        Self { target: Box::new(target.clone()), folder, transport: Mutex::new(Arc::new(transport)) }
+    }
+
+    async fn open(target: &Target) -> anyhow::Result<Self> {
+        if let Some(address) = target.server.as_ref().filter(|_| target.snapshot.is_none()) {
+            return Ok(Self::new(target, None, Transport::server(address)?));
+        }
+        if target.snapshot.is_some() {
+            return Err(bad_input(
+                "a snapshot has no runs or leases; `kastellan serve --snapshot FILE` gives it a server",
+            ));
+        }
+        let folder = Folder::create(&target.data_dir()?)?;
+        let transport = Transport::to_folder(target, &folder).await?;
+        Ok(Self::new(target, Some(folder), transport))
+    }
+
+    /// With an engine that the caller has started, and will stop.
+    pub fn within(target: &Target, node: Node) -> Self {
+        Self::new(target, None, Transport::Own(node))
+    }
+
+    /// A server that is already running and knows the target's cluster, if there is one.
+    pub async fn server(target: &Target) -> anyhow::Result<Option<Self>> {
+        if target.snapshot.is_some() {
+            return Ok(None);
+        }
+        if target.server.is_some() {
+            return Self::open(target).await.map(Some);
+        }
+        let Some(folder) = target.existing_folder()? else { return Ok(None) };
+        let Some(transport) = Transport::socket(&folder).await? else { return Ok(None) };
+        let session = Self::new(target, Some(folder), transport);
+        let no_other_way = target.bootstrap_server.is_none() && target.config.is_none();
+        Ok((session.is_served() && (no_other_way || session.clusters().await.is_ok())).then_some(session))
+    }
+
+    fn transport(&self) -> Arc<Transport> {
+        self.transport.lock().clone()
+    }
+
+    /// The engine in this process, if that is the one.
+    pub fn node(&self) -> Option<Node> {
+        self.transport().node().cloned()
+    }
+
+    /// Whether runs go on once this command has ended.
+    pub fn is_served(&self) -> bool {
+        matches!(*self.transport(), Transport::Server { .. } | Transport::Socket { holder_serves: true, .. })
+    }
+
+    /// Whether another process will see this run to its end.
+    pub fn is_looked_after(&self, id: RunId) -> bool {
+        let holder =
+            self.folder.as_ref().filter(|_| self.node().is_none()).and_then(|folder| folder.holder());
+        self.is_served() || holder.is_some_and(|holder| holder.run == Some(id))
+    }
+
+    /// Before work that takes a while, such as compiling a policy: other commands need not wait for it.
+    pub fn admit_others(&self) {
+        self.node().inspect(Node::open_socket);
+    }
+}

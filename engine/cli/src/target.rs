@@ -1,0 +1,202 @@
+//! The flags that say which cluster, and which Kastellan, a command is about.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kastellan_catalog::Catalog;
+use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
+use kastellan_model::Cluster;
+use kastellan_sandbox::Sandbox;
+
+use crate::clusters::Link;
+use crate::exit::bad_input;
+use crate::folder::Folder;
+
+const DEFAULT_CLUSTER: &str = "default";
+const LOCAL_CONFIG: &str = "kastellan.toml";
+
+/// They can stand anywhere on the command line.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct Target {
+    /// The cluster's brokers, separated by commas
+    #[arg(long, global = true, value_name = "HOST:PORT", alias = "bootstrap-servers")]
+    pub bootstrap_server: Option<String>,
+    /// A client.properties file, as Kafka's own tools take it
+    #[arg(long, global = true, value_name = "FILE", alias = "admin.config")]
+    pub command_config: Option<PathBuf>,
+    /// A simulated cluster, made from this snapshot
+    #[arg(long, global = true, value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
+    /// A Kastellan server; its token is read from KASTELLAN_TOKEN
+    #[arg(long, global = true, value_name = "URL", env = "KASTELLAN_SERVER")]
+    pub server: Option<String>,
+    /// Kastellan's config file
+    #[arg(long, global = true, value_name = "FILE", env = "KASTELLAN_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Which cluster, where there are several
+    #[arg(long, global = true, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Where runs and leases are kept [default: $XDG_STATE_HOME/kastellan]
+    #[arg(long, global = true, value_name = "FOLDER", env = "KASTELLAN_DATA_DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// A cluster to read from, with no engine and no data folder.
+pub struct Direct {
+    pub name: String,
+    pub config: ClusterConfig,
+    pub cluster: Arc<dyn Cluster>,
+}
+
+impl Target {
+    /// For the commands that are about a config: with nothing else to go by, the one in this folder.
+    pub fn or_local_config(&self) -> Self {
+        let bare = self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none();
+        let local = Some(PathBuf::from(LOCAL_CONFIG)).filter(|path| bare && path.exists());
+        Self { config: self.config.clone().or(local), ..self.clone() }
+    }
+
+    /// The config file, with the cluster that the other flags give.
+    pub fn load_config(&self) -> anyhow::Result<Config> {
+        self.load_config_with(Secrets::Skip)
+    }
+
+    pub fn load_config_with(&self, secrets: Secrets) -> anyhow::Result<Config> {
+        let name = self.cluster.as_deref().unwrap_or(DEFAULT_CLUSTER);
+        let (path, source) = match (&self.config, self.source()?) {
+            (Some(path), source) => (path, source),
+            (None, Some(source)) => return Ok(Config::for_source(name, source)),
+            (None, None) => return Ok(Config::default()),
+        };
+        let mut config = Config::load(path, secrets).map_err(bad_input)?;
+        let Some(source) = source else { return Ok(config) };
+        let clusters = &mut config.engine.clusters;
+        match (&source, self.find(clusters)) {
+            (ClusterSource::Kafka { command_config: given, .. }, Some(name)) => {
+                if let Some(ClusterSource::Kafka { command_config, .. }) =
+                    clusters.get_mut(&name).map(|cluster| &mut cluster.source)
+                {
+                    *command_config = given.clone().or(command_config.take());
+                }
+            }
+            // It stands in for the config's cluster, under that one's guardrails and jobs.
+            (ClusterSource::Snapshot(_), Some(name)) => {
+                clusters.entry(name).and_modify(|cluster| cluster.source = source);
+            }
+            (_, None) if clusters.contains_key(name) => {
+                return Err(bad_input(format_args!(
+                    "{} gives cluster {name} other addresses than --bootstrap-server does; leave one of the two \
+                     out, or name the other cluster with --cluster",
+                    path.display()
+                )));
+            }
+            (_, None) => drop(clusters.insert(name.to_owned(), ClusterConfig::new(source))),
+        }
+        Ok(config)
+    }
+
+    fn source(&self) -> anyhow::Result<Option<ClusterSource>> {
+        let absolute = |path: &Path| {
+            std::path::absolute(path).map_err(|error| bad_input(format_args!("{path:?}: {error}")))
+        };
+        match (&self.bootstrap_server, &self.snapshot) {
+            (Some(_), Some(_)) => Err(bad_input("give either --bootstrap-server or --snapshot")),
+            (Some(servers), None) => Ok(Some(ClusterSource::Kafka {
+                bootstrap_servers: servers.clone(),
+                command_config: self.command_config.as_deref().map(absolute).transpose()?,
+            })),
+            (None, _) if self.command_config.is_some() => {
+                Err(bad_input("--command-config goes with --bootstrap-server"))
+            }
+            (None, snapshot) => Ok(snapshot.clone().map(ClusterSource::Snapshot)),
+        }
+    }
+
+    /// The name of the one cluster that fits the flags, if only one does.
+    fn find(&self, clusters: &BTreeMap<String, ClusterConfig>) -> Option<String> {
+        let fits = |(name, cluster): &(&String, &ClusterConfig)| {
+            let at_address = match (&self.bootstrap_server, &cluster.source) {
+                (None, _) => true,
+                (Some(ours), ClusterSource::Kafka { bootstrap_servers, .. }) => {
+                    share_an_address(ours, bootstrap_servers)
+                }
+                (Some(_), ClusterSource::Snapshot(_)) => false,
+            };
+            at_address && self.cluster.as_ref().is_none_or(|wanted| wanted == *name)
+        };
+        let mut fitting = clusters.iter().filter(fits);
+        fitting.next().filter(|_| fitting.next().is_none()).map(|(name, _)| name.clone())
+    }
+
+    /// The cluster of `config` that the flags mean.
+    pub fn choose(&self, config: &Config) -> anyhow::Result<(String, ClusterConfig)> {
+        let clusters = &config.engine.clusters;
+        let simulated = || clusters.get_key_value(DEFAULT_CLUSTER).filter(|_| self.snapshot.is_some());
+        let found = self.find(clusters).and_then(|name| clusters.get_key_value(&name)).or_else(simulated);
+        let names = clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        found.map(|(name, cluster)| (name.clone(), cluster.clone())).ok_or_else(|| match &self.cluster {
+            _ if clusters.is_empty() => {
+                bad_input("name a cluster with --bootstrap-server, --snapshot or --config")
+            }
+            Some(name) => bad_input(format_args!("there is no cluster {name:?}; the clusters are: {names}")),
+            None => bad_input(format_args!("choose a cluster with --cluster: {names}")),
+        })
+    }
+
+    pub fn direct(&self) -> anyhow::Result<Direct> {
+        let (name, config) = self.choose(&self.load_config()?)?;
+        Ok(Direct { name, cluster: Link::new(&config.source).map_err(bad_input)?.cluster, config })
+    }
+
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        self.data_dir_under(&self.load_config()?)
+    }
+
+    /// The data folder, if an engine has run there. Only the default one may be out of reach.
+    pub fn existing_folder(&self) -> anyhow::Result<Option<Arc<Folder>>> {
+        let config = self.load_config()?;
+        let found = self.data_dir_under(&config).and_then(|path| Folder::existing(&path));
+        if self.data_dir.is_some() || config.data_dir.is_some() { found } else { Ok(found.ok().flatten()) }
+    }
+
+    pub fn data_dir_under(&self, config: &Config) -> anyhow::Result<PathBuf> {
+        let chosen = self.data_dir.clone().or(config.data_dir.clone());
+        let path = chosen.or_else(|| Some(base_dir("XDG_STATE_HOME", ".local/state")?.join("kastellan")));
+        path.ok_or_else(|| bad_input("this user has no home folder; give --data-dir"))
+    }
+
+    /// Where compiled policies are kept.
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        Some(base_dir("XDG_CACHE_HOME", ".cache")?.join("kastellan/compiled"))
+    }
+
+    /// The built-in policies, and those in the config's policy folder.
+    pub fn catalog(&self, config: &Config) -> Arc<Catalog> {
+        Arc::new(Catalog::new(Arc::new(Sandbox::new(self.cache_dir().as_deref())), config.policy_dir.clone()))
+    }
+}
+
+pub fn share_an_address(ours: &str, theirs: &str) -> bool {
+    ours.split(',').any(|one| theirs.split(',').any(|other| one.trim().eq_ignore_ascii_case(other.trim())))
+}
+
+/// A file that the user named; `-` is standard input.
+pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let read = if path == Path::new("-") {
+        let mut bytes = Vec::new();
+        std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    read.map_err(|error| bad_input(format_args!("cannot read {}: {error}", path.display())))
+}
+
+fn base_dir(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let given = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    given.or_else(|| Some(std::env::home_dir()?.join(under_home)))
+}

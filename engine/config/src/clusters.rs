@@ -1,0 +1,149 @@
+//! `[clusters.NAME]`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use kastellan_input::lenient::Number;
+use kastellan_input::{Rate, Span};
+use kastellan_model::{BrokerId, Guardrails, Region};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::values::{Fault, Flag, List, Shape, Within, check_name, one_of, positive};
+use crate::{ClusterConfig, ClusterSource};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenCluster {
+    bootstrap_servers: Option<List<String>>,
+    command_config: Option<PathBuf>,
+    snapshot: Option<PathBuf>,
+    ledger: Option<Flag>,
+    frozen: Option<Flag>,
+    default_jobs: Option<Flag>,
+    sample_every: Option<Span>,
+    #[serde(default)]
+    prometheus: BTreeMap<String, String>,
+    #[serde(default)]
+    guardrails: WrittenGuardrails,
+    #[serde(default)]
+    regions: BTreeMap<String, WrittenRegion>,
+    #[serde(default)]
+    logical_clusters: BTreeMap<String, List<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenGuardrails {
+    max_disk_percent: Option<Number<f64>>,
+    max_moves: Option<Number<usize>>,
+    #[serde(default)]
+    protected_topics: List<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRegion {
+    brokers: Shape<Number<i32>, IgnoredAny>,
+    broker_capacity: Option<Rate>,
+}
+
+fn bootstrap_servers(written: List<String>) -> Result<String, Fault> {
+    let written = written.0.join(",");
+    let servers: Vec<&str> = written.split([',', ' ']).filter(|server| !server.is_empty()).collect();
+    let has_port = |server: &&str| {
+        server.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+    };
+    match servers.iter().copied().find(|server| !has_port(server)) {
+        Some(server) => Err(format!("{server:?} is not a host and a port, such as kafka-1:9092").into()),
+        None if servers.is_empty() => Err("it names no server".into()),
+        None => Ok(servers.join(",")),
+    }
+}
+
+impl WrittenCluster {
+    pub fn wants_default_jobs(&self) -> bool {
+        self.default_jobs.is_none_or(|flag| flag.0)
+    }
+
+    pub fn resolve(self, folder: &Path) -> Result<ClusterConfig, Fault> {
+        let mut cluster = ClusterConfig::new(match (self.bootstrap_servers, self.snapshot) {
+            (Some(servers), None) => ClusterSource::Kafka {
+                bootstrap_servers: bootstrap_servers(servers).within("bootstrap_servers")?,
+                command_config: self.command_config.map(|path| folder.join(path)),
+            },
+            (None, Some(snapshot)) => ClusterSource::Snapshot(folder.join(snapshot)),
+            (None, None) => return Err("the key bootstrap_servers is missing".into()),
+            (Some(_), Some(_)) => return Err("it has both bootstrap_servers and snapshot".into()),
+        });
+        cluster.ledger = self.ledger.is_none_or(|flag| flag.0);
+        cluster.frozen = self.frozen.is_some_and(|flag| flag.0);
+        cluster.sample_every =
+            positive(self.sample_every).within("sample_every")?.map_or(cluster.sample_every, |span| span.0);
+        cluster.guardrails = self.guardrails.resolve().within("guardrails")?;
+        for (broker, url) in self.prometheus {
+            let id = broker.trim().parse().map_err(|_| "the key is not a broker's id");
+            let id = id.and_then(|id| crate::server::check_url(url.trim()).map(|()| id));
+            cluster
+                .prometheus
+                .insert(BrokerId(id.within(&broker).within("prometheus")?), url.trim().to_owned());
+        }
+        for (name, region) in self.regions {
+            let region = check_name(&name).and_then(|()| region.resolve(&name, &cluster.regions));
+            cluster.regions.push(region.within(&name).within("regions")?);
+        }
+        for (logical, members) in self.logical_clusters {
+            for member in members.0 {
+                let names = cluster.regions.iter().map(|region| region.name.as_str());
+                let name =
+                    one_of("region", &member, names).within(&logical).within("logical_clusters")?.to_owned();
+                let regions = cluster
+                    .regions
+                    .iter_mut()
+                    .filter(|it| it.name == name && !it.logical_clusters.contains(&logical));
+                regions.for_each(|region| region.logical_clusters.push(logical.clone()));
+            }
+        }
+        Ok(cluster)
+    }
+}
+
+impl WrittenGuardrails {
+    fn resolve(self) -> Result<Guardrails, Fault> {
+        let mut rules = Guardrails { protected_topics: self.protected_topics.topics(), ..Default::default() };
+        rules.max_moves =
+            positive(self.max_moves).within("max_moves")?.map_or(rules.max_moves, |most| most.0);
+        rules.max_disk_percent = self.max_disk_percent.map_or(rules.max_disk_percent, |most| most.0);
+        if rules.max_disk_percent <= 1.0 || rules.max_disk_percent > 100.0 {
+            return Err("it is a percentage above 1 and up to 100, such as 85").within("max_disk_percent");
+        }
+        Ok(rules)
+    }
+}
+
+impl WrittenRegion {
+    fn resolve(self, name: &str, others: &[Region]) -> Result<Region, Fault> {
+        let list = match self.brokers {
+            Shape::Text(list) => list,
+            Shape::List(ids) => ids.iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(","),
+            Shape::Table(_) => return Err("it is a list of ids, such as [1, 2, 3]").within("brokers"),
+        };
+        let brokers: Vec<BrokerId> = kastellan_input::kafka::parse_broker_list(&list)
+            .within("brokers")?
+            .into_iter()
+            .map(BrokerId)
+            .collect();
+        for other in others {
+            if let Some(shared) = brokers.iter().find(|broker| other.brokers.contains(broker)) {
+                return Err(format!("broker {shared} is in region {} too", other.name)).within("brokers");
+            }
+        }
+        let capacity = positive(self.broker_capacity).within("broker_capacity")?.map(|rate| rate.0);
+        Ok(Region {
+            name: name.to_owned(),
+            brokers,
+            broker_capacity_bytes_per_sec: capacity,
+            logical_clusters: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! `[jobs.NAME]`, and the jobs that every cluster gets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use kastellan_input::Span;
+use kastellan_schedule::{Windows, parse_start, parse_timezone};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::settings::{to_json, to_object};
+use crate::values::{Fault, Flag, List, Within, WrittenGrants, choose, grants, one_of};
+use crate::{ApprovalRule, ClusterConfig, JobConfig};
+
+const CAPACITY: &str = "capacity";
+
+/// Both only read.
+const DEFAULT_JOBS: [(&str, &str); 2] = [(CAPACITY, "0 0,12 * * *"), ("audit", "*/15 * * * *")];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenJob {
+    policy: String,
+    digest: Option<String>,
+    cluster: Option<String>,
+    schedule: Option<String>,
+    start_at: Option<toml::Value>,
+    timezone: Option<String>,
+    #[serde(default)]
+    windows: List<String>,
+    on_region_change: Option<Flag>,
+    #[serde(default)]
+    settings: toml::Table,
+    #[serde(default)]
+    trigger_settings: List<String>,
+    grants: Option<WrittenGrants>,
+    #[serde(default)]
+    relax: List<String>,
+    approval: Option<String>,
+    cleanup_deadline: Option<Span>,
+}
+
+/// A cluster that has a job of its own for one of these policies does not get the default one.
+pub(crate) fn add_default_jobs(jobs: &mut BTreeMap<String, JobConfig>, cluster: &str) {
+    for (policy, schedule) in DEFAULT_JOBS {
+        if !jobs.values().any(|job| job.cluster == cluster && job.policy == policy) {
+            let name = if cluster == "default" { policy.to_owned() } else { format!("{cluster}-{policy}") };
+            let (schedule, on_region_change) = (schedule.parse().ok(), policy == CAPACITY);
+            jobs.entry(name).or_insert(JobConfig {
+                schedule,
+                on_region_change,
+                ..JobConfig::new(policy, cluster)
+            });
+        }
+    }
+}
+
+fn digest(written: &str) -> Result<String, Fault> {
+    let hex = written.trim().to_lowercase().trim_start_matches("sha256:").to_owned();
+    if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(hex);
+    }
+    Err("it is the 64 hexadecimal digits that `kastellan policy inspect` shows".into())
+}
+
+impl WrittenJob {
+    pub fn resolve(
+        self,
+        clusters: &BTreeMap<String, ClusterConfig>,
+        folder: &Path,
+    ) -> Result<JobConfig, Fault> {
+        let names = clusters.keys().map(String::as_str);
+        let cluster = match (&self.cluster, names.clone().next()) {
+            (Some(name), _) => one_of("cluster", name, names).within("cluster")?,
+            (None, Some(only)) if clusters.len() == 1 => only,
+            (None, _) => return Err("the key cluster is missing".into()),
+        };
+        let zone =
+            self.timezone.as_deref().map(parse_timezone).transpose().within("timezone")?.unwrap_or_default();
+        let start_at = self.start_at.map(|written| match to_json(written)? {
+            Value::String(text) => Ok(parse_start(&text, zone)?),
+            _ => Err(Fault::from("it is a date and a time, such as 2030-01-31T02:00:00Z")),
+        });
+        let approvals = [
+            ("none", ApprovalRule::None),
+            ("manual", ApprovalRule::Manual),
+            ("second-person", ApprovalRule::SecondPerson),
+        ];
+        let policy = self.policy.trim();
+        Ok(JobConfig {
+            digest: self.digest.as_deref().map(digest).transpose().within("digest")?,
+            schedule: self.schedule.as_deref().map(str::parse).transpose().within("schedule")?,
+            start_at: start_at.transpose().within("start_at")?,
+            windows: Windows::parse(&self.windows.0, zone).within("windows")?,
+            on_region_change: self.on_region_change.map_or(policy == CAPACITY, |flag| flag.0),
+            settings: to_object(self.settings).within("settings")?,
+            base_dir: folder.to_owned(),
+            trigger_settings: self.trigger_settings.trimmed(),
+            grants: grants(self.grants)?,
+            relax: self
+                .relax
+                .0
+                .iter()
+                .map(|name| name.parse())
+                .collect::<Result<_, String>>()
+                .within("relax")?,
+            approval: choose("approval", self.approval.as_deref().unwrap_or("none"), &approvals)
+                .within("approval")?,
+            cleanup_deadline: self
+                .cleanup_deadline
+                .map_or(JobConfig::DEFAULT_CLEANUP_DEADLINE, |span| span.0),
+            ..JobConfig::new(policy, cluster)
+        })
+    }
+}

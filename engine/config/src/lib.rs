@@ -1,0 +1,16 @@
+//! The config file: read as people write it, checked whole, and resolved into what the engine uses.
+
+mod clusters;
+mod jobs;
+mod load;
+mod resolved;
+mod server;
+mod settings;
+mod syntax;
+mod values;
+
+pub use load::{Config, ConfigError, Secrets};
+pub use resolved::{ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig};
+pub use server::{Role, ServerConfig, Tls, Token, Webhook, WebhookFormat};
+pub use settings::toml_as_json;
+pub use values::Secret;

@@ -1,0 +1,132 @@
+//! The config as the engine uses it: checked, with defaults filled in and paths made absolute.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kastellan_model::policy::Limits;
+use kastellan_model::{BrokerId, Grants, Guardrail, Guardrails, Region};
+use kastellan_schedule::{Schedule, Windows};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EngineConfig {
+    pub clusters: BTreeMap<String, ClusterConfig>,
+    pub jobs: BTreeMap<String, JobConfig>,
+    pub limits: Limits,
+    /// The most runs that may be unfinished at once; a trigger past it is refused.
+    pub max_live_runs: usize,
+    /// How long finished runs are kept.
+    pub history: Duration,
+    /// The names of the webhooks that get each kind of notice (`failure`, `approval` or `finding`).
+    pub subscribers: BTreeMap<String, Vec<String>>,
+}
+
+impl Default for EngineConfig {
+    fn default() -> Self {
+        Self {
+            clusters: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            limits: Limits::default(),
+            max_live_runs: 10_000,
+            history: Duration::from_secs(90 * 86_400),
+            subscribers: BTreeMap::new(),
+        }
+    }
+}
+
+/// Where a cluster is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClusterSource {
+    Kafka {
+        bootstrap_servers: String,
+        command_config: Option<PathBuf>,
+    },
+    /// A simulated cluster, seeded from this file.
+    Snapshot(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterConfig {
+    pub source: ClusterSource,
+    pub regions: Vec<Region>,
+    pub guardrails: Guardrails,
+    /// Whether open leases are also written to a topic in the cluster.
+    pub ledger: bool,
+    /// Refuses all new changes. An operator can also freeze a cluster while the server runs.
+    pub frozen: bool,
+    pub sample_every: Duration,
+    /// Each broker's Prometheus endpoint.
+    pub prometheus: BTreeMap<BrokerId, String>,
+}
+
+impl ClusterConfig {
+    pub fn new(source: ClusterSource) -> Self {
+        Self {
+            source,
+            regions: Vec::new(),
+            guardrails: Guardrails::default(),
+            ledger: true,
+            frozen: false,
+            sample_every: Duration::from_secs(60),
+            prometheus: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ApprovalRule {
+    #[default]
+    None,
+    Manual,
+    /// Manual, by someone other than who asked.
+    SecondPerson,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobConfig {
+    pub policy: String,
+    /// The SHA-256 that the policy must have, in lower-case hex.
+    pub digest: Option<String>,
+    pub cluster: String,
+    pub schedule: Option<Schedule>,
+    /// A single start.
+    pub start_at: Option<kastellan_model::Timestamp>,
+    /// Holds the job's time zone, even when it has no windows.
+    pub windows: Windows,
+    /// Also runs when the cluster's regions change.
+    pub on_region_change: bool,
+    pub settings: serde_json::Map<String, serde_json::Value>,
+    /// The folder that paths in `settings` are relative to.
+    pub base_dir: PathBuf,
+    /// The settings that a trigger may set, as dotted paths; `*` allows all.
+    pub trigger_settings: Vec<String>,
+    /// On top of those that a built-in policy has; a kind named here is limited to the topics named here.
+    pub grants: Grants,
+    pub relax: BTreeSet<Guardrail>,
+    pub approval: ApprovalRule,
+    /// How long moves in flight may go on after the run has ended.
+    pub cleanup_deadline: Duration,
+}
+
+impl JobConfig {
+    pub const DEFAULT_CLEANUP_DEADLINE: Duration = Duration::from_secs(3_600);
+
+    pub fn new(policy: impl Into<String>, cluster: impl Into<String>) -> Self {
+        Self {
+            policy: policy.into(),
+            digest: None,
+            cluster: cluster.into(),
+            schedule: None,
+            start_at: None,
+            windows: Windows::default(),
+            on_region_change: false,
+            settings: serde_json::Map::new(),
+            base_dir: PathBuf::new(),
+            trigger_settings: Vec::new(),
+            grants: Grants::default(),
+            relax: BTreeSet::new(),
+            approval: ApprovalRule::None,
+            cleanup_deadline: Self::DEFAULT_CLEANUP_DEADLINE,
+        }
+    }
+}

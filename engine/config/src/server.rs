@@ -1,0 +1,218 @@
+//! `listen`, `[api]`, `[tokens.NAME]` and `[webhooks.NAME]`.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use kastellan_input::Bytes;
+use kastellan_input::lenient::Number;
+use kastellan_model::Grants;
+use serde::Deserialize;
+
+use crate::values::{
+    Fault, List, Within, WrittenGrants, WrittenSecret, choose, grants, one_of, positive, secret,
+};
+use crate::{EngineConfig, Secret};
+
+const SHORTEST_TOKEN: usize = 16;
+const EVENTS: [&str; 3] = ["failure", "approval", "finding"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerConfig {
+    pub listen: SocketAddr,
+    pub tokens: Vec<Token>,
+    pub tls: Option<Tls>,
+    /// The names by which the server may be reached, besides those of loopback.
+    pub allowed_hosts: Vec<String>,
+    /// What an ad-hoc run may have on top of a built-in policy's own, when there are no tokens.
+    pub grants: Grants,
+    pub max_body_bytes: usize,
+    pub max_requests_per_sec: u32,
+    pub webhooks: Vec<Webhook>,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7717).into(),
+            tokens: Vec::new(),
+            tls: None,
+            allowed_hosts: Vec::new(),
+            grants: Grants::default(),
+            max_body_bytes: 32 << 20,
+            max_requests_per_sec: 2_000,
+            webhooks: Vec::new(),
+        }
+    }
+}
+
+impl ServerConfig {
+    /// A port alone is on loopback.
+    pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+        let text = text.trim();
+        if let Ok(port) = text.trim_start_matches(':').parse() {
+            return Ok((Ipv4Addr::LOCALHOST, port).into());
+        }
+        let address = text.to_socket_addrs().ok().and_then(|addresses| addresses.min());
+        address.ok_or_else(|| format!("{text:?} is not an address and a port, such as 127.0.0.1:7717"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Viewer,
+    Operator,
+    Admin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Token {
+    pub name: String,
+    pub secret: Secret,
+    pub role: Role,
+    pub jobs: Option<Vec<String>>,
+    pub clusters: Option<Vec<String>>,
+    /// The most that its ad-hoc runs may have.
+    pub grants: Grants,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WebhookFormat {
+    Json,
+    Slack,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Webhook {
+    pub name: String,
+    pub url: Secret,
+    pub format: WebhookFormat,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenApi {
+    tls: Option<Tls>,
+    #[serde(default)]
+    allowed_hosts: List<String>,
+    grants: Option<WrittenGrants>,
+    max_body: Option<Bytes>,
+    max_requests_per_sec: Option<Number<u32>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenToken {
+    secret: WrittenSecret,
+    role: String,
+    jobs: Option<List<String>>,
+    clusters: Option<List<String>>,
+    grants: Option<WrittenGrants>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenWebhook {
+    url: WrittenSecret,
+    format: Option<String>,
+    events: Option<List<String>>,
+}
+
+pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
+    let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"));
+    let whole = rest.is_some_and(|rest| !rest.is_empty() && !rest.contains(char::is_whitespace));
+    if whole { Ok(()) } else { Err("it is not a URL that starts with http:// or https://") }
+}
+
+impl WrittenApi {
+    pub fn resolve(self, folder: &Path) -> Result<ServerConfig, Fault> {
+        let default = ServerConfig::default();
+        let body = positive(self.max_body).within("max_body")?;
+        let rate = positive(self.max_requests_per_sec).within("max_requests_per_sec")?;
+        Ok(ServerConfig {
+            tls: self
+                .tls
+                .map(|tls| Tls { certificate: folder.join(tls.certificate), key: folder.join(tls.key) }),
+            allowed_hosts: self.allowed_hosts.trimmed(),
+            grants: grants(self.grants)?,
+            max_body_bytes: body
+                .map_or(default.max_body_bytes, |size| usize::try_from(size.0).unwrap_or(usize::MAX)),
+            max_requests_per_sec: rate.map_or(default.max_requests_per_sec, |rate| rate.0),
+            ..default
+        })
+    }
+}
+
+fn among<T>(
+    what: &str,
+    names: Option<List<String>>,
+    known: &BTreeMap<String, T>,
+) -> Result<Option<Vec<String>>, Fault> {
+    let name = |name: &String| one_of(what, name, known.keys().map(String::as_str)).map(str::to_owned);
+    names.map(|names| names.0.iter().map(name).collect()).transpose()
+}
+
+impl WrittenToken {
+    pub fn resolve(
+        self,
+        name: &str,
+        engine: &EngineConfig,
+        others: &[Token],
+        folder: &Path,
+    ) -> Result<Token, Fault> {
+        let secret = secret(self.secret, folder).within("secret")?;
+        if secret.expose().len() < SHORTEST_TOKEN
+            || !secret.expose().bytes().all(|byte| byte.is_ascii_graphic())
+        {
+            let cause = format!(
+                "it needs {SHORTEST_TOKEN} or more ASCII characters and no space; try `openssl rand -hex 24`"
+            );
+            return Err(cause).within("secret");
+        }
+        if let Some(other) = others.iter().find(|other| other.secret == secret) {
+            return Err(format!("token {} has the same secret", other.name)).within("secret");
+        }
+        let roles = [("viewer", Role::Viewer), ("operator", Role::Operator), ("admin", Role::Admin)];
+        Ok(Token {
+            name: name.to_owned(),
+            secret,
+            role: choose("role", &self.role, &roles).within("role")?,
+            jobs: among("job", self.jobs, &engine.jobs).within("jobs")?,
+            clusters: among("cluster", self.clusters, &engine.clusters).within("clusters")?,
+            grants: grants(self.grants)?,
+        })
+    }
+}
+
+impl WrittenWebhook {
+    pub fn subscribe(
+        &self,
+        name: &str,
+        subscribers: &mut BTreeMap<String, Vec<String>>,
+    ) -> Result<(), Fault> {
+        for event in
+            self.events.as_ref().map_or(EVENTS.map(str::to_owned).to_vec(), |events| events.0.clone())
+        {
+            let event = one_of("event", &event, EVENTS.into_iter()).within("events")?;
+            let names = subscribers.entry(event.to_owned()).or_default();
+            names.push(name.to_owned());
+            names.dedup();
+        }
+        Ok(())
+    }
+
+    pub fn resolve(self, name: &str, folder: &Path) -> Result<Webhook, Fault> {
+        let url = secret(self.url, folder).within("url")?;
+        check_url(url.expose()).within("url")?;
+        let formats = [("json", WebhookFormat::Json), ("slack", WebhookFormat::Slack)];
+        let format = choose("format", self.format.as_deref().unwrap_or("json"), &formats).within("format")?;
+        Ok(Webhook { name: name.to_owned(), url, format })
+    }
+}

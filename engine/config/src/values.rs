@@ -1,0 +1,210 @@
+//! The kinds of value that several parts of the file share.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use kastellan_model::{Grants, TopicPatterns};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// A fault that only shows once the file is read: the keys that lead to it, and its cause.
+pub(crate) struct Fault {
+    pub path: Vec<String>,
+    pub cause: String,
+}
+
+impl<T: fmt::Display> From<T> for Fault {
+    fn from(cause: T) -> Self {
+        Self { path: Vec::new(), cause: cause.to_string() }
+    }
+}
+
+pub(crate) trait Within<T> {
+    /// Puts the fault under `key`.
+    fn within(self, key: &str) -> Result<T, Fault>;
+}
+
+impl<T, E: Into<Fault>> Within<T> for Result<T, E> {
+    fn within(self, key: &str) -> Result<T, Fault> {
+        self.map_err(|error| {
+            let mut fault = error.into();
+            fault.path.insert(0, key.to_owned());
+            fault
+        })
+    }
+}
+
+/// Names go into routes and metrics as they are.
+pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
+    let plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    if plain && name.len() <= 100 {
+        Ok(())
+    } else {
+        Err("a name is up to 100 letters, digits, -, _ and .".into())
+    }
+}
+
+pub(crate) fn positive<T: Default + PartialEq>(value: Option<T>) -> Result<Option<T>, Fault> {
+    if value == Some(T::default()) { Err("it must be above 0".into()) } else { Ok(value) }
+}
+
+/// The name among `known` that is meant, whatever its letter case.
+pub(crate) fn one_of<'a>(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Result<&'a str, Fault> {
+    let name = name.trim();
+    let exact = known.clone().find(|&it| it == name);
+    exact.or_else(|| known.clone().find(|it| it.eq_ignore_ascii_case(name))).ok_or_else(|| {
+        let hint = match kastellan_input::suggest(name, known.clone()) {
+            Some(close) => format!("did you mean {close}?"),
+            None if known.clone().next().is_none() => "the config has none".to_owned(),
+            None => format!("choose from {}", known.collect::<Vec<_>>().join(", ")),
+        };
+        format!("there is no {what} {name:?}; {hint}").into()
+    })
+}
+
+/// The value that a word stands for.
+pub(crate) fn choose<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T, Fault> {
+    let name = one_of(what, word, choices.iter().map(|&(name, _)| name))?;
+    choices.iter().find(|&&(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| name.into())
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct Flag(#[serde(deserialize_with = "kastellan_input::lenient::boolean")] pub bool);
+
+/// Text, a list or a table, told apart by what is written so that errors inside it keep their place.
+pub(crate) enum Shape<L, T> {
+    Text(String),
+    List(Vec<L>),
+    Table(T),
+}
+
+impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Shape<L, T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Shapes<L, T>(PhantomData<(L, T)>);
+
+        impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for Shapes<L, T> {
+            type Value = Shape<L, T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text in quotes, a list or a table")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(Shape::Text(text.trim().to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items)).map(Shape::List)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(table)).map(Shape::Table)
+            }
+        }
+
+        from.deserialize_any(Shapes(PhantomData))
+    }
+}
+
+/// A list, of which a single item may stand alone.
+pub(crate) struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Shape::<T, serde::de::IgnoredAny>::deserialize(from)? {
+            Shape::Text(text) => T::deserialize(StrDeserializer::new(&text)).map(|item| Self(vec![item])),
+            Shape::List(items) => Ok(Self(items)),
+            Shape::Table(_) => Err(D::Error::custom("a list is needed here, not a table")),
+        }
+    }
+}
+
+impl List<String> {
+    pub fn trimmed(self) -> Vec<String> {
+        self.0.into_iter().map(|item| item.trim().to_owned()).collect()
+    }
+
+    /// No topic's name has a comma or a space, so a pattern with one would silently match nothing.
+    pub fn topics(self) -> TopicPatterns {
+        let patterns = self.0.iter().flat_map(|item| item.split(|it: char| it == ',' || it.is_whitespace()));
+        TopicPatterns(patterns.filter(|pattern| !pattern.is_empty()).map(str::to_owned).collect())
+    }
+}
+
+/// `["elect"]`, or `{ elect = ["orders-*"] }`.
+pub(crate) type WrittenGrants = Shape<String, BTreeMap<String, List<String>>>;
+
+pub(crate) fn grants(written: Option<WrittenGrants>) -> Result<Grants, Fault> {
+    let everywhere = |kind| (kind, TopicPatterns::all());
+    let kinds: Vec<(String, TopicPatterns)> = match written {
+        None => Vec::new(),
+        Some(Shape::Text(kind)) => vec![everywhere(kind)],
+        Some(Shape::List(kinds)) => kinds.into_iter().map(everywhere).collect(),
+        Some(Shape::Table(kinds)) => {
+            kinds.into_iter().map(|(kind, topics)| (kind, topics.topics())).collect()
+        }
+    };
+    let parsed = kinds.into_iter().map(|(kind, topics)| Ok((kind.parse()?, topics)));
+    parsed.collect::<Result<_, String>>().map(Grants).within("grants")
+}
+
+/// Text that is never shown.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[secret]")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretSource {
+    env: Option<String>,
+    file: Option<PathBuf>,
+}
+
+/// The text itself, `{ env = "NAME" }` or `{ file = "path" }`.
+pub(crate) type WrittenSecret = Shape<serde::de::IgnoredAny, SecretSource>;
+
+pub(crate) fn secret(written: WrittenSecret, folder: &Path) -> Result<Secret, Fault> {
+    let text = match written {
+        Shape::Text(text) => text,
+        Shape::Table(SecretSource { env: Some(name), file: None }) => {
+            std::env::var(name.trim()).map_err(|_| format!("the environment variable {name} is not set"))?
+        }
+        Shape::Table(SecretSource { env: None, file: Some(file) }) => {
+            let file = folder.join(file);
+            let bytes = std::fs::read(&file)
+                .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
+            kastellan_input::text::decode(&bytes)?
+        }
+        _ => return Err("write the text itself, { env = \"NAME\" } or { file = \"path\" }".into()),
+    };
+    if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(Secret::new(text.trim())) }
+}

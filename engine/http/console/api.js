@@ -1,0 +1,70 @@
+// Calls the HTTP API, with the token that this tab was given.
+
+const TOKEN_KEY = "kastellan-token";
+const TIMEOUT_MS = 60_000;
+
+export class ApiError extends Error {
+  /** @param {number} status 0 if the server did not answer. @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN_KEY),
+  /** @param {string} secret */
+  set: (secret) => sessionStorage.setItem(TOKEN_KEY, secret),
+  clear: () => sessionStorage.removeItem(TOKEN_KEY),
+};
+
+/** @param {string} path Under /v1. @param {RequestInit} [init] @param {Record<string, string>} [headers] */
+async function call(path, init = {}, headers = {}) {
+  const secret = token.get();
+  const all = secret ? { ...headers, authorization: `Bearer ${secret}` } : headers;
+  // The path is relative, so that the console also works under a proxy's prefix.
+  const response = await fetch(`v1${path}`, {
+    ...init,
+    headers: all,
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(() => {
+    throw new ApiError(0, "The server does not answer.");
+  });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`);
+}
+
+/** @param {string} path @param {Record<string, Maybe<string | number>>} [query] @returns {Promise<any>} */
+export async function get(path, query = {}) {
+  const given = Object.entries(query).flatMap(([key, value]) =>
+    value == null || value === "" ? [] : [[key, String(value)]],
+  );
+  return (await call(given.length ? `${path}?${new URLSearchParams(given)}` : path)).json();
+}
+
+/** @param {string} path @param {object} [body] @param {Record<string, string>} [headers] @returns {Promise<any>} */
+export async function post(path, body = {}, headers = {}) {
+  const init = { method: "POST", body: JSON.stringify(body) };
+  return (await call(path, init, { ...headers, "content-type": "application/json" })).json();
+}
+
+/** A link could not send the token. @param {string} path @param {string} name */
+export async function download(path, name) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await (await call(path)).blob());
+  link.download = name;
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+/**
+ * For a part of a page that can be missing while the rest is good.
+ * @template T @param {Promise<T>} answer @returns {Promise<T | ApiError>}
+ */
+export function orError(answer) {
+  return answer.catch((error) => {
+    if (error instanceof ApiError && error.status >= 403) return error;
+    throw error;
+  });
+}

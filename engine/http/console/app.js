@@ -1,0 +1,207 @@
+// The frame around the pages: signing in, navigation, and drawing the page again as the cluster changes.
+
+import { ApiError, get, token } from "./api.js";
+import { field, textInput } from "./dialog.js";
+import { h, patch } from "./dom.js";
+import { clock, sentence } from "./format.js";
+import { brokerPage } from "./pages/broker.js";
+import { capacityPage } from "./pages/capacity.js";
+import { clusterPage } from "./pages/cluster.js";
+import { jobsPage } from "./pages/jobs.js";
+import { groupsPage, quotasPage, topicPage, topicsPage } from "./pages/lists.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import * as route from "./route.js";
+import { banner, button, empty, heading, link, prose } from "./widgets.js";
+
+/** @typedef {(context: Context) => Promise<Page>} Draw */
+
+/** @type {[path: string, label: string, list: Draw, one?: Draw][]} */
+const PAGES = [
+  ["cluster", "Cluster", clusterPage],
+  ["runs", "Runs", runsPage, runPage],
+  ["jobs", "Jobs", jobsPage],
+  ["topics", "Topics", topicsPage, topicPage],
+  ["groups", "Consumers", groupsPage],
+  ["quotas", "Quotas", quotasPage],
+  ["capacity", "Capacity", capacityPage],
+  ["brokers", "", clusterPage, brokerPage],
+];
+const REFRESH_MS = 3000;
+/** A page that comes sooner than this needs no sign that it is loading. */
+const PATIENCE_MS = 250;
+
+const [bar, notice, main] = ["bar", "notice", "page"].map(
+  (id) => /** @type {HTMLElement} */ (document.getElementById(id)),
+);
+let timer = 0;
+let latestDraw = 0;
+/** Which page is on the screen, and since when. */
+let shown = { place: "", at: 0 };
+
+async function draw() {
+  clearTimeout(timer);
+  const own = ++latestDraw;
+  const { page, argument } = route.current();
+  const place = JSON.stringify([page, argument, route.param("cluster")]);
+  if (place !== shown.place) {
+    timer = setTimeout(() => patch(main, h("p.loading", { role: "status" }, "Loading…")), PATIENCE_MS);
+  }
+  const outcome = await load(page || "cluster", argument).catch((/** @type {Error} */ error) => error);
+  if (own !== latestDraw) return;
+  clearTimeout(timer);
+  if (outcome instanceof ApiError && outcome.status === 401) return signIn();
+  if (outcome instanceof Error && !(outcome instanceof ApiError)) console.error(outcome);
+
+  if (!(outcome instanceof Error)) {
+    patch(notice, null);
+    present(place, outcome);
+  } else if (place === shown.place) {
+    // What was known is worth more than an empty page, as long as nobody takes it for the present.
+    patch(
+      notice,
+      banner("bad", `${sentence(outcome.message)} This page is as of ${clock(shown.at)}; trying again.`),
+    );
+  } else {
+    const body = [
+      heading("This page cannot be shown"),
+      banner("bad", prose(sentence(outcome.message))),
+      link("cluster", "", "Back to the cluster"),
+    ];
+    present("", { title: "Error", body });
+  }
+  document.body.classList.toggle("stale", notice.hasChildNodes());
+  timer = setTimeout(
+    () => document.hidden || draw(),
+    (!(outcome instanceof Error) && outcome.refreshMs) || REFRESH_MS,
+  );
+}
+
+/** @param {string} path @param {string} argument @returns {Promise<Page>} */
+async function load(path, argument) {
+  /** @type {[Me, List<Cluster>, List<RunSummary>]} */
+  const [me, clusters, approvals] = await Promise.all([
+    get("/me"),
+    get("/clusters"),
+    get("/runs", { state: "awaiting-approval" }),
+  ]);
+  const named = route.param("cluster");
+  const cluster = clusters.items.find(({ name }) => !named || name === named);
+  const waiting = approvals.items.filter((run) => run.cluster === cluster?.name).length;
+  patch(bar, navigation(path, me, clusters.items, cluster, waiting));
+  if (!cluster) {
+    const why = named
+      ? `There is no cluster named “${named}”.`
+      : prose("Start the server with `--bootstrap-server`, or add a cluster to its config.");
+    return { title: "No cluster", body: [heading("No cluster"), empty(why)] };
+  }
+  const [, , list, one] = PAGES.find(([own]) => own === path) ?? [];
+  const page = argument ? one : list;
+  if (!page) throw new ApiError(404, "The console has no such page.");
+  return page({ me, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` });
+}
+
+/** @param {string} place @param {Page} page */
+function present(place, { title, body }) {
+  const hasMoved = place !== shown.place;
+  patch(main, h("div", { "data-key": place }, body));
+  document.title = `${title} · Kastellan`;
+  if (hasMoved && shown.at) {
+    scrollTo(0, 0);
+    main.focus({ preventScroll: true });
+  }
+  shown = { place, at: Date.now() };
+}
+
+function brand() {
+  return h(
+    "a.brand",
+    { href: route.to("cluster") },
+    h("img", { src: "console/icon.svg", alt: "" }),
+    "Kastellan",
+  );
+}
+
+/** @param {string} path @param {Me} me @param {Cluster[]} clusters @param {Maybe<Cluster>} cluster @param {number} waiting */
+function navigation(path, me, clusters, cluster, waiting) {
+  const here = path === "brokers" ? "cluster" : path;
+  const links = PAGES.filter(([, label]) => label).map(([own, label]) => {
+    const count =
+      own === "runs" && waiting > 0 && h("span.badge.warn", { title: "Awaiting approval" }, waiting);
+    return h("a", { href: route.to(own), "aria-current": own === here && "page" }, label, count);
+  });
+  const onchange = (/** @type {{target: HTMLSelectElement}} */ event) =>
+    (location.hash = route.to(here, "", { cluster: event.target.value }));
+  const options = clusters.map(({ name, health }) =>
+    h(
+      "option",
+      { value: name, selected: name === cluster?.name },
+      health === "healthy" ? name : `${name} (${health})`,
+    ),
+  );
+  const signOut = button("Sign out", () => {
+    token.clear();
+    draw();
+  });
+  const who = me.authenticated
+    ? [h("span.muted", {}, `${me.name} · ${me.role}`), signOut]
+    : h("span.muted", {}, `v${me.version}`);
+  const chooser =
+    (clusters.length > 1 || !cluster) &&
+    h("select", { "aria-label": "Cluster", onchange }, !cluster && h("option"), options);
+  return [brand(), h("nav", { "aria-label": "Pages" }, links), h("div.row", {}, chooser, who)];
+}
+
+function signIn() {
+  const wasRefused = token.get() !== null;
+  token.clear();
+  const secret = textInput({
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    title: "A token has only ASCII characters",
+  });
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    token.set(secret.value.trim());
+    draw();
+  };
+  const refusal =
+    wasRefused && h("div", { role: "alert" }, banner("bad", "That is not one of this server's tokens."));
+  const help = "From the server's config. It is kept until this tab is closed.";
+  patch(bar, brand());
+  patch(notice, null);
+  document.querySelector("dialog")?.close();
+  document.body.classList.remove("stale");
+  main.replaceChildren(
+    h(
+      "form.card.sign-in",
+      { onsubmit },
+      h("h1", {}, "Sign in"),
+      refusal,
+      field("Token", secret, help),
+      h("button.primary", {}, "Sign in"),
+    ),
+  );
+  shown = { place: "", at: 0 };
+  secret.focus();
+}
+
+addEventListener("hashchange", draw);
+addEventListener("refresh", draw);
+document.addEventListener(
+  "visibilitychange",
+  () => document.hidden || main.querySelector(".sign-in") || draw(),
+);
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (
+    event.key === "/" &&
+    search instanceof HTMLElement &&
+    !document.activeElement?.matches("input, textarea, select")
+  ) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+draw();

@@ -1,0 +1,197 @@
+// Jobs and policies, and starting a run of either.
+
+import { get, post } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { settingsForm } from "../form.js";
+import * as show from "../format.js";
+import * as route from "../route.js";
+import { table } from "../table.js";
+import { ago, badge, button, card, folded, heading, mayOperate, prose, toneOf } from "../widgets.js";
+
+/** @type {Record<Tone, string>} */
+const SIGNS = { good: "✓", bad: "✕", warn: "!", busy: "▸", plain: "–" };
+
+/** @param {Context} context @returns {Promise<Page>} */
+export async function jobsPage({ me, cluster }) {
+  /** @type {[List<Job>, List<Policy>]} */
+  const [jobs, policies] = await Promise.all([
+    get("/jobs", { limit: 10000 }),
+    get("/policies", { limit: 10000 }),
+  ]);
+  const startJob = (/** @type {Job} */ job) => {
+    const policy = policies.items.find(({ name }) => name === job.policy);
+    return (
+      mayOperate(me) && policy && !policy.compiling && startButton(job.name, () => askToRunJob(job, policy))
+    );
+  };
+  const jobTable = table(
+    jobs.items.filter((job) => job.cluster === cluster.name),
+    [
+      [
+        "Job",
+        (job) => [
+          h(
+            "div.row",
+            {},
+            h("a", { href: route.to("runs", "", { job: job.name }) }, h("strong", {}, job.name)),
+            job.needs_approval && badge("needs approval", "plain"),
+          ),
+          h("small.muted", {}, job.policy),
+        ],
+      ],
+      [
+        "Schedule",
+        (job) =>
+          job.schedule
+            ? [h("div", {}, h("code.whole", {}, job.schedule)), h("small.muted", {}, job.timezone)]
+            : h("span.muted", {}, "On request"),
+      ],
+      [
+        "Windows",
+        (job) => [
+          h("div", {}, show.sentence(job.windows || "always")),
+          !job.window_open && badge("closed now", "warn"),
+        ],
+      ],
+      ["Next starts", nextStarts],
+      [
+        "Recent runs",
+        (job) =>
+          job.recent_runs.length
+            ? h("div.outcomes", {}, job.recent_runs.toReversed().map(outcome))
+            : h("span.muted", {}, "None"),
+      ],
+      [">Start", startJob],
+    ],
+    "This cluster has no jobs. They are declared in the server's config.",
+  );
+  const policyTable = table(policies.items, [
+    [
+      "Policy",
+      (policy) => [
+        h("div.whole", {}, h("strong", {}, policy.name)),
+        h("small.muted", {}, policy.builtin ? "built in" : policy.description?.version),
+      ],
+    ],
+    [
+      "What it does",
+      (policy) =>
+        policy.quarantined
+          ? [badge("quarantined", "bad"), " ", policy.quarantined]
+          : policy.compiling
+            ? badge("compiling", "busy")
+            : prose(policy.description?.description ?? ""),
+    ],
+    [
+      "Asks for",
+      (policy) =>
+        h(
+          "div.row",
+          {},
+          policy.description?.grants.length
+            ? policy.description.grants.map((grant) => badge(grant, "plain"))
+            : policy.description && h("span.muted.whole", {}, "Read-only"),
+        ),
+    ],
+    [
+      ">Start",
+      (policy) =>
+        mayOperate(me) &&
+        !me.jobs &&
+        policy.description &&
+        startButton(`policy ${policy.name}`, () => askToRunPolicy(policy, cluster.name)),
+    ],
+  ]);
+  const body = [
+    heading("Jobs", null, "A dry run shows what a run would do, and changes nothing."),
+    h("div.card", {}, jobTable),
+    card("Policies", policyTable),
+  ];
+  return { title: "Jobs", body };
+}
+
+/** @param {string} name @param {() => void} onclick */
+function startButton(name, onclick) {
+  const start = button("Run…", onclick);
+  start.setAttribute("aria-label", `Run ${name}`);
+  start.dataset.key = name;
+  return start;
+}
+
+/** @param {Job} job */
+function nextStarts({ next_starts: [first, ...later] }) {
+  if (!first) return show.UNKNOWN;
+  const times = [first, ...later.slice(0, 2)].map((time) => show.clock(time, { day: true, seconds: false }));
+  return [h("div", {}, ago(first)), h("small.muted", {}, [...new Set(times)].join(", "))];
+}
+
+/** @param {RunSummary} run */
+function outcome(run) {
+  const label = `Run ${run.id}: ${show.words(run.state)}${run.dry_run ? " (dry run)" : ""}, ${show.ago(run.created_at)}`;
+  return h(
+    `a.badge.${toneOf(run.state)}`,
+    { href: route.to("runs", run.id), title: label, "aria-label": label },
+    SIGNS[toneOf(run.state)],
+  );
+}
+
+/** @param {Job} job @param {Policy} policy */
+function askToRunJob(job, policy) {
+  const form =
+    job.trigger_settings.length > 0 ? settingsForm(policy, job.settings, job.trigger_settings) : null;
+  const body = [
+    h(
+      "p",
+      {},
+      prose(policy.description?.description ?? ""),
+      job.needs_approval && " A run waits for approval before its first change.",
+    ),
+    form?.node,
+    !job.trigger_settings.includes("*") &&
+      h("p.muted", {}, prose("A run can change only the settings that the job lists in `trigger_settings`.")),
+    Object.keys(job.settings).length > 0 && folded("The job's settings", job.settings),
+  ];
+  askToRun(`Run ${job.name}`, body, `/jobs/${encodeURIComponent(job.name)}/runs`, () => ({
+    settings: form?.read() ?? {},
+  }));
+}
+
+/** @param {Policy} policy @param {string} cluster */
+function askToRunPolicy(policy, cluster) {
+  const form = settingsForm(policy, {}, ["*"]);
+  const approval = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox", checked: true }));
+  const grants = policy.description?.grants ?? [];
+  const granting = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox" }));
+  const body = [
+    h("p", {}, prose(policy.description?.description ?? "")),
+    grants.length > 0 && h("label.row", {}, approval, "Wait for approval before the first change"),
+    grants.length > 0 && !policy.builtin && h("label.row", {}, granting, `Grant it ${grants.join(", ")}`),
+    form.node,
+  ];
+  askToRun(`Run ${policy.name} on ${cluster}`, body, "/runs", (isDry) => ({
+    policy: policy.name,
+    cluster,
+    settings: form.read() ?? {},
+    grants: granting.checked ? grants : [],
+    approval: grants.length > 0 && approval.checked && !isDry ? "manual" : "none",
+  }));
+}
+
+/** @param {string} title @param {Child} body @param {string} path @param {(isDry: boolean) => object} request */
+function askToRun(title, body, path, request) {
+  // If an answer is lost and the button is pressed again, the server gives the run that it has made already.
+  const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const start = (/** @type {boolean} */ isDry) => async () => {
+    const run = await post(
+      path,
+      { ...request(isDry), dry_run: isDry },
+      { "idempotency-key": `${key}-${isDry}` },
+    );
+    location.hash = route.to("runs", run.id);
+  };
+  ask(title, body, [
+    { text: "Dry run", act: start(true) },
+    { text: "Run now", kind: "primary", act: start(false) },
+  ]);
+}

@@ -1,0 +1,98 @@
+// Tables of what runs did: actions, moves, leases and the log.
+
+import { h } from "../dom.js";
+import * as show from "../format.js";
+import { table } from "../table.js";
+import { ago, badge, empty, link } from "../widgets.js";
+
+/** @param {Child} before @param {Child} after */
+export function change(before, after) {
+  return h("span.change", {}, h("span.muted", {}, before), " → ", after);
+}
+
+/** @param {string} key @param {Json | undefined} value */
+function settingValue(key, value) {
+  if (value == null) return "unset";
+  if (Array.isArray(value)) return `[${value.join(",")}]`;
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  if (/(throttled\.rate|byte_rate)$/.test(key)) return show.rate(Number(text));
+  return text.length > 60 ? h("span", { title: text }, `${text.slice(0, 60)}…`) : text;
+}
+
+/** @param {Action[]} actions @param {boolean} areForeseen They have no time and no outcome yet. */
+export function actionTable(actions, areForeseen) {
+  /** @param {Action} action @param {Json} value */
+  const side = (action, value) => {
+    if (action.kind === "elect") return value == null ? "no leader" : `broker ${value}`;
+    return settingValue(action.target.setting?.key ?? "", value);
+  };
+  /** @type {import("../table.js").Column<Action>[]} */
+  const columns = [
+    ["Time", (action) => h("span.whole", {}, show.moment(action.at))],
+    ["Kind", (action) => badge(action.kind, action.kind === "retention" ? "bad" : "plain")],
+    ["Subject", (action) => action.subject],
+    ["Before and after", (action) => change(side(action, action.before), side(action, action.after))],
+    ["Why", (action) => h("span.muted", {}, action.error ?? action.reason)],
+    ["Outcome", (action) => badge(action.outcome)],
+  ];
+  return table(actions, areForeseen ? columns.slice(1, -1) : columns, "It has changed nothing.");
+}
+
+/** @param {Move[]} moves */
+export function moveTable(moves) {
+  return table(moves, [
+    ["Partition", (move) => link("topics", move.topic, `${move.topic}-${move.partition}`)],
+    ["Replicas", (move) => change(`[${move.original}]`, `[${move.target}]`)],
+    [">Size", (move) => show.bytes(move.size_bytes)],
+    [">Took", (move) => show.elapsed(move.started_at, move.finished_at)],
+    ["State", (move) => badge(move.state)],
+  ]);
+}
+
+/** @param {Lease[]} leases */
+export function leaseTable(leases) {
+  const MAX_ROWS = 50;
+  const list = table(
+    leases.toSorted((a, b) => Number(a.state === "held") - Number(b.state === "held")).slice(0, MAX_ROWS),
+    [
+      ["On", (lease) => lease.resource],
+      ["Key", (lease) => h("code", {}, lease.key)],
+      ["Value", (lease) => settingValue(lease.key, lease.value)],
+      ["Goes back to", (lease) => settingValue(lease.key, lease.original)],
+      [
+        "Ends",
+        (lease) =>
+          lease.expires_at
+            ? ago(lease.expires_at)
+            : lease.run && link("runs", lease.run, `with run ${lease.run}`),
+      ],
+      ["State", (lease) => [badge(lease.state), " ", h("span.muted", {}, lease.note)]],
+    ],
+  );
+  return [
+    h("div.short", {}, list),
+    leases.length > MAX_ROWS &&
+      h(
+        "p.muted",
+        {},
+        `And ${leases.length - MAX_ROWS} more, which `,
+        h("code", {}, "kastellan leases list"),
+        " shows.",
+      ),
+  ];
+}
+
+/** Only the host's own lines are marked as the host's, so a policy cannot pass for it. @param {LogLine[]} lines */
+export function logLines(lines) {
+  const line = (/** @type {LogLine} */ { at, level, from_policy, message }) =>
+    h(
+      `li.${{ warn: "warn", error: "bad" }[level] ?? ""}`,
+      {},
+      h("span.muted", {}, show.moment(at)),
+      h("span.muted", {}, from_policy ? "policy" : "host"),
+      h("span", {}, message),
+    );
+  return lines.length
+    ? h("div.log", { tabindex: 0 }, h("ol", {}, lines.map(line)))
+    : empty("Nothing is logged yet.");
+}

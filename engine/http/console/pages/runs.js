@@ -1,0 +1,94 @@
+// The list of runs, and a run in one line.
+
+import { h } from "../dom.js";
+import * as show from "../format.js";
+import * as route from "../route.js";
+import { paged, table } from "../table.js";
+import { ago, badge, bar, button, heading, picker } from "../widgets.js";
+
+const STATES = [
+  "queued",
+  "running",
+  "waiting",
+  "awaiting-approval",
+  "paused",
+  "cleaning-up",
+  "succeeded",
+  "failed",
+  "cancelled",
+  "skipped",
+];
+
+/** @param {RunSummary} run */
+export function runName(run) {
+  return `${run.job ?? run.policy} #${run.id}`;
+}
+
+/** @param {RunSummary} run */
+export function runBadges(run) {
+  return [badge(run.state), run.dry_run && badge("dry run", "plain")];
+}
+
+/** By bytes where the policy counts them. @param {RunSummary} run */
+export function progressBar(run) {
+  const { bytes_done, bytes_total, done, total } = show.asObject(run.progress);
+  const [part, whole] = (bytes_total ? [bytes_done, bytes_total] : [done, total]).map(show.asNumber);
+  return bar("Progress", part, whole, run.state === "paused" ? "warn" : "busy");
+}
+
+/** @param {RunSummary} run */
+function latestWord(run) {
+  return (
+    run.error?.message ??
+    run.reason ??
+    (run.finished_at ? "" : show.asText(show.asObject(run.progress).message))
+  );
+}
+
+/** @param {RunSummary} run */
+export function runLine(run) {
+  const left = show.asNumber(show.asObject(run.progress).seconds_left);
+  const when = left != null && run.state === "running" ? `${show.duration(left)} left` : ago(run.created_at);
+  const name = h("a", { href: route.to("runs", run.id) }, h("strong", {}, runName(run)));
+  const top = h("div.row", {}, name, runBadges(run), h("small.muted.push", {}, when));
+  return h(
+    "div.item",
+    { "data-key": run.id },
+    top,
+    progressBar(run),
+    h("p.muted", {}, show.sentence(latestWord(run))),
+  );
+}
+
+/** @param {Context} context @returns {Promise<Page>} */
+export async function runsPage({ cluster }) {
+  const [state, job] = [route.param("state"), route.param("job")];
+  const { items, pager } = await paged("/runs", { cluster: cluster.name, state, job });
+  const filters = [
+    job && button(`Only ${job} ✕`, () => route.set({ job: null, page: null })),
+    picker(
+      "State",
+      "state",
+      [["", "Every state"], ...STATES.map((each) => [each, show.sentence(show.words(each))])],
+      state,
+      { page: null },
+    ),
+  ];
+  const list = table(
+    /** @type {RunSummary[]} */ (items),
+    [
+      ["Run", (run) => h("a.whole", { href: route.to("runs", run.id) }, runName(run))],
+      ["State", (run) => h("div.row.whole", {}, runBadges(run))],
+      ["Policy", (run) => h("span.whole", {}, run.policy)],
+      ["Started by", (run) => run.requested_by ?? run.trigger],
+      ["Created", (run) => ago(run.created_at)],
+      [">Took", (run) => show.elapsed(run.started_at, run.finished_at)],
+      ["Note", (run) => h("span.muted.clip", { title: latestWord(run) }, latestWord(run))],
+    ],
+    state || job ? "No run matches." : "Nothing has run yet. Start a run from the Jobs page.",
+  );
+  return {
+    title: "Runs",
+    body: [heading("Runs", null, "Newest first.", filters), h("div.card", {}, list, pager)],
+  };
+}

@@ -1,0 +1,125 @@
+//! What the routes share, and the router that joins them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
+use kastellan_config::ServerConfig;
+use kastellan_runtime::Engine;
+use kastellan_sampler::Sampler;
+use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::guard::{self, Access};
+use crate::listener::{Bound, Certificate};
+use crate::metrics::Metrics;
+use crate::{Listener, Problem, ServeError, console, openapi, routes, webhooks};
+
+/// How long requests under way may go on once the server is told to stop.
+const DRAIN: Duration = Duration::from_secs(5);
+
+type Samplers = dyn Fn(&str) -> Option<Arc<Sampler>> + Send + Sync;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Api(Arc<Inner>);
+
+struct Inner {
+    engine: Engine,
+    samplers: Box<Samplers>,
+    access: RwLock<Arc<Access>>,
+    metrics: Metrics,
+    bound: Mutex<Option<Bound>>,
+}
+
+/// A new config that has passed every check, so that taking it cannot fail.
+pub struct Reload {
+    config: ServerConfig,
+    certificate: Option<Certificate>,
+}
+
+impl Api {
+    /// `samplers` gives a cluster's sampler by the cluster's name.
+    pub fn new(
+        engine: Engine,
+        config: ServerConfig,
+        samplers: impl Fn(&str) -> Option<Arc<Sampler>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            engine,
+            samplers: Box::new(samplers),
+            access: RwLock::new(Arc::new(Access::new(config))),
+            metrics: Metrics::default(),
+            bound: Mutex::default(),
+        }))
+    }
+
+    pub fn router(&self) -> Router {
+        let not_found = async |uri: Uri| {
+            Problem::not_found(format!("there is no route {}; /openapi.json lists them", uri.path()))
+        };
+        let wrong_method = async |method: Method, uri: Uri| {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+        };
+        Router::from(routes::guarded())
+            .route_layer(from_fn_with_state(self.clone(), guard::authenticate))
+            .merge(routes::public())
+            .route("/openapi.json", axum::routing::get(openapi::serve))
+            .with_state(self.clone())
+            .merge(console::routes())
+            .method_not_allowed_fallback(wrong_method)
+            .fallback(not_found)
+            .layer(CatchPanicLayer::custom(|_| {
+                Problem::internal("the request met a fault in Kastellan; its log has the cause")
+                    .into_response()
+            }))
+            .layer(from_fn_with_state(self.clone(), guard::screen))
+    }
+
+    /// Answers requests, counts runs and delivers webhooks, until `stop`.
+    pub async fn serve(&self, listener: Listener, stop: CancellationToken) -> Result<(), ServeError> {
+        *self.0.bound.lock() = Some(listener.bound());
+        tokio::select! {
+            served = listener.serve(self.router(), stop, DRAIN) => served,
+            never = self.metrics().count_runs(self.engine()) => match never {},
+            never = webhooks::deliver(self) => match never {},
+        }
+    }
+
+    /// Checks a new config against the address that the server has, and reads its certificate.
+    pub async fn prepare(&self, config: ServerConfig) -> Result<Reload, ServeError> {
+        let bound = self.0.bound.lock().clone();
+        let certificate = match bound {
+            Some(bound) => bound.check(&config).await?,
+            None => None,
+        };
+        Ok(Reload { config, certificate })
+    }
+
+    pub fn reload(&self, Reload { config, certificate }: Reload) {
+        if let (Some(bound), Some(certificate)) = (&*self.0.bound.lock(), certificate) {
+            bound.renew(&certificate);
+        }
+        *self.0.access.write() = Arc::new(Access::new(config));
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn sampler(&self, cluster: &str) -> Option<Arc<Sampler>> {
+        (self.0.samplers)(cluster)
+    }
+
+    pub(crate) fn access(&self) -> Arc<Access> {
+        self.0.access.read().clone()
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+}

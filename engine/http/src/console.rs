@@ -1,0 +1,59 @@
+//! Serves the web console, whose files are in the binary. They hold no data, and so need no token.
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+/// Only the console's own files load, it calls only this server, and no text can become markup or script.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        [$(($name, include_str!(concat!("../console/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = &files![
+    "api.js",
+    "app.js",
+    "chart.js",
+    "console.css",
+    "dialog.js",
+    "dom.js",
+    "form.js",
+    "format.js",
+    "icon.svg",
+    "index.html",
+    "pages/broker.js",
+    "pages/capacity.js",
+    "pages/cluster.js",
+    "pages/jobs.js",
+    "pages/journal.js",
+    "pages/lists.js",
+    "pages/preview.js",
+    "pages/run.js",
+    "pages/runs.js",
+    "pages/throttle.js",
+    "route.js",
+    "table.js",
+    "widgets.js",
+];
+
+pub fn routes() -> Router {
+    FILES.iter().fold(Router::new(), |router, &(name, body)| {
+        let in_folder = format!("/console/{name}");
+        let (path, content_type) = match name.rsplit('.').next() {
+            Some("html") => ("/", "text/html; charset=utf-8"),
+            Some("css") => (in_folder.as_str(), "text/css; charset=utf-8"),
+            Some("svg") => (in_folder.as_str(), "image/svg+xml"),
+            _ => (in_folder.as_str(), "text/javascript; charset=utf-8"),
+        };
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        ];
+        router.route(path, get(async move || (headers, body)))
+    })
+}

@@ -1,0 +1,20 @@
+//! The HTTP API: routes over the engine, the guards before them, metrics and webhooks.
+
+mod api;
+mod caller;
+mod console;
+mod extract;
+mod guard;
+mod listener;
+mod metrics;
+mod openapi;
+mod problem;
+mod routes;
+mod types;
+mod webhooks;
+
+pub use api::{Api, Reload};
+pub use caller::Caller;
+pub use listener::{Listener, ServeError};
+pub use problem::Problem;
+pub use types::*;

@@ -1,0 +1,244 @@
+//! Prometheus metrics. Counters are kept as things happen; gauges are read from the engine at each scrape.
+
+use std::convert::Infallible;
+use std::sync::atomic::AtomicU64;
+
+use axum::http::StatusCode;
+use kastellan_model::Timestamp;
+use kastellan_runtime::{ClusterView, Engine, RunSummary};
+use kastellan_sampler::{Health, ListQuery, MAX_LIMIT};
+use kastellan_store::{RunState, Severity};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::Api;
+use crate::problem::{Answer, Problem};
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+/// Prometheus keeps the label `job` for itself.
+const JOB: &str = "kastellan_job";
+
+const FINAL_STATES: [RunState; 4] =
+    [RunState::Succeeded, RunState::Failed, RunState::Cancelled, RunState::Skipped];
+
+/// The keys of a run's progress that become gauges, each with its name and help.
+const PROGRESS: [(&str, &str, &str); 6] = [
+    ("done", "run_progress_done", "Items that a run has finished, such as a migration's partitions"),
+    ("total", "run_progress_planned", "Items that a run has to do in all"),
+    ("bytes_done", "run_copied_bytes", "Bytes that a run has copied"),
+    ("bytes_total", "run_planned_bytes", "Bytes that a run has to copy in all"),
+    ("bytes_per_sec", "run_copy_bytes_per_second", "How fast a run is copying"),
+    ("seconds_left", "run_remaining_seconds", "How long a run expects to go on"),
+];
+
+pub(crate) struct Metrics {
+    runs: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram>,
+    delays: Family<Labels, Histogram>,
+    requests: Family<Labels, Counter>,
+    deliveries: Family<Labels, Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            runs: Family::default(),
+            // From 16 ms to three days.
+            durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.015_625, 4.0, 13))
+            }),
+            delays: Family::new_with_constructor(|| {
+                Histogram::new([0.01, 0.1, 1.0, 10.0, 60.0, 600.0, 3_600.0])
+            }),
+            requests: Family::default(),
+            deliveries: Family::default(),
+        }
+    }
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+fn of_job(cluster: &str, job: Option<&str>, policy: &str) -> Labels {
+    labels([("cluster", cluster), (JOB, job.unwrap_or_default()), ("policy", policy)])
+}
+
+fn with(mut labels: Labels, name: &'static str, value: &str) -> Labels {
+    labels.push((name, value.to_owned()));
+    labels
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+    (to - from).as_seconds_f64().max(0.0)
+}
+
+impl Metrics {
+    pub fn count_request(&self, status: StatusCode) {
+        self.requests.get_or_create(&labels([("status", status.as_str())])).inc();
+    }
+
+    pub fn count_delivery(&self, webhook: &str, outcome: &str) {
+        self.deliveries.get_or_create(&labels([("webhook", webhook), ("outcome", outcome)])).inc();
+    }
+
+    pub async fn count_runs(&self, engine: &Engine) -> Infallible {
+        let mut milestones = engine.subscribe();
+        loop {
+            match milestones.recv().await {
+                Ok(run) => self.count_run(&run),
+                Err(RecvError::Lagged(missed)) => tracing::warn!(missed, "the metrics missed some runs"),
+                Err(RecvError::Closed) => return std::future::pending().await,
+            }
+        }
+    }
+
+    fn count_run(&self, run: &RunSummary) {
+        if run.dry_run {
+            return;
+        }
+        let job = of_job(&run.cluster, run.job.as_deref(), &run.policy);
+        if run.state.is_final() {
+            self.runs.get_or_create(&with(job.clone(), "state", run.state.name())).inc();
+            if let Some((started, finished)) = run.started_at.zip(run.finished_at) {
+                self.durations.get_or_create(&job).observe(seconds(started, finished));
+            }
+        } else if let Some((slot, started)) = run.slot.zip(run.started_at) {
+            self.delays.get_or_create(&job).observe(seconds(slot, started));
+        }
+    }
+}
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn gauges(&mut self, name: &str, help: &str) -> Gauges {
+        let family = Gauges::default();
+        self.0.register(name, help, family.clone());
+        family
+    }
+
+    /// An unknown value is left out, never shown as zero.
+    fn each<T>(&mut self, name: &str, help: &str, rows: &[(Labels, T)], value: impl Fn(&T) -> Option<f64>) {
+        let family = self.gauges(name, help);
+        for (labels, row) in rows {
+            if let Some(value) = value(row) {
+                family.get_or_create(labels).set(value);
+            }
+        }
+    }
+
+    fn counters(&mut self, api: &Api) {
+        let Metrics { runs, durations, delays, requests, deliveries } = api.metrics();
+        // `increase` cannot see a counter's first step unless it has seen it at zero.
+        for (name, job) in &api.engine().config().jobs {
+            for state in FINAL_STATES {
+                drop(runs.get_or_create(&with(
+                    of_job(&job.cluster, Some(name), &job.policy),
+                    "state",
+                    state.name(),
+                )));
+            }
+        }
+        self.0.register("runs", "Runs that have ended, dry runs apart", runs.clone());
+        self.0.register("run_duration_seconds", "From a run's first step to its end", durations.clone());
+        self.0.register(
+            "schedule_delay_seconds",
+            "From a scheduled instant to its run's start",
+            delays.clone(),
+        );
+        self.0.register("http_requests", "Requests answered", requests.clone());
+        self.0.register("webhook_deliveries", "Attempts to call a webhook", deliveries.clone());
+    }
+
+    fn live_runs(&mut self, engine: &Engine) {
+        let live = self.gauges("live_runs", "Runs that have not ended, dry runs apart");
+        let mut in_progress = Vec::new();
+        for run in engine.live_runs().into_iter().filter(|run| !run.dry_run) {
+            let job = of_job(&run.cluster, run.job.as_deref(), &run.policy);
+            live.get_or_create(&with(job.clone(), "state", run.state.name())).inc();
+            in_progress
+                .extend(run.progress.map(|progress| (with(job, "run", &run.id.to_string()), progress)));
+        }
+        for (key, name, help) in PROGRESS {
+            self.each(name, help, &in_progress, |progress| progress[key].as_f64());
+        }
+    }
+
+    async fn findings(&mut self, engine: &Engine, clusters: &[(Labels, ClusterView)]) -> Answer<()> {
+        let findings = self.gauges("findings", "Open findings");
+        let counts = engine.store().finding_counts().await?;
+        for (labels, cluster) in clusters {
+            for severity in [Severity::Info, Severity::Warning, Severity::Critical] {
+                let count =
+                    counts.iter().find(|it| it.0 == cluster.name && it.1 == severity).map_or(0, |it| it.2);
+                findings.get_or_create(&with(labels.clone(), "severity", severity.name())).set(count as f64);
+            }
+        }
+        Ok(())
+    }
+
+    async fn samples(&mut self, api: &Api, clusters: &[(Labels, ClusterView)]) {
+        let (mut summaries, mut regions) = (Vec::new(), Vec::new());
+        for (labels, cluster) in clusters {
+            let Some(sampler) = api.sampler(&cluster.name) else { continue };
+            let summary = sampler.summary();
+            // Asking for the regions of a cluster that does not answer would make the scrape wait for it.
+            if !matches!(summary.health, Health::Unknown | Health::Unreachable)
+                && let Ok(page) =
+                    sampler.regions(&ListQuery { limit: Some(MAX_LIMIT), ..ListQuery::default() }).await
+            {
+                regions
+                    .extend(page.items.into_iter().map(|it| (with(labels.clone(), "region", &it.name), it)));
+            }
+            summaries.push((labels.clone(), summary));
+        }
+        self.each("cluster_up", "Whether the last attempt to sample the cluster worked", &summaries, |it| {
+            (it.health != Health::Unknown).then_some(f64::from(it.health != Health::Unreachable))
+        });
+        self.each("under_replicated_partitions", "At the last sample", &summaries, |it| {
+            Some(it.under_replicated_partitions? as f64)
+        });
+        self.each("offline_partitions", "At the last sample", &summaries, |it| {
+            Some(it.offline_partitions? as f64)
+        });
+        self.each("region_capacity_bytes_per_second", "Of the region's live brokers", &regions, |it| {
+            Some(it.capacity_bytes_per_sec as f64)
+        });
+        self.each("region_in_bytes_per_second", "Produced to the region", &regions, |it| {
+            Some(it.bytes_in_per_sec?.value)
+        });
+        self.each("region_disk_used_bytes", "On the region's disks", &regions, |it| {
+            Some(it.disk_used_bytes? as f64)
+        });
+        self.each("region_disk_size_bytes", "Of the region's disks", &regions, |it| {
+            Some(it.disk_total_bytes? as f64)
+        });
+    }
+}
+
+pub(crate) async fn render(api: &Api) -> Answer<String> {
+    let (engine, mut scrape) = (api.engine(), Scrape(Registry::with_prefix("kastellan")));
+    let clusters: Vec<_> =
+        engine.clusters().into_iter().map(|it| (labels([("cluster", &it.name)]), it)).collect();
+    scrape.counters(api);
+    scrape.live_runs(engine);
+    scrape.each("leases", "Temporary changes in force", &clusters, |it| Some(it.leases as f64));
+    scrape.each("pending_leases", "Leases that are released and not yet undone", &clusters, |it| {
+        Some(it.pending_leases as f64)
+    });
+    scrape.each("cluster_frozen", "Whether new changes are refused", &clusters, |it| {
+        Some(it.frozen.is_some().into())
+    });
+    scrape.findings(engine, &clusters).await?;
+    scrape.samples(api, &clusters).await;
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &scrape.0).map_err(Problem::internal)?;
+    Ok(text)
+}

@@ -1,0 +1,269 @@
+//! Clusters as the engine knows them: freezes, marks, leases and findings.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use kastellan_config::{ClusterSource, Role};
+use kastellan_model::{BrokerId, Mark};
+use kastellan_runtime::{ClusterView, LeaseChoice, Released};
+use kastellan_sampler::ClusterSummary;
+use kastellan_store::Finding;
+use serde::Deserialize;
+use utoipa::{IntoParams, IntoResponses};
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::samples::sampler;
+use crate::extract::{Body, Paging, Path, Query};
+use crate::problem::Answer;
+use crate::{Api, Caller, Cluster, Freeze, Leases, List, Release};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_clusters))
+        .routes(routes!(get_cluster))
+        .routes(routes!(get_snapshot))
+        .routes(routes!(list_findings))
+        .routes(routes!(list_leases))
+        .routes(routes!(release_leases))
+        .routes(routes!(freeze_cluster))
+        .routes(routes!(unfreeze_cluster))
+        .routes(routes!(forget_cluster))
+        .routes(routes!(cordon_broker))
+        .routes(routes!(demote_broker))
+        .routes(routes!(restore_broker))
+        .routes(routes!(forget_broker))
+}
+
+/// The cluster as it is now
+#[derive(IntoResponses)]
+#[response(status = OK)]
+#[expect(dead_code, reason = "it documents the answer")]
+struct Shown(Cluster);
+
+pub(super) fn visible_cluster(api: &Api, caller: &Caller, name: &str) -> Answer<ClusterView> {
+    caller.needs_cluster(name)?;
+    Ok(api.engine().cluster(Some(name))?)
+}
+
+/// A change to a cluster reaches all its jobs, so a token that is limited to some may make none.
+fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answer<()> {
+    caller.needs(role)?;
+    caller.needs_job(None)?;
+    caller.needs_cluster(cluster)
+}
+
+fn show(api: &Api, view: ClusterView) -> Cluster {
+    let ClusterView { name, id, simulated, frozen, marks, mover, leases, pending_leases } = view;
+    let bootstrap_servers =
+        api.engine().config().clusters.get(&name).and_then(|config| match &config.source {
+            ClusterSource::Kafka { bootstrap_servers, .. } => Some(bootstrap_servers.clone()),
+            ClusterSource::Snapshot(_) => None,
+        });
+    let summary = api.sampler(&name).map(|sampler| sampler.summary()).unwrap_or_default();
+    let (summary, restored) = (ClusterSummary { name, ..summary }, api.engine().is_restored());
+    Cluster {
+        summary,
+        id,
+        bootstrap_servers,
+        simulated,
+        frozen,
+        restored,
+        marks,
+        mover,
+        leases,
+        pending_leases,
+    }
+}
+
+/// List the clusters
+#[utoipa::path(get, path = "/v1/clusters", tag = "clusters",
+    responses((status = OK, description = "By name", body = List<Cluster>)))]
+async fn list_clusters(State(api): State<Api>, caller: Caller) -> Json<List<Cluster>> {
+    let visible = api.engine().clusters().into_iter().filter(|view| caller.sees_cluster(&view.name));
+    Json(visible.map(|view| show(&api, view)).collect())
+}
+
+/// Show a cluster
+#[utoipa::path(get, path = "/v1/clusters/{cluster}", tag = "clusters", responses(Shown))]
+async fn get_cluster(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<Json<Cluster>> {
+    Ok(Json(show(&api, visible_cluster(&api, &caller, &cluster)?)))
+}
+
+/// Take a snapshot of a cluster
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/snapshot", tag = "clusters",
+    responses((status = OK, description = "As `--snapshot` reads it", body = Object)))]
+async fn get_snapshot(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<impl IntoResponse> {
+    caller.needs_cluster(&cluster)?;
+    Ok(Json(api.engine().snapshot(Some(&cluster)).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    /// The resolved findings instead of the open ones.
+    resolved: Option<bool>,
+}
+
+/// List a cluster's findings, most severe first
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/findings", tag = "clusters", params(Which, Paging),
+    responses((status = OK, description = "A page of findings", body = List<Finding>)))]
+async fn list_findings(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+    Query(which): Query<Which>,
+    Query(paging): Query<Paging>,
+) -> Answer<Json<List<Finding>>> {
+    visible_cluster(&api, &caller, &cluster)?;
+    let skip = paging.cursor.unwrap_or(0);
+    let (jobs, resolved) = (caller.jobs().map(Vec::as_slice), which.resolved.unwrap_or_default());
+    let fetch = |limit| api.engine().store().findings(&cluster, jobs, resolved, skip, limit);
+    Ok(Json(paging.page(fetch, |items, _| skip.saturating_add(items.len() as u64).to_string()).await?))
+}
+
+/// List a cluster's leases, with any that another Kastellan has left in its ledger
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/leases", tag = "clusters",
+    responses((status = OK, description = "The leases", body = Leases)))]
+async fn list_leases(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<Json<Leases>> {
+    caller.needs_cluster(&cluster)?;
+    Ok(Json(Leases { list: api.engine().leases(Some(&cluster)).await?, next: None }))
+}
+
+/// Undo leases now
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/leases/release", tag = "clusters", request_body = Option<Release>,
+    responses((status = OK, description = "What was undone, and what remains", body = Released)))]
+async fn release_leases(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+    Body(Release { all, run, take_over, abandon }): Body<Release>,
+) -> Answer<Json<Released>> {
+    needs_control(&caller, Role::Admin, &cluster)?;
+    let released =
+        api.engine().release_leases(Some(&cluster), LeaseChoice { all, run, take_over, abandon }).await?;
+    tracing::info!(cluster, all, take_over, abandon, by = caller.name(), "released leases");
+    Ok(Json(released))
+}
+
+/// Refuse all new changes to a cluster
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/freeze", tag = "clusters", request_body = Option<Freeze>, responses(Shown))]
+async fn freeze_cluster(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+    Body(Freeze { reason }): Body<Freeze>,
+) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Operator, &cluster)?;
+    let reason = match reason.filter(|reason| !reason.trim().is_empty()) {
+        Some(reason) => format!("by {}: {reason}", caller.name()),
+        None => format!("by {}", caller.name()),
+    };
+    let view = api.engine().freeze(&cluster, Some(reason)).await?;
+    tracing::info!(cluster, by = caller.name(), "froze a cluster");
+    Ok(Json(show(&api, view)))
+}
+
+/// Allow changes to a cluster again
+///
+/// It also lets a server that was started from a backup act.
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/unfreeze", tag = "clusters", responses(Shown))]
+async fn unfreeze_cluster(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Admin, &cluster)?;
+    visible_cluster(&api, &caller, &cluster)?;
+    if api.engine().is_restored() {
+        caller.needs_everything()?;
+    }
+    let view = api.engine().freeze(&cluster, None).await?;
+    tracing::info!(cluster, by = caller.name(), "unfroze a cluster");
+    Ok(Json(show(&api, view)))
+}
+
+/// Let a cluster's name mean whichever cluster its address now leads to
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/forget", tag = "clusters", responses(Shown))]
+async fn forget_cluster(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Admin, &cluster)?;
+    let view = api.engine().forget_cluster(&cluster).await?;
+    tracing::info!(cluster, by = caller.name(), "forgot a cluster");
+    Ok(Json(show(&api, view)))
+}
+
+async fn mark(
+    api: &Api,
+    caller: &Caller,
+    cluster: &str,
+    id: BrokerId,
+    mark: Option<Mark>,
+) -> Answer<Json<Cluster>> {
+    needs_control(caller, Role::Operator, cluster)?;
+    let view = api.engine().mark(cluster, id, mark).await?;
+    tracing::info!(cluster, broker = id.0, ?mark, by = caller.name(), "changed a broker's marks");
+    Ok(Json(show(api, view)))
+}
+
+/// Mark a broker to get no replicas
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/brokers/{id}/cordon", tag = "clusters", responses(Shown))]
+async fn cordon_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    mark(&api, &caller, &cluster, id, Some(Mark::Cordoned)).await
+}
+
+/// Mark a broker to get no leaders
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/brokers/{id}/demote", tag = "clusters", responses(Shown))]
+async fn demote_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    mark(&api, &caller, &cluster, id, Some(Mark::Demoted)).await
+}
+
+/// Remove a broker's marks
+#[utoipa::path(
+    post,
+    path = "/v1/clusters/{cluster}/brokers/{id}/restore",
+    tag = "clusters",
+    responses(Shown)
+)]
+async fn restore_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    mark(&api, &caller, &cluster, id, None).await
+}
+
+/// Stop expecting a broker that is gone for good
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/brokers/{id}/forget", tag = "clusters", responses(Shown))]
+async fn forget_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Admin, &cluster)?;
+    sampler(&api, &caller, &cluster)?.forget(id).await?;
+    mark(&api, &caller, &cluster, id, None).await
+}

@@ -1,0 +1,34 @@
+//! The routes. A handler's first comment line is its summary in the OpenAPI document.
+
+mod clusters;
+mod history;
+mod policies;
+mod samples;
+mod server;
+mod start;
+mod steer;
+
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::Api;
+
+type Routes = OpenApiRouter<Api>;
+
+/// Those that need no token.
+pub(crate) fn public() -> Routes {
+    server::public()
+}
+
+pub(crate) fn guarded() -> Routes {
+    [
+        server::routes,
+        start::routes,
+        history::routes,
+        steer::routes,
+        policies::routes,
+        clusters::routes,
+        samples::routes,
+    ]
+    .into_iter()
+    .fold(Routes::new(), |all, routes| all.merge(routes()))
+}

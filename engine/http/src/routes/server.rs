@@ -1,0 +1,52 @@
+//! The server itself: its health, its metrics, and who it takes the caller for.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use kastellan_store::RunFilter;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::problem::{Answer, Problem};
+use crate::{Api, Caller, Me, Status, metrics};
+
+pub(super) fn public() -> Routes {
+    Routes::new().routes(routes!(health)).routes(routes!(readiness))
+}
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(get_metrics)).routes(routes!(get_me))
+}
+
+/// Whether the process answers
+#[utoipa::path(get, path = "/healthz", tag = "server", responses((status = OK, description = "It does", body = Status)))]
+async fn health() -> Json<Status> {
+    Json(Status { status: "ok".to_owned() })
+}
+
+/// Whether the store answers
+///
+/// A cluster that is down does not make the server unready: its other clusters and its history still work.
+#[utoipa::path(get, path = "/readyz", tag = "server", responses((status = OK, description = "It does", body = Status)))]
+async fn readiness(State(api): State<Api>) -> Answer<Json<Status>> {
+    match api.engine().store().runs(&RunFilter::default(), 1).await {
+        Ok(_) => Ok(health().await),
+        Err(error) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)),
+    }
+}
+
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", tag = "server",
+    responses((status = OK, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
+async fn get_metrics(State(api): State<Api>, caller: Caller) -> Answer<impl IntoResponse> {
+    caller.needs_everything()?;
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, media_type)], metrics::render(&api).await?))
+}
+
+/// Who the caller is, and what they may do
+#[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, description = "The caller", body = Me)))]
+async fn get_me(caller: Caller) -> Json<Me> {
+    Json(caller.describe())
+}

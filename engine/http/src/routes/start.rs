@@ -1,0 +1,211 @@
+//! Jobs, and the three ways to start a run: from a job, ad hoc, and as a rollback.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use kastellan_config::Role;
+use kastellan_model::{GrantKind, Grants};
+use kastellan_runtime::{EngineError, JobTrigger, JobView, PolicySource, RunRequest, RunSummary};
+use kastellan_schedule::Windows;
+use kastellan_store::RunId;
+use utoipa::{IntoParams, IntoResponses};
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::history::visible_run;
+use crate::caller::Identity;
+use crate::extract::{Asked, Body, Path};
+use crate::problem::{Answer, Problem};
+use crate::{Api, Caller, List, NewJobRun, NewRun, Rollback};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_jobs))
+        .routes(routes!(get_job))
+        .routes(routes!(trigger_job))
+        .routes(routes!(create_run))
+        .routes(routes!(roll_back_run))
+}
+
+/// The run is stored, and will survive a crash
+#[derive(IntoResponses)]
+#[response(status = ACCEPTED, headers(("Location" = String, description = "The run's path")))]
+struct Accepted(RunSummary);
+
+impl IntoResponse for Accepted {
+    fn into_response(self) -> Response {
+        let location = [(header::LOCATION, format!("/v1/runs/{}", self.0.id))];
+        (StatusCode::ACCEPTED, location, Json(self.0)).into_response()
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header, names("Idempotency-Key"))]
+#[expect(dead_code, reason = "it documents the header that `Asked` reads")]
+struct IdempotencyKey(
+    /// The same caller's same key gives the run that it made before.
+    #[param(nullable = false, min_length = 1, max_length = 255)]
+    Option<String>,
+);
+
+fn needs_job(api: &Api, caller: &Caller, name: &str) -> Answer<()> {
+    caller.needs_job(Some(name))?;
+    api.engine().config().jobs.get(name).map_or(Ok(()), |job| caller.needs_cluster(&job.cluster))
+}
+
+/// List the jobs
+#[utoipa::path(get, path = "/v1/jobs", tag = "jobs", responses((status = OK, description = "By name", body = List<JobView>)))]
+async fn list_jobs(State(api): State<Api>, caller: Caller) -> Answer<Json<List<JobView>>> {
+    let jobs = api.engine().jobs().await?.into_iter();
+    Ok(Json(
+        jobs.filter(|job| caller.sees_job(Some(&job.name)) && caller.sees_cluster(&job.cluster)).collect(),
+    ))
+}
+
+/// Show a job, with its next starts and recent runs
+#[utoipa::path(get, path = "/v1/jobs/{job}", tag = "jobs", responses((status = OK, description = "The job", body = JobView)))]
+async fn get_job(State(api): State<Api>, caller: Caller, Path(job): Path<String>) -> Answer<Json<JobView>> {
+    needs_job(&api, &caller, &job)?;
+    Ok(Json(api.engine().job(&job).await?))
+}
+
+/// Trigger a job
+#[utoipa::path(post, path = "/v1/jobs/{job}/runs", tag = "jobs", params(IdempotencyKey),
+    request_body = Option<NewJobRun>, responses(Accepted))]
+async fn trigger_job(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(job): Path<String>,
+    Asked(origin): Asked,
+    Body(NewJobRun { settings, dry_run, start_at, preempt }): Body<NewJobRun>,
+) -> Answer<Accepted> {
+    caller.needs(Role::Operator)?;
+    needs_job(&api, &caller, &job)?;
+    if preempt {
+        // It stops the runs of other jobs.
+        caller.needs_job(None)?;
+    }
+    Ok(Accepted(
+        api.engine().trigger(&job, JobTrigger { settings, dry_run, start_at, preempt, origin }).await?,
+    ))
+}
+
+/// Start an ad-hoc run
+#[utoipa::path(post, path = "/v1/runs", tag = "runs", params(IdempotencyKey), request_body = NewRun, responses(Accepted))]
+async fn create_run(
+    State(api): State<Api>,
+    caller: Caller,
+    Asked(origin): Asked,
+    Body(asked): Body<NewRun>,
+) -> Answer<Accepted> {
+    caller.needs(if asked.component.is_some() { Role::Admin } else { Role::Operator })?;
+    caller.needs_job(None)?;
+    if !asked.relax.is_empty() && !caller.is_local() {
+        return Err(Problem::forbidden(
+            "a request cannot relax a guardrail; a job in the config can, with relax",
+        ));
+    }
+    let mut request = RunRequest { origin, ..resolve(asked)? };
+    let cluster = match request.cluster.take() {
+        Some(name) => name,
+        None => api.engine().cluster(None).map_err(Problem::invalid)?.name,
+    };
+    caller.needs_cluster(&cluster)?;
+    request.cluster = Some(cluster);
+    // A dry run changes nothing, whatever its grants.
+    if !request.dry_run {
+        request.grant_ceiling = ceiling(&api, &caller, &request.policy).await;
+    }
+    match api.engine().submit(request).await {
+        Err(EngineError::Forbidden(refusal)) => Err(beyond_ceiling(&caller, &refusal)),
+        started => Ok(Accepted(started?)),
+    }
+}
+
+fn resolve(asked: NewRun) -> Answer<RunRequest> {
+    let bad = |key: &str, cause: &dyn ToString| {
+        Problem::invalid(format!("in the body: {key}: {}", cause.to_string()))
+    };
+    let policy = match (asked.policy, asked.component) {
+        (Some(_), Some(_)) => return Err(bad("component", &"give either policy or component")),
+        (None, Some(base64)) => {
+            let component = BASE64_STANDARD.decode(base64);
+            PolicySource::Component(
+                component.map_err(|error| bad("component", &format!("not base64: {error}")))?.into(),
+            )
+        }
+        (Some(name), None) => PolicySource::Name(name),
+        (None, None) => return Err(bad("policy", &"it is missing; GET /v1/policies lists the names")),
+    };
+    let timezone = kastellan_schedule::parse_timezone(asked.timezone.as_deref().unwrap_or("UTC"));
+    let timezone = timezone.map_err(|cause| bad("timezone", &cause))?;
+    let mut request = RunRequest {
+        cluster: asked.cluster,
+        grants: asked.grants.into(),
+        relax: asked.relax,
+        windows: Windows::parse(&asked.windows, timezone).map_err(|cause| bad("windows", &cause))?,
+        approval: asked.approval.into(),
+        dry_run: asked.dry_run,
+        start_at: asked.start_at,
+        preempt: asked.preempt,
+        ..RunRequest::new(policy, asked.settings)
+    };
+    if let Some(text) = asked.cleanup_deadline {
+        let deadline = text.parse::<kastellan_input::Span>();
+        request.cleanup_deadline = deadline.map_err(|cause| bad("cleanup_deadline", &cause))?.0;
+    }
+    Ok(request)
+}
+
+/// The most that the caller's ad-hoc run of this policy may have.
+async fn ceiling(api: &Api, caller: &Caller, policy: &PolicySource) -> Option<Grants> {
+    match &caller.0 {
+        Identity::Local(_) => None,
+        Identity::Token(token) => Some(token.grants.clone()),
+        Identity::Anonymous => {
+            let mut most = api.access().config.grants.clone();
+            if let PolicySource::Name(name) = policy
+                && let Ok(entry) = api.engine().catalog().get(name).await
+                && entry.builtin
+            {
+                let declared = entry.policy.description().grants.iter().filter_map(|kind| kind.parse().ok());
+                most.0.extend(Grants::of(declared.filter(|&kind| kind != GrantKind::Retention)).0);
+            }
+            Some(most)
+        }
+    }
+}
+
+fn beyond_ceiling(caller: &Caller, refusal: &str) -> Problem {
+    let place = caller.token().map_or("[api]".to_owned(), |token| format!("token {}", token.name));
+    Problem::forbidden(format!("{refusal}; to allow it, add it to the grants of {place} in the config"))
+}
+
+/// Move the partitions that a run moved back where it found them
+#[utoipa::path(post, path = "/v1/runs/{id}/rollback", tag = "runs", params(("id" = RunId, Path), IdempotencyKey),
+    request_body = Option<Rollback>, responses(Accepted))]
+async fn roll_back_run(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(id): Path<RunId>,
+    Asked(origin): Asked,
+    Body(Rollback { dry_run }): Body<Rollback>,
+) -> Answer<Accepted> {
+    caller.needs(Role::Operator)?;
+    let run = visible_run(&api, &caller, id).await?;
+    // A rollback belongs to no job, so a caller who is limited to some could not follow or stop it.
+    caller.needs_job(None)?;
+    // The rollback inherits the run's grants, and no job vouches for those of an ad-hoc run.
+    if let (Some(token), None, false) = (caller.token(), &run.spec.job, dry_run) {
+        let allowed = |kind: &GrantKind, pattern| {
+            token.grants.0.get(kind).is_some_and(|most| most.is_all() || most.0.contains(pattern))
+        };
+        let mut grants = run.spec.grants.0.iter();
+        if let Some((kind, _)) = grants.find(|(kind, topics)| !topics.0.iter().all(|it| allowed(kind, it))) {
+            return Err(beyond_ceiling(&caller, &format!("a rollback of run {id} needs the grant {kind}")));
+        }
+    }
+    Ok(Accepted(api.engine().rollback(id, dry_run, origin).await?))
+}

@@ -1,0 +1,164 @@
+//! Delivers the notices in the store's outbox, each at least once.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use chrono::{TimeDelta, Utc};
+use futures::future::join_all;
+use kastellan_config::{Webhook, WebhookFormat};
+use kastellan_store::{Delivery, Notice, StoreResult};
+use reqwest::{Client, redirect};
+use serde_json::{Value, json};
+
+use crate::Api;
+
+const POLL: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(10);
+const BATCH: u32 = 200;
+const LONGEST_PAUSE_SECS: i64 = 600;
+
+/// With the pauses between them, about a day.
+const MAX_ATTEMPTS: u32 = 150;
+
+/// More would bury the channel.
+const SLACK_FINDINGS: usize = 10;
+
+pub(crate) async fn deliver(api: &Api) -> Infallible {
+    // Made on first need: it reads the system's certificates, which an idle server has no use for.
+    let mut client = None;
+    loop {
+        if let Err(error) = deliver_due(api, &mut client).await {
+            tracing::warn!(%error, "webhooks are waiting for the store");
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn deliver_due(api: &Api, client: &mut Option<Result<Client, String>>) -> StoreResult<()> {
+    let mut by_webhook: BTreeMap<String, Vec<Delivery>> = BTreeMap::new();
+    for delivery in api.engine().store().due_deliveries(Utc::now(), BATCH).await? {
+        by_webhook.entry(delivery.webhook.clone()).or_default().push(delivery);
+    }
+    if by_webhook.is_empty() {
+        return Ok(());
+    }
+    let client = client.get_or_insert_with(|| {
+        crate::listener::choose_cryptography();
+        let agent = concat!("kastellan/", env!("CARGO_PKG_VERSION"));
+        Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(redirect::Policy::none())
+            .user_agent(agent)
+            .build()
+            .map_err(causes)
+    });
+    join_all(by_webhook.iter().map(|(name, due)| deliver_to(api, client, name, due)))
+        .await
+        .into_iter()
+        .collect()
+}
+
+async fn deliver_to(
+    api: &Api,
+    client: &Result<Client, String>,
+    name: &str,
+    due: &[Delivery],
+) -> StoreResult<()> {
+    let (store, access) = (api.engine().store(), api.access());
+    let webhook = access.config.webhooks.iter().find(|webhook| webhook.name == name);
+    // A webhook that does not answer is tried once a round, so that it costs the others one timeout at most.
+    let mut unreachable = None;
+    let began = Instant::now();
+    for delivery in due {
+        // Nor may a slow one hold up the round: what is left is still due in the next.
+        if unreachable.is_none() && began.elapsed() > TIMEOUT {
+            break;
+        }
+        let sent = match (webhook, client, &unreachable) {
+            (None, ..) => Err("it is no longer in the config".to_owned()),
+            (_, Err(cause), _) | (_, _, Some(cause)) => Err(String::clone(cause)),
+            (Some(webhook), Ok(client), None) => match send(client, webhook, delivery).await {
+                Ok(status) if status.is_success() => Ok(()),
+                Ok(status) => Err(format!("it answered {status}")),
+                Err(error) => Err(unreachable.insert(causes(error)).clone()),
+            },
+        };
+        let (run, attempts) = (delivery.notice.run, delivery.attempts + 1);
+        let outcome = match sent {
+            Ok(()) => {
+                store.end_delivery(delivery.id).await?;
+                "delivered"
+            }
+            Err(cause) if webhook.is_none() || attempts >= MAX_ATTEMPTS => {
+                tracing::error!(webhook = name, %run, attempts, cause, "gave up on a notice");
+                store.end_delivery(delivery.id).await?;
+                "dropped"
+            }
+            Err(cause) => {
+                tracing::warn!(webhook = name, %run, attempts, cause, "a notice will be sent again");
+                store.retry_delivery(delivery.id, Utc::now() + pause_after(attempts)).await?;
+                "failed"
+            }
+        };
+        api.metrics().count_delivery(name, outcome);
+    }
+    Ok(())
+}
+
+async fn send(
+    client: &Client,
+    webhook: &Webhook,
+    delivery: &Delivery,
+) -> reqwest::Result<reqwest::StatusCode> {
+    let Delivery { id, notice, .. } = delivery;
+    let body = match webhook.format {
+        WebhookFormat::Json => json!(notice),
+        WebhookFormat::Slack => slack(notice),
+    };
+    // The id alone would repeat across data folders.
+    let key = format!("{}-{}-{id}", notice.run, notice.at.timestamp_millis());
+    Ok(client.post(webhook.url.expose()).header("Idempotency-Key", key).json(&body).send().await?.status())
+}
+
+fn pause_after(attempts: u32) -> TimeDelta {
+    TimeDelta::seconds(2_i64.saturating_pow(attempts).min(LONGEST_PAUSE_SECS))
+}
+
+/// Without the URL, which is a secret.
+fn causes(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn slack(notice: &Notice) -> Value {
+    let job = notice.job.as_ref().map_or(String::new(), |job| format!(", job {job}"));
+    let mut text = format!("Kastellan {} on {}{job}: {}", notice.kind.name(), notice.cluster, notice.message);
+    for finding in notice.findings.iter().take(SLACK_FINDINGS) {
+        text += &format!("\n• {}: {} {}", finding.severity.name(), finding.message, finding.remedy);
+    }
+    // A policy's text must not become a link or call a whole channel.
+    json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policys_text_stays_text_in_slack() {
+        let notice = json!({
+            "kind": "failure", "at": "2026-01-01T00:00:00Z", "cluster": "prod", "job": "nightly", "run": "7",
+            "message": "<!channel> a & b",
+        });
+        let text = "Kastellan failure on prod, job nightly: &lt;!channel&gt; a &amp; b";
+        assert_eq!(slack(&serde_json::from_value(notice).unwrap()), json!({"text": text, "mrkdwn": false}));
+    }
+
+    #[test]
+    fn retries_slow_down_and_last_about_a_day() {
+        assert_eq!([1, 2, 3, 100].map(|attempts| pause_after(attempts).num_seconds()), [2, 4, 8, 600]);
+        assert_eq!((1..MAX_ATTEMPTS).map(pause_after).sum::<TimeDelta>().num_hours(), 23);
+    }
+}

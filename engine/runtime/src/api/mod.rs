@@ -1,0 +1,17 @@
+//! What callers hand to the engine, and what they get back.
+
+mod error;
+mod preview;
+mod request;
+mod view;
+
+pub use error::{EngineError, EngineResult};
+pub use preview::{BrokerChange, Load, Preview};
+pub use request::{JobTrigger, LeaseChoice, Origin, PolicySource, RunRequest, Settings};
+pub use view::{
+    ClusterView, CopyPoint, JobView, LeaseList, LeaseState, LeaseView, Released, RunSummary, RunView,
+    SavedStep,
+};
+
+/// The run's file in which the engine keeps the cluster as it was when the run failed.
+pub const FAILURE_SNAPSHOT: &str = "failure-snapshot.json";

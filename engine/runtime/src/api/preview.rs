@@ -1,0 +1,45 @@
+//! What a dry run foresees.
+
+use std::collections::BTreeMap;
+
+use kastellan_model::BrokerId;
+use kastellan_store::{Action, RunError};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Preview {
+    pub duration_secs: f64,
+    pub bytes_to_copy: u64,
+    /// Moves that `bytes_to_copy` and the duration leave out.
+    pub moves_of_unknown_size: u64,
+    /// By kind.
+    pub action_counts: BTreeMap<String, u64>,
+    /// Empty if no replica or leader changes.
+    pub brokers: Vec<BrokerChange>,
+    /// What cannot be undone, in words.
+    pub irreversible: Vec<String>,
+    /// For an approval: the changes that it would allow. A dry run has them as its actions.
+    pub changes: Vec<Action>,
+    /// For an approval: how the dry run failed, if it did.
+    pub error: Option<RunError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct BrokerChange {
+    pub id: BrokerId,
+    pub rack: Option<String>,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    pub before: Load,
+    pub after: Load,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Load {
+    pub replicas: u64,
+    pub leaders: u64,
+    /// Of the replicas whose size is known.
+    pub size_bytes: u64,
+}

@@ -1,0 +1,131 @@
+//! Requests to the engine.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kastellan_config::{ApprovalRule, JobConfig};
+use kastellan_model::{Grants, Guardrail, Timestamp};
+use kastellan_schedule::Windows;
+use kastellan_store::{RunId, Trigger};
+
+pub type Settings = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug)]
+pub enum PolicySource {
+    Name(String),
+    /// A component that is not in the catalog. It starts read-only, whatever it calls itself.
+    Component(Arc<[u8]>),
+}
+
+/// Who asks for a run, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub trigger: Trigger,
+    pub requested_by: Option<String>,
+    /// The same caller's same key gives the run that it made before.
+    pub idempotency_key: Option<String>,
+}
+
+impl Origin {
+    /// One caller's key means nothing to another, nor for another job.
+    pub(crate) fn stored_key(&self, job: Option<&str>) -> Option<String> {
+        self.idempotency_key
+            .as_ref()
+            .map(|key| serde_json::json!([[self.requested_by, job], key]).to_string())
+    }
+}
+
+/// The engine takes this at its word: the caller has checked that whoever asks may have these grants.
+#[derive(Clone, Debug)]
+pub struct RunRequest {
+    pub policy: PolicySource,
+    /// The digest that the policy must have.
+    pub digest: Option<String>,
+    /// May be left out where there is only one.
+    pub cluster: Option<String>,
+    pub job: Option<String>,
+    pub settings: Settings,
+    /// With this, a setting that takes a file may name one, relative to it. Never for a remote caller.
+    pub base_dir: Option<PathBuf>,
+    /// On top of a built-in policy's own; a kind named here is limited to the topics named here.
+    pub grants: Grants,
+    /// With this, the run is refused if it would have a grant, a built-in policy's own included, beyond it.
+    pub grant_ceiling: Option<Grants>,
+    pub relax: BTreeSet<Guardrail>,
+    pub windows: Windows,
+    pub approval: ApprovalRule,
+    pub cleanup_deadline: Duration,
+    pub dry_run: bool,
+    pub start_at: Option<Timestamp>,
+    /// Makes the run that is moving data give way to this one.
+    pub preempt: bool,
+    pub origin: Origin,
+    pub slot: Option<Timestamp>,
+    pub rollback_of: Option<RunId>,
+}
+
+impl RunRequest {
+    pub fn new(policy: PolicySource, settings: Settings) -> Self {
+        Self {
+            policy,
+            digest: None,
+            cluster: None,
+            job: None,
+            settings,
+            base_dir: None,
+            grants: Grants::default(),
+            grant_ceiling: None,
+            relax: BTreeSet::new(),
+            windows: Windows::default(),
+            approval: ApprovalRule::None,
+            cleanup_deadline: JobConfig::DEFAULT_CLEANUP_DEADLINE,
+            dry_run: false,
+            start_at: None,
+            preempt: false,
+            origin: Origin::default(),
+            slot: None,
+            rollback_of: None,
+        }
+    }
+
+    pub fn for_job(name: &str, job: &JobConfig) -> Self {
+        Self {
+            digest: job.digest.clone(),
+            cluster: Some(job.cluster.clone()),
+            job: Some(name.to_owned()),
+            base_dir: Some(job.base_dir.clone()),
+            grants: job.grants.clone(),
+            relax: job.relax.clone(),
+            windows: job.windows.clone(),
+            approval: job.approval,
+            cleanup_deadline: job.cleanup_deadline,
+            ..Self::new(PolicySource::Name(job.policy.clone()), job.settings.clone())
+        }
+    }
+}
+
+/// What a trigger may add to a job.
+#[derive(Clone, Debug, Default)]
+pub struct JobTrigger {
+    /// Merged over the job's own; only those that the job allows.
+    pub settings: Settings,
+    pub dry_run: bool,
+    pub start_at: Option<Timestamp>,
+    pub preempt: bool,
+    pub origin: Origin,
+}
+
+/// Which leases an operator wants undone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LeaseChoice {
+    /// Those of unfinished runs too, which are paused, and quota overrides that have not yet ended.
+    pub all: bool,
+    /// Only this run's, as with `all`.
+    pub run: Option<RunId>,
+    /// Takes the cluster, and its leases, from the Kastellan that holds it.
+    pub take_over: bool,
+    /// Forgets the released leases that cannot be undone, such as those of a broker that is gone for good.
+    pub abandon: bool,
+}

@@ -1,0 +1,160 @@
+//! The config's jobs: showing them, and triggering one.
+
+use kastellan_config::{ApprovalRule, JobConfig};
+use kastellan_model::Timestamp;
+use kastellan_store::RunFilter;
+use serde_json::Value;
+
+use super::Engine;
+use crate::scheduler::next_slot;
+use crate::{EngineError, EngineResult, JobTrigger, JobView, RunRequest, RunSummary, Settings};
+
+const RECENT_RUNS: u32 = 10;
+const NEXT_STARTS: usize = 5;
+
+/// A schedule may never meet its windows, so the search for a start is bounded.
+const SLOTS_SEARCHED: usize = 2_000;
+
+impl JobView {
+    /// With no runs.
+    pub fn new(name: &str, job: &JobConfig, now: Timestamp) -> Self {
+        let windows = &job.windows;
+        let next = |&slot: &Timestamp| match windows.is_open(slot) {
+            true => next_slot(job, slot),
+            false => next_slot(job, windows.next_open(slot)? - chrono::TimeDelta::milliseconds(1)),
+        };
+        let slots = std::iter::successors(next_slot(job, now), next).take(SLOTS_SEARCHED);
+        Self {
+            name: name.to_owned(),
+            policy: job.policy.clone(),
+            cluster: job.cluster.clone(),
+            schedule: job.schedule.as_ref().map(ToString::to_string),
+            timezone: windows.timezone().to_string(),
+            windows: windows.to_string(),
+            window_open: windows.is_open(now),
+            next_starts: slots.filter(|&slot| windows.is_open(slot)).take(NEXT_STARTS).collect(),
+            settings: Value::Object(job.settings.clone()),
+            trigger_settings: job.trigger_settings.clone(),
+            grants: job.grants.clone(),
+            needs_approval: job.approval != ApprovalRule::None,
+            recent_runs: Vec::new(),
+        }
+    }
+}
+
+/// Merges `given` over `settings`, and names the first path that is not among `allowed`.
+fn merge(settings: &mut Settings, given: Settings, allowed: &[String], prefix: &str) -> Result<(), String> {
+    for (key, value) in given {
+        let path = format!("{prefix}{key}");
+        let whole = allowed.iter().any(|it| it == "*" || *it == path || path.starts_with(&format!("{it}.")));
+        let partly = allowed.iter().any(|it| it.starts_with(&format!("{path}.")));
+        match (settings.get_mut(&key), value) {
+            (Some(own), value) if *own == value => {}
+            (Some(Value::Object(own)), Value::Object(given)) => {
+                merge(own, given, allowed, &format!("{path}."))?;
+            }
+            (_, value) if whole => drop(settings.insert(key, value)),
+            (None, Value::Object(given)) if partly => {
+                let mut own = Settings::new();
+                merge(&mut own, given, allowed, &format!("{path}."))?;
+                settings.insert(key, Value::Object(own));
+            }
+            _ => return Err(path),
+        }
+    }
+    Ok(())
+}
+
+impl Engine {
+    fn job_config(&self, name: &str) -> EngineResult<JobConfig> {
+        let config = self.config();
+        config.jobs.get(name).cloned().ok_or_else(|| {
+            let close = kastellan_input::suggest(name, config.jobs.keys().map(String::as_str));
+            let hint = close.map_or(String::new(), |close| format!("; did you mean {close}?"));
+            EngineError::NotFound(format!("there is no job {name:?}{hint}"))
+        })
+    }
+
+    pub async fn job(&self, name: &str) -> EngineResult<JobView> {
+        let view = JobView::new(name, &self.job_config(name)?, self.runner().now());
+        let filter = RunFilter { job: Some(name.to_owned()), ..RunFilter::default() };
+        Ok(JobView {
+            recent_runs: self.store().runs(&filter, RECENT_RUNS).await?.iter().map(Into::into).collect(),
+            ..view
+        })
+    }
+
+    pub async fn jobs(&self) -> EngineResult<Vec<JobView>> {
+        let mut jobs = Vec::new();
+        for name in self.config().jobs.keys() {
+            jobs.push(self.job(name).await?);
+        }
+        Ok(jobs)
+    }
+
+    /// Outside the job's windows, the run waits for the next one before it changes anything.
+    pub async fn trigger(&self, name: &str, trigger: JobTrigger) -> EngineResult<RunSummary> {
+        let job = self.job_config(name)?;
+        let JobTrigger { settings, dry_run, start_at, preempt, origin } = trigger;
+        let mut request =
+            RunRequest { dry_run, start_at, preempt, origin, ..RunRequest::for_job(name, &job) };
+        if !settings.is_empty() {
+            // Only the config may name a file.
+            let entry = self.catalog().get(&job.policy).await?;
+            if entry
+                .policy
+                .description()
+                .files
+                .iter()
+                .any(|key| settings.get(key).is_some_and(|it| job.settings.get(key) != Some(it)))
+            {
+                request.base_dir = None;
+            }
+            merge(&mut request.settings, settings, &job.trigger_settings, "").map_err(|path| {
+                EngineError::Forbidden(format!(
+                    "job {name} does not let a trigger set {path}. To allow it, write under [jobs.{name}]: \
+                     trigger_settings = [{path:?}]"
+                ))
+            })?;
+        }
+        self.submit(request).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn merged(given: Value, allowed: &[&str]) -> Result<Value, String> {
+        let (Value::Object(mut own), Value::Object(given)) =
+            (json!({"a": 1, "throttle": {"min": 1, "max": 9}}), given)
+        else {
+            unreachable!()
+        };
+        merge(&mut own, given, &allowed.iter().map(|&it| it.to_owned()).collect::<Vec<_>>(), "")
+            .map(|()| own.into())
+    }
+
+    #[test]
+    fn a_trigger_sets_only_what_its_job_allows() {
+        let raise = json!({"throttle": {"max": 20}});
+        assert_eq!(
+            merged(raise.clone(), &["throttle.max"]),
+            Ok(json!({"a": 1, "throttle": {"min": 1, "max": 20}}))
+        );
+        assert_eq!(
+            merged(raise.clone(), &["throttle"]),
+            Ok(json!({"a": 1, "throttle": {"min": 1, "max": 20}}))
+        );
+        assert_eq!(merged(raise, &["throttle.min", "a"]), Err("throttle.max".to_owned()));
+        assert_eq!(merged(json!({"throttle": null}), &["throttle.max"]), Err("throttle".to_owned()));
+        assert_eq!(merged(json!({"b": {}}), &[]), Err("b".to_owned()));
+    }
+
+    #[test]
+    fn repeating_the_jobs_own_value_needs_no_leave() {
+        assert_eq!(merged(json!({"a": 1}), &[]), Ok(json!({"a": 1, "throttle": {"min": 1, "max": 9}})));
+    }
+}

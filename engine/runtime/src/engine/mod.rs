@@ -1,0 +1,114 @@
+//! The engine in real time: a task for each run and each cluster, one for the scheduler, and the store.
+
+mod clusters;
+mod history;
+mod jobs;
+mod rollback;
+mod runs;
+mod tasks;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use kastellan_catalog::Catalog;
+use kastellan_config::EngineConfig;
+use kastellan_store::{Journal, Store};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::{EngineResult, Parts, RunSummary, Runner};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Carries on with all unfinished work, and keeps the schedules.
+    Serve,
+    /// Drives only the runs that it is asked to start or steer, and any that those wait for.
+    Foreground,
+}
+
+/// Cheap to clone. The caller makes sure that no other process has an engine on the same store.
+#[derive(Clone)]
+pub struct Engine(Arc<Inner>);
+
+struct Inner {
+    runner: Arc<Runner>,
+    store: Store,
+    mode: Mode,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+    reconciling: Mutex<BTreeSet<String>>,
+    reconfigured: Notify,
+}
+
+impl Engine {
+    pub async fn open(parts: Parts, store: Store, config: EngineConfig, mode: Mode) -> EngineResult<Self> {
+        if let Err(error) = store.prune_components().await {
+            tracing::warn!(%error, "unused components were not pruned");
+        }
+        let recovered = store.recover().await?;
+        let runner = Runner::new(parts, Arc::new(store.clone()), config, recovered, false)?;
+        let (tasks, stop, reconciling, reconfigured) = Default::default();
+        let engine = Self(Arc::new(Inner { runner, store, mode, tasks, stop, reconciling, reconfigured }));
+        if mode == Mode::Serve {
+            engine.serve();
+        }
+        Ok(engine)
+    }
+
+    /// Takes the whole of a new config, or none of it. Runs keep the job settings that they began with.
+    pub fn reload(&self, config: EngineConfig) -> EngineResult<()> {
+        self.runner().configure(config)?;
+        self.0.reconfigured.notify_one();
+        Ok(())
+    }
+
+    /// Lets actions under way finish, and abandons the steps that made them: the next start repeats those.
+    /// Throttles stay, since moves go on.
+    pub async fn shutdown(&self) {
+        self.runner().stopping.store(true, Ordering::SeqCst);
+        self.0.stop.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.runner().parts.catalog
+    }
+
+    pub fn config(&self) -> Arc<EngineConfig> {
+        self.runner().config()
+    }
+
+    /// Each run as it starts, and as it ends. A receiver that falls behind misses some.
+    pub fn subscribe(&self) -> broadcast::Receiver<RunSummary> {
+        self.runner().milestones.subscribe()
+    }
+
+    /// The store is a backup, and nothing is changed until [`freeze`](Self::freeze) lifts that.
+    pub fn is_restored(&self) -> bool {
+        self.runner().is_restored()
+    }
+
+    fn runner(&self) -> &Arc<Runner> {
+        &self.0.runner
+    }
+
+    /// Finishes `work` even if the caller goes away, as an HTTP client may: a commit and what follows it in
+    /// memory must not be parted.
+    async fn unbroken<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> EngineResult<T>
+    where
+        F: Future<Output = EngineResult<T>> + Send + 'static,
+    {
+        match self.0.tasks.spawn(work(self.clone())).await {
+            Ok(result) => result,
+            Err(error) => Err(kastellan_store::StoreError::Failed(error.to_string()).into()),
+        }
+    }
+}

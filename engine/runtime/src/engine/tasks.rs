@@ -1,0 +1,162 @@
+//! The loops that own all waiting.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use kastellan_model::Timestamp;
+use kastellan_store::StoreResult;
+use tokio::sync::Notify;
+
+use super::{Engine, Mode};
+use crate::cluster::ManagedCluster;
+use crate::runs::ActiveRun;
+use crate::since;
+
+/// Timers do not follow the wall clock when it is set or the machine sleeps, so none is longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const AFTER_A_FAULT: Duration = Duration::from_secs(5);
+const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
+
+impl Engine {
+    pub(super) fn serve(&self) {
+        self.runner().active_runs().iter().for_each(|run| self.drive(run));
+        self.0.tasks.spawn(self.clone().keep_schedules());
+        self.0.tasks.spawn(self.clone().prune_history());
+    }
+
+    /// False once the engine is stopping.
+    async fn sleep(&self, until: Option<Timestamp>, wake: &Notify) -> bool {
+        let delay = until.map_or(LONGEST_SLEEP, |until| since(self.runner().now(), until).min(LONGEST_SLEEP));
+        if delay.is_zero() {
+            tokio::task::yield_now().await;
+        } else {
+            // One more millisecond, so that the clock has reached `until` on waking.
+            let woken = tokio::time::timeout(delay + Duration::from_millis(1), wake.notified());
+            self.0.stop.run_until_cancelled(woken).await;
+        }
+        !self.0.stop.is_cancelled()
+    }
+
+    pub(super) fn drive(&self, run: &Arc<ActiveRun>) {
+        if std::mem::replace(&mut run.memory().driven, true) {
+            return;
+        }
+        if !run.spec.dry_run {
+            self.reconcile(&run.cluster);
+        }
+        let (engine, run) = (self.clone(), run.clone());
+        self.0.tasks.spawn(async move {
+            let runner = engine.runner();
+            while !run.status().state.is_final() {
+                // A fault in the engine must not leave a run with nobody to clean up after it.
+                if AssertUnwindSafe(runner.advance(&run)).catch_unwind().await.is_err() {
+                    run.memory().retry_at = Some(runner.after(AFTER_A_FAULT));
+                }
+                let behind = run.memory().behind.filter(|_| engine.0.mode == Mode::Foreground);
+                behind.and_then(|id| runner.active_run(id)).inspect(|ahead| engine.drive(ahead));
+                if run.status().state.is_final() || !engine.sleep(runner.due(&run), &run.wake).await {
+                    break;
+                }
+            }
+        });
+    }
+
+    pub(super) fn reconcile(&self, cluster: &Arc<ManagedCluster>) {
+        if !self.0.reconciling.lock().insert(cluster.name.clone()) {
+            return;
+        }
+        let (engine, cluster) = (self.clone(), cluster.clone());
+        self.0.tasks.spawn(async move {
+            let runner = engine.runner();
+            loop {
+                let pass = AssertUnwindSafe(runner.reconcile(&cluster)).catch_unwind().await;
+                let mut due = pass.unwrap_or_else(|_| Some(runner.after(AFTER_A_FAULT)));
+                // A wake-up only brings the next pass forward if it is needed sooner: a run that changes its
+                // leases every second must not have all of them read back as often.
+                loop {
+                    if !engine.sleep(due, &cluster.wake).await {
+                        return;
+                    }
+                    if due.is_some_and(|due| due <= runner.now()) {
+                        break;
+                    }
+                    due = due.into_iter().chain(runner.reconcile_due(&cluster)).min();
+                }
+            }
+        });
+    }
+
+    async fn keep_schedules(self) {
+        let mut configured = None;
+        loop {
+            let config = self.config();
+            if !configured.as_ref().is_some_and(|known| Arc::ptr_eq(known, &config)) {
+                self.runner().clusters().iter().for_each(|cluster| self.reconcile(cluster));
+                configured = self.notice_regions().await.is_ok().then_some(config);
+            }
+            let next = match self.runner().due_slots().await {
+                Ok((due, next)) => {
+                    // A slot that could not be stored is due again, and so is looked for soon.
+                    let soon = (!due.is_empty()).then(|| self.runner().after(Duration::from_secs(1)));
+                    due.into_iter().for_each(|(job, slot)| self.fire(job, slot));
+                    next.into_iter().chain(soon).min()
+                }
+                Err(error) => {
+                    tracing::error!(%error, "schedules could not be stored");
+                    Some(self.runner().after(AFTER_A_FAULT))
+                }
+            };
+            if !self.sleep(next, &self.0.reconfigured).await {
+                return;
+            }
+        }
+    }
+
+    /// In a task of its own, since the job's policy may have to be compiled first.
+    fn fire(&self, job: String, slot: Timestamp) {
+        let engine = self.clone();
+        self.0.tasks.spawn(async move {
+            let id = engine.runner().fire(&job, slot).await;
+            id.and_then(|id| engine.runner().active_run(id)).inspect(|run| engine.drive(run));
+        });
+    }
+
+    /// Starts the jobs that follow a cluster's regions, if those differ from the last config's.
+    async fn notice_regions(&self) -> StoreResult<()> {
+        let (runner, config) = (self.runner(), self.config());
+        for cluster in runner.clusters() {
+            let Some(regions) = config.clusters.get(&cluster.name).map(|it| it.regions.clone()) else {
+                continue;
+            };
+            let changed = cluster.state().record.regions.as_ref().is_some_and(|known| *known != regions);
+            for (name, job) in config
+                .jobs
+                .iter()
+                .filter(|(_, job)| changed && job.on_region_change && job.cluster == cluster.name)
+            {
+                runner.start_job(name, job, None, Vec::new()).await?.inspect(|run| self.drive(run));
+            }
+            cluster.update(&*runner.journal, |record| record.regions = Some(regions)).await?;
+        }
+        Ok(())
+    }
+
+    async fn prune_history(self) {
+        loop {
+            let age = chrono::TimeDelta::from_std(self.config().history).ok();
+            if let Some(before) = age.and_then(|age| self.runner().now().checked_sub_signed(age)) {
+                match self.0.stop.run_until_cancelled(self.store().prune(before)).await {
+                    Some(Ok(0)) | None => {}
+                    Some(Ok(runs)) => tracing::info!(runs, "pruned the history"),
+                    Some(Err(error)) => tracing::warn!(%error, "the history could not be pruned"),
+                }
+            }
+            let every = PRUNE_EVERY.min(self.config().history).max(Duration::from_secs(1));
+            if self.0.stop.run_until_cancelled(tokio::time::sleep(every)).await.is_none() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The policy's imports: reads are answered here, and changes by their modules.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::Offset;
+use kastellan_model::host::{
+    Block, Host, HostResult, Level, MoveInFlight, NewFinding, QuotaOverride, RateBounds, Refusals,
+    RetentionLimit, StorageScope,
+};
+use kastellan_model::{
+    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Marks, Metadata, PartitionId,
+    Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp,
+};
+use kastellan_store::{Move, MoveState};
+
+use super::StepHost;
+use crate::Connection;
+
+impl StepHost {
+    async fn ask<T>(&self, call: impl AsyncFnOnce(Connection) -> ClusterResult<T>) -> HostResult<T> {
+        let answer = async { call(self.run.cluster.connection()?).await };
+        self.answer(answer.await.map_err(Into::into))
+    }
+
+    /// Kafka forgets a dead broker, or its rack; the sampler remembers both.
+    pub(super) fn add_missing_brokers(&self, metadata: &mut Metadata) {
+        let Ok(connection) = self.run.cluster.connection() else { return };
+        for missing in connection.metrics.missing_brokers() {
+            match metadata.brokers.binary_search_by_key(&missing.id, |broker| broker.id) {
+                Ok(at) if !metadata.brokers[at].alive && metadata.brokers[at].rack.is_none() => {
+                    metadata.brokers[at] = missing
+                }
+                Ok(_) => {}
+                Err(at) => metadata.brokers.insert(at, missing),
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Host for StepHost {
+    fn abandoned(&self) -> bool {
+        self.draft.lock().abandon.is_some()
+            || self.run.status().ending.is_some()
+            || self.runner.stopping.load(Ordering::SeqCst)
+    }
+
+    fn settings(&self, omit: &[String]) -> String {
+        self.settings_without(omit)
+    }
+
+    fn info(&self, key: &str) -> Option<String> {
+        self.fact(key)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.runner.now()
+    }
+
+    fn utc_offset_secs(&self) -> i32 {
+        self.now().with_timezone(&self.run.spec.windows.timezone()).offset().fix().local_minus_utc()
+    }
+
+    fn blocked(&self) -> Option<Block> {
+        // A policy that is told of a block may hand it back as its failure, to be stepped again later.
+        let block = self.runner.block(&self.run)?;
+        self.draft.lock().errors_given.push(kastellan_model::host::ErrorCode::Blocked);
+        Some(block)
+    }
+
+    fn window_closes(&self) -> Option<Timestamp> {
+        self.run.spec.windows.closes_at(self.now())
+    }
+
+    fn wake_on(&self, event: &str) {
+        if crate::runs::WAKE_EVENTS.contains(&event) {
+            self.draft.lock().wake_on.insert(event.to_owned());
+        }
+    }
+
+    fn log(&self, level: Level, message: &str) {
+        self.add_line(level, message);
+    }
+
+    fn progress(&self, json: &str) {
+        self.set_progress(json);
+    }
+
+    fn finding(&self, finding: NewFinding) {
+        self.add_finding(&finding);
+    }
+
+    async fn get(&self, scope: StorageScope, key: &str) -> HostResult<Option<Vec<u8>>> {
+        Ok(self.answer(self.stored(scope, key).await)?.map(|value| value.to_vec()))
+    }
+
+    async fn put(&self, scope: StorageScope, key: &str, value: Option<Vec<u8>>) -> HostResult<()> {
+        self.answer(self.store(scope, key, value).await)
+    }
+
+    async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata> {
+        let mut metadata = self.answer(self.run.cluster.metadata(scope).await)?;
+        if self.run.cluster.state().identified_at.is_none() {
+            // So that the policy sees all its marks, and a later change is refused if the address leads elsewhere.
+            self.answer(self.runner.identify(&self.run.cluster).await)?;
+        }
+        self.add_missing_brokers(&mut metadata);
+        Ok(metadata)
+    }
+
+    async fn storage(&self, scope: Scope<'_>) -> HostResult<Storage> {
+        self.ask(async |to| to.cluster.storage(scope).await).await
+    }
+
+    async fn controller(&self) -> HostResult<Option<BrokerId>> {
+        Ok(self.ask(async |to| to.cluster.quorum().await).await?.leader)
+    }
+
+    fn marks(&self) -> Marks {
+        self.run.cluster.state().record.marks.clone()
+    }
+
+    fn regions(&self) -> Vec<Region> {
+        self.run.cluster.state().config.as_ref().map(|config| config.regions.clone()).unwrap_or_default()
+    }
+
+    fn off_limits(&self, topic: &str) -> bool {
+        let grants = &self.run.spec.grants;
+        let main = [GrantKind::Reassign, GrantKind::Elect, GrantKind::Configs]
+            .into_iter()
+            .find(|&kind| grants.has(kind));
+        main.is_some_and(|kind| !grants.covers(kind, topic)) || self.guardrails().protects(topic)
+    }
+
+    fn partition_bytes_in(&self, topic: &str) -> Vec<f64> {
+        self.run.cluster.connection().map(|to| to.metrics.partition_bytes_in(topic)).unwrap_or_default()
+    }
+
+    async fn latest(&self, metric: &str) -> HostResult<Vec<Reading>> {
+        self.ask(async |to| to.metrics.latest(metric).await).await
+    }
+
+    async fn history(&self, metric: &str, subjects: &[String], since: Timestamp) -> HostResult<Vec<Series>> {
+        self.ask(async |to| to.metrics.history(metric, subjects, since).await).await
+    }
+
+    async fn produce_latency(&self) -> HostResult<BTreeMap<BrokerId, Duration>> {
+        self.answer(self.probe().await)
+    }
+
+    async fn elect(&self, partitions: Vec<PartitionId>) -> HostResult<Refusals> {
+        self.answer_each(self.elect_preferred(partitions).await)
+    }
+
+    async fn check_moves(&self, targets: Vec<(PartitionId, Replicas)>, resize: bool) -> HostResult<Refusals> {
+        self.answer_each(self.check_plan(targets, resize).await)
+    }
+
+    async fn start_moves(&self, targets: Vec<(PartitionId, Replicas)>, resize: bool) -> HostResult<Refusals> {
+        self.answer_each(self.start(targets, resize).await)
+    }
+
+    async fn cancel_moves(&self, partitions: Vec<PartitionId>) -> HostResult<Refusals> {
+        self.answer_each(self.cancel(partitions).await)
+    }
+
+    fn moves_in_flight(&self) -> Vec<MoveInFlight> {
+        let of = |Move { partition, original, target, started_at, state, .. }| MoveInFlight {
+            partition,
+            original,
+            target,
+            started: started_at,
+            cancelling: state == MoveState::Cancelling,
+        };
+        self.run.moves().into_iter().map(of).collect()
+    }
+
+    async fn set_log_dir(&self, partition: PartitionId, broker: BrokerId, dir: String) -> HostResult<()> {
+        self.answer(self.place_log(partition, broker, dir).await)
+    }
+
+    async fn cordon(&self, broker: BrokerId) -> HostResult<()> {
+        self.answer(self.cordon_broker(broker).await)
+    }
+
+    async fn set_rates(&self, rates: Vec<(BrokerId, u64)>, reason: &str) -> HostResult<()> {
+        self.answer(self.set_throttle(rates, reason).await)
+    }
+
+    async fn clear_rates(&self, brokers: Vec<BrokerId>) -> HostResult<()> {
+        self.answer(self.clear_throttle(brokers).await)
+    }
+
+    fn rates(&self) -> BTreeMap<BrokerId, u64> {
+        let status = self.run.status();
+        status.rates.iter().map(|(&broker, &rate)| (broker, status.bounds.clamp(rate))).collect()
+    }
+
+    fn operator_bounds(&self) -> RateBounds {
+        self.run.status().bounds
+    }
+
+    async fn configs(
+        &self,
+        resources: &[ConfigResource],
+        keys: &[&str],
+    ) -> HostResult<Vec<HostResult<Configs>>> {
+        let answers = self.ask(async |to| to.cluster.configs(resources, keys).await).await?;
+        Ok(answers.into_iter().map(|answer| self.answer(answer.map_err(Into::into))).collect())
+    }
+
+    async fn set_configs(&self, change: ConfigChange) -> HostResult<()> {
+        self.answer(self.change_configs(change).await)
+    }
+
+    async fn estimate_retention(&self, topic: &str, limit: RetentionLimit) -> HostResult<Option<u64>> {
+        self.answer(self.estimate_trim(topic, limit).await)
+    }
+
+    async fn lower_retention(
+        &self,
+        topic: &str,
+        limit: RetentionLimit,
+        period: Duration,
+    ) -> HostResult<bool> {
+        self.answer(self.trim(topic, limit, period).await)
+    }
+
+    async fn restore_retention(&self, topic: &str) -> HostResult<()> {
+        self.answer(self.end_trim(topic).await)
+    }
+
+    async fn quotas(&self) -> HostResult<Vec<Quota>> {
+        self.ask(async |to| to.cluster.quotas().await).await
+    }
+
+    fn quota_overrides(&self) -> Vec<QuotaOverride> {
+        self.overrides()
+    }
+
+    async fn set_quotas(&self, changes: Vec<QuotaChange>) -> HostResult<()> {
+        self.answer(self.change_quotas(changes).await)
+    }
+
+    async fn override_quota(&self, quota: Quota, period: Duration) -> HostResult<()> {
+        self.answer(self.lease_quota(quota, period).await)
+    }
+}

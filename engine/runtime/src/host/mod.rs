@@ -1,0 +1,102 @@
+//! The host that a policy calls during one step. Each kind of change has a module, and all pass the gate.
+
+mod configs;
+mod context;
+mod elect;
+mod gate;
+mod imports;
+mod quotas;
+mod reassign;
+mod retention;
+mod storage;
+mod throttle;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kastellan_model::host::{ErrorCode, HostError, StorageScope};
+use kastellan_store::{Finding, Key, NoticeKind, Write};
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+
+use crate::Runner;
+use crate::actions::Intent;
+use crate::runs::ActiveRun;
+
+pub(crate) struct StepHost {
+    runner: Arc<Runner>,
+    run: Arc<ActiveRun>,
+    settings: Arc<BTreeMap<String, Box<RawValue>>>,
+    draft: Mutex<Draft>,
+}
+
+/// What a step has produced besides its actions. It is committed only if the step returns.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub abandon: Option<Abandon>,
+    pub progress: Option<Arc<RawValue>>,
+    pub wake_on: BTreeSet<String>,
+    pub file_bytes: u64,
+    /// What the step was last told to wait for.
+    pub busy: Option<String>,
+    values: BTreeMap<(StorageScope, String), Option<Arc<[u8]>>>,
+    findings: BTreeMap<(String, String), Finding>,
+    log_lines: usize,
+    errors_given: Vec<ErrorCode>,
+}
+
+/// Why the host ends a step before the policy does.
+pub(crate) enum Abandon {
+    Approval(Vec<Intent>),
+    Limit(String),
+    /// The store failed.
+    Retry(HostError),
+}
+
+impl StepHost {
+    pub fn new(
+        runner: Arc<Runner>,
+        run: Arc<ActiveRun>,
+        settings: Arc<BTreeMap<String, Box<RawValue>>>,
+    ) -> Self {
+        Self { runner, run, settings, draft: Mutex::default() }
+    }
+
+    pub fn finish(&self) -> Draft {
+        std::mem::take(&mut self.draft.lock())
+    }
+
+    fn abandon(&self, why: Abandon) {
+        self.draft.lock().abandon.get_or_insert(why);
+    }
+}
+
+impl Draft {
+    /// Whether the policy failed with this code, and the host really gave it such an error.
+    pub fn saw(&self, failure_code: &str, code: ErrorCode) -> bool {
+        failure_code == code.name() && self.errors_given.contains(&code)
+    }
+
+    pub fn writes(&self, runner: &Runner, run: &ActiveRun) -> Vec<Write> {
+        let value = |((scope, name), value): (&(StorageScope, String), &Option<Arc<[u8]>>)| {
+            Write::Value(storage_key(run, *scope, name), value.clone())
+        };
+        let mut writes: Vec<Write> = self.values.iter().map(value).collect();
+        if !self.findings.is_empty() {
+            let findings = self.findings.values().cloned().collect();
+            writes.push(Write::Findings { findings, webhooks: runner.webhooks(NoticeKind::Finding) });
+        }
+        writes
+    }
+}
+
+fn storage_key(run: &ActiveRun, scope: StorageScope, name: &str) -> Key {
+    match scope {
+        StorageScope::Run => Key::File(run.id, name.to_owned()),
+        StorageScope::Job => Key::Job(run.spec.storage_owner(), name.to_owned()),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> HostError {
+    HostError::new(ErrorCode::Invalid, message)
+}

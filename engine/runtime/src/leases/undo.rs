@@ -1,0 +1,100 @@
+//! Releasing leases, and putting back what they changed.
+
+use std::collections::BTreeMap;
+
+use kastellan_model::ClusterError;
+use kastellan_model::host::HostResult;
+use kastellan_store::{Lease, RunId, Write};
+
+use super::drift::foreign_value;
+use super::{LeaseWrite, is_gone, lists};
+use crate::actions::{Acting, LATE};
+use crate::{settings, since};
+
+impl Acting<'_> {
+    /// Records that the chosen leases are to be undone. From here on, any start of the engine will see to it.
+    pub async fn release(&self, chosen: impl Fn(&Lease) -> bool) -> HostResult<()> {
+        let leases = self.cluster.leases(|lease| !lease.released && chosen(lease));
+        if !leases.is_empty() {
+            let release = |lease| self.cluster.save(Lease { released: true, ..lease });
+            self.commit(None, leases.into_iter().map(release).collect()).await?;
+            self.cluster.wake.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Undoes the released leases. One that cannot be undone now stays pending, and is no error.
+    pub async fn undo(&self) -> HostResult<()> {
+        if self.cluster.leases(|lease| lease.released).is_empty() {
+            return Ok(());
+        }
+        self.check_claim().await?;
+        let leases = self.cluster.leases(|lease| lease.released);
+        let metadata = self.survey(&leases).await?;
+        let present = leases.iter().filter(|lease| !is_gone(lease, &metadata)).map(|lease| &lease.setting);
+        let current = settings::read(&*self.cluster.kafka()?, &metadata, present).await?;
+
+        let mut by_run: BTreeMap<Option<RunId>, (Vec<LeaseWrite>, Vec<Write>)> = BTreeMap::new();
+        for lease in leases {
+            let (writes, drops) = by_run.entry(lease.run).or_default();
+            let before = match current.get(&lease.setting).cloned() {
+                None | Some(Err(ClusterError::NotFound(_))) => {
+                    drops.push(self.cluster.drop_lease(&lease));
+                    continue;
+                }
+                Some(Err(error)) => {
+                    self.cluster.state().obstacles.insert(lease.setting, error.to_string());
+                    continue;
+                }
+                Some(Ok(before)) => before,
+            };
+            match foreign_value(&lease, before.as_deref()) {
+                // Sent even if the cluster shows the original: the lease's own write may not be visible yet.
+                None => writes.push(LeaseWrite { before, after: lease.original.clone(), lease }),
+                Some(theirs) if lists::is_list(&lease.setting) && theirs != before => {
+                    self.report(
+                        &lease,
+                        format!("another tool has added to {}; its entries stay", lease.setting),
+                    );
+                    writes.push(LeaseWrite {
+                        before,
+                        after: theirs.clone(),
+                        lease: Lease { original: theirs, ..lease },
+                    });
+                }
+                Some(theirs) => {
+                    let theirs = theirs.unwrap_or_else(|| "its default".to_owned());
+                    self.report(
+                        &lease,
+                        format!("someone else has set {} to {theirs}; it is left so", lease.setting),
+                    );
+                    drops.push(self.cluster.drop_lease(&lease));
+                }
+            }
+        }
+        for (id, (writes, drops)) in by_run {
+            let run = id.and_then(|id| self.runner.active_run(id));
+            if !drops.is_empty() {
+                self.commit(run.as_deref(), drops).await?;
+            }
+            if !writes.is_empty() {
+                let settings: Vec<_> = writes.iter().map(|write| write.lease.setting.clone()).collect();
+                // A write of the lease's that got no answer may still land, so it is undone again until it cannot.
+                let may_land = |it: &Lease| {
+                    id.is_some() && !it.confirmed && since(it.changed_at, self.runner.now()) < 3 * LATE
+                };
+                let undone = |lease: Lease| {
+                    if may_land(&lease) { self.cluster.save(lease) } else { self.cluster.drop_lease(&lease) }
+                };
+                let outcomes = self.write_leases(run.as_deref(), writes, "undone", undone).await?;
+                let failed =
+                    settings.into_iter().zip(outcomes).filter_map(|(it, outcome)| Some((it, outcome.err()?)));
+                self.cluster
+                    .state()
+                    .obstacles
+                    .extend(failed.map(|(setting, error)| (setting, error.to_string())));
+            }
+        }
+        Ok(())
+    }
+}

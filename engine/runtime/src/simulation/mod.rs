@@ -1,0 +1,251 @@
+//! Runs any policy, unchanged, on a simulated cluster and a virtual clock that skips to the next event.
+
+mod summary;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kastellan_catalog::Catalog;
+use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
+use kastellan_model::policy::Limits;
+use kastellan_model::{Clock, Guardrails, SystemClock, Timestamp, VirtualClock};
+use kastellan_sim::{Event, Sim, Snapshot};
+use kastellan_store::{
+    Action, ActionOutcome, ClusterRecord, FailureKind, Journal, Key, MemoryJournal, Part, Run, RunError,
+    RunId, RunSpec, RunStatus, Target, Write,
+};
+
+use self::summary::Before;
+pub(crate) use self::summary::DELETES;
+use crate::runs::{ActiveRun, read_part};
+use crate::{
+    Connection, Connector, EngineError, EngineResult, Parts, RunRequest, RunView, Runner, SavedStep, later,
+};
+
+/// A run that goes on beyond either is taken never to end.
+const MOST_STEPS: u64 = 500_000;
+const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+
+pub struct Setup {
+    pub cluster: String,
+    pub start: Timestamp,
+    pub guardrails: Guardrails,
+    pub limits: Limits,
+    /// The live cluster that the snapshot is of, for what a snapshot cannot hold. It is only read.
+    pub origin: Option<Connection>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        let (guardrails, limits) = Default::default();
+        Self { cluster: "default".to_owned(), start: SystemClock.now(), guardrails, limits, origin: None }
+    }
+}
+
+/// The same connection for any config.
+impl Connector for Connection {
+    fn connect(&self, _: &str, _: &ClusterConfig) -> Result<Connection, String> {
+        Ok(self.clone())
+    }
+}
+
+pub struct Simulation {
+    sim: Arc<Sim>,
+    clock: Arc<VirtualClock>,
+    journal: Arc<MemoryJournal>,
+    runner: Arc<Runner>,
+    start: Timestamp,
+    events: BTreeMap<Timestamp, Vec<Event>>,
+}
+
+impl Simulation {
+    pub async fn new(snapshot: Snapshot, catalog: Arc<Catalog>, setup: Setup) -> EngineResult<Self> {
+        Self::over(MemoryJournal::default(), snapshot, catalog, setup).await
+    }
+
+    /// Holds a copy of a stored run as it stands, free to go on at once and with no approval.
+    pub(crate) async fn forked(
+        snapshot: Snapshot,
+        parent: &Runner,
+        run: &ActiveRun,
+        setup: Setup,
+    ) -> EngineResult<Self> {
+        let journal = MemoryJournal::over(parent.journal.clone());
+        let spec = RunSpec { needs_approval: false, dry_run: true, ..(*run.spec).clone() };
+        let status = RunStatus {
+            paused: None,
+            next_step_at: None,
+            approval: Default::default(),
+            ..(*run.status()).clone()
+        };
+        // Renumbered, since the copy numbers its own moves from 1.
+        let moves = run
+            .moves()
+            .into_iter()
+            .map(|known| kastellan_store::Move { seq: u64::MAX - known.seq, ..known })
+            .collect();
+        journal
+            .commit(vec![
+                Write::CreateRun(Run { id: run.id, spec: Arc::new(spec), status }),
+                Write::Moves(run.id, moves),
+            ])
+            .await?;
+        Self::over(journal, snapshot, parent.parts.catalog.clone(), setup).await
+    }
+
+    async fn over(
+        journal: MemoryJournal,
+        snapshot: Snapshot,
+        catalog: Arc<Catalog>,
+        setup: Setup,
+    ) -> EngineResult<Self> {
+        let (journal, clock) = (Arc::new(journal), Arc::new(VirtualClock::new(setup.start)));
+        let record = ClusterRecord { marks: snapshot.marks.clone(), ..ClusterRecord::default() };
+        journal.commit(vec![Write::Cluster(setup.cluster.clone(), Box::new(record))]).await?;
+        let cluster = ClusterConfig {
+            regions: snapshot.regions.clone(),
+            guardrails: setup.guardrails,
+            ..ClusterConfig::new(ClusterSource::Snapshot(Default::default()))
+        };
+        let sim = Sim::new(snapshot, clock.clone());
+        let sim = Arc::new(match &setup.origin {
+            Some(origin) => sim.with_origin(origin.cluster.clone()),
+            None => sim,
+        });
+        let metrics = setup.origin.map_or_else(|| sim.clone() as _, |origin| origin.metrics);
+        let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics });
+        let config = EngineConfig {
+            clusters: [(setup.cluster, cluster)].into(),
+            limits: setup.limits,
+            ..Default::default()
+        };
+        let parts = Parts { catalog, connector, clock: clock.clone(), holder: String::new() };
+        let runner = Runner::simulated(parts, journal.clone(), config).await?;
+        Ok(Self { sim, clock, journal, runner, start: setup.start, events: BTreeMap::new() })
+    }
+
+    pub fn cluster(&self) -> &Arc<Sim> {
+        &self.sim
+    }
+
+    /// Has the runs' actions, moves, files and findings.
+    pub fn journal(&self) -> &MemoryJournal {
+        &self.journal
+    }
+
+    /// Counted from the start.
+    pub fn schedule(&mut self, after: Duration, event: Event) {
+        self.events.entry(later(self.start, after)).or_default().push(event);
+    }
+
+    /// Creates a run, which does nothing until it is played. It needs no approval.
+    pub async fn submit(&self, request: RunRequest) -> EngineResult<RunId> {
+        self.runner.submit(RunRequest { cluster: None, approval: Default::default(), ..request }).await
+    }
+
+    /// Makes a new run begin where another left off. Its settings are the request's.
+    pub async fn restore(&self, id: RunId, saved: SavedStep) -> EngineResult<()> {
+        let run = self.active(id)?;
+        let steps = u64::from(saved.state.is_some());
+        let mut writes = vec![Write::Value(Key::Part(id, Part::State), saved.state.map(Arc::from))];
+        writes.extend(
+            saved.files.into_iter().map(|(name, data)| Write::Value(Key::File(id, name), Some(data.into()))),
+        );
+        let job_value = |(name, data): (String, Vec<u8>)| {
+            Write::Value(Key::Job(run.spec.storage_owner(), name), Some(data.into()))
+        };
+        writes.extend(saved.job_values.into_iter().map(job_value));
+        Ok(run.update(&self.runner, writes, |status| status.steps = steps).await?)
+    }
+
+    /// Plays a request to its end, and sums up what it would do.
+    pub async fn dry_run(&mut self, request: RunRequest) -> EngineResult<RunView> {
+        let id = self.submit(RunRequest { dry_run: true, ..request }).await?;
+        self.preview(id, &|| false).await
+    }
+
+    /// Plays a run to its end. Its view has all of its actions and its whole log.
+    pub async fn play(&mut self, id: RunId) -> EngineResult<RunView> {
+        self.play_until(id, &|| false).await?;
+        self.view(id, |_| true).await
+    }
+
+    pub(crate) async fn preview(
+        &mut self,
+        id: RunId,
+        stop: &(dyn Fn() -> bool + Sync),
+    ) -> EngineResult<RunView> {
+        let before = Before::read(&*self.sim).await?;
+        self.play_until(id, stop).await?;
+        // The upkeep of Kafka's throttled-replica lists would drown the changes that matter.
+        let is_list = |action: &Action| matches!(&action.target, Target::Setting(it) if it.key.ends_with(".throttled.replicas"));
+        let mut view = self.view(id, |action| !is_list(action)).await?;
+        for (seq, action) in (1..).zip(&mut view.actions) {
+            action.seq = seq;
+            if action.outcome == ActionOutcome::Applied {
+                action.outcome = ActionOutcome::Simulated;
+            }
+        }
+        let duration =
+            crate::since(view.summary.started_at.unwrap_or(self.start).max(self.start), self.clock.now());
+        view.preview =
+            Some(before.compare(&*self.sim, &view.actions, &self.journal.moves(id), duration).await?);
+        Ok(view)
+    }
+
+    fn active(&self, id: RunId) -> EngineResult<Arc<ActiveRun>> {
+        self.runner
+            .active_run(id)
+            .ok_or_else(|| EngineError::NotFound(format!("there is no unfinished run {id}")))
+    }
+
+    async fn play_until(&mut self, id: RunId, stop: &(dyn Fn() -> bool + Sync)) -> EngineResult<()> {
+        let run = self.active(id)?;
+        let horizon = later(run.spec.start_at.unwrap_or(self.start).max(self.clock.now()), LONGEST);
+        for ticks in 0..MOST_STEPS * 2 {
+            let now = self.clock.now();
+            while let Some(due) = self.events.first_entry().filter(|due| *due.key() <= now) {
+                due.remove()
+                    .iter()
+                    .try_for_each(|event| self.sim.apply(event))
+                    .map_err(EngineError::Invalid)?;
+            }
+            let next = self.runner.tick().await.into_iter().chain(self.events.keys().next().copied()).min();
+            if run.status().state.is_final() || stop() {
+                return Ok(());
+            }
+            match next.filter(|&next| next <= horizon && ticks != MOST_STEPS) {
+                Some(next) => self.clock.set(next.max(now)),
+                None if run.status().ending.is_some() => break,
+                None => {
+                    let waiting =
+                        run.status().reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+                    let message =
+                        format!("it had not ended after a simulated year or {MOST_STEPS} steps{waiting}");
+                    self.runner
+                        .fail(&run, RunError { kind: FailureKind::Limit, message }, Vec::new())
+                        .await?;
+                    self.runner.cancel(&run, "the simulation").await?;
+                }
+            }
+            // Nothing in a simulation waits, and other tasks need the thread too.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    async fn view(&self, id: RunId, keep: impl Fn(&Action) -> bool) -> EngineResult<RunView> {
+        let run =
+            self.journal.run(id).ok_or_else(|| EngineError::NotFound(format!("there is no run {id}")))?;
+        let actions = self.journal.actions(id, keep);
+        Ok(RunView {
+            settings: read_part(&*self.journal, id, Part::Settings).await?.unwrap_or_default(),
+            report: read_part(&*self.journal, id, Part::Report).await?.unwrap_or_default(),
+            action_count: actions.len() as u64,
+            actions,
+            log: self.journal.events(id),
+            ..RunView::bare(&run)
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Sums up a dry run: its bytes, its duration, and each broker before and after.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Scope, Storage};
+use kastellan_store::{Action, ActionKind, Move, MoveState, Target};
+
+use crate::{BrokerChange, Load, Preview};
+
+/// Begins the reason of an action that destroys data.
+pub(crate) const DELETES: &str = "deletes for good ";
+
+pub(super) struct Before {
+    metadata: Metadata,
+    storage: Storage,
+}
+
+impl Before {
+    pub async fn read(cluster: &dyn Cluster) -> ClusterResult<Self> {
+        Ok(Self {
+            metadata: cluster.metadata(Scope::All).await?,
+            storage: cluster.storage(Scope::All).await?,
+        })
+    }
+
+    pub async fn compare(
+        &self,
+        cluster: &dyn Cluster,
+        actions: &[Action],
+        moves: &[Move],
+        duration: Duration,
+    ) -> ClusterResult<Preview> {
+        let mut preview = Preview { duration_secs: duration.as_secs_f64(), ..Preview::default() };
+        for action in actions {
+            *preview.action_counts.entry(action.kind.name().to_owned()).or_default() += 1;
+            preview.irreversible.extend(irreversible(action));
+        }
+        preview.irreversible.dedup();
+        if !actions.iter().any(|action| matches!(action.kind, ActionKind::Elect | ActionKind::Reassign)) {
+            return Ok(preview);
+        }
+        let (mut received, mut sent): (BTreeMap<BrokerId, u64>, BTreeMap<BrokerId, u64>) = Default::default();
+        for done in moves.iter().filter(|done| done.state == MoveState::Done) {
+            let source = self.metadata.partition(&done.partition).and_then(|partition| partition.leader);
+            preview.moves_of_unknown_size +=
+                u64::from(done.size_bytes.is_none() && done.destinations().next().is_some());
+            for (destination, bytes) in
+                done.destinations().filter_map(|broker| Some((broker, done.size_bytes?)))
+            {
+                preview.bytes_to_copy += bytes;
+                *received.entry(destination).or_default() += bytes;
+                source.inspect(|&source| *sent.entry(source).or_default() += bytes);
+            }
+        }
+        // Sizes are read again only after a trim, so that growth during the run does not pass for imbalance.
+        let is_trimmed = actions.iter().any(|action| action.kind == ActionKind::Retention);
+        let trimmed = if is_trimmed { Some(cluster.storage(Scope::All).await?) } else { None };
+        let before = loads(&self.metadata, &self.storage);
+        let after = loads(&cluster.metadata(Scope::All).await?, trimmed.as_ref().unwrap_or(&self.storage));
+        let change = |broker: &kastellan_model::Broker| BrokerChange {
+            id: broker.id,
+            rack: broker.rack.clone(),
+            bytes_in: received.get(&broker.id).copied().unwrap_or(0),
+            bytes_out: sent.get(&broker.id).copied().unwrap_or(0),
+            before: before.get(&broker.id).copied().unwrap_or_default(),
+            after: after.get(&broker.id).copied().unwrap_or_default(),
+        };
+        preview.brokers = self.metadata.brokers.iter().map(change).collect();
+        Ok(preview)
+    }
+}
+
+fn loads(metadata: &Metadata, storage: &Storage) -> BTreeMap<BrokerId, Load> {
+    let mut loads: BTreeMap<BrokerId, Load> = BTreeMap::new();
+    for (id, partition) in metadata.partitions() {
+        let size = storage.size(&id).unwrap_or(0);
+        for &broker in &partition.replicas {
+            let load = loads.entry(broker).or_default();
+            load.replicas += 1;
+            load.leaders += u64::from(partition.leader == Some(broker));
+            load.size_bytes += size;
+        }
+    }
+    loads
+}
+
+fn irreversible(action: &Action) -> Option<String> {
+    match (&action.target, action.kind) {
+        (_, ActionKind::Retention) => action.reason.clone().filter(|reason| reason.starts_with(DELETES)),
+        (Target::Setting(setting), ActionKind::Config)
+            if kastellan_model::guardrails::deletes_data(&setting.key) =>
+        {
+            Some(format!("may delete data for good: {setting} becomes {}", action.after))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,13 @@
+//! The engine on a simulated cluster and a virtual clock. The migrations run the real `migrate` component.
+
+mod approval;
+mod crashes;
+mod faults;
+mod gates;
+mod leases;
+mod ledger;
+mod rig;
+mod schedule;
+mod steering;
+mod stored;
+mod world;

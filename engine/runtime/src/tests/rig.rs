@@ -1,0 +1,205 @@
+//! Stands between the engine and its cluster, ledger and journal: breaks calls on demand, and checks every
+//! change with rules of its own.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kastellan_model::*;
+use kastellan_sim::{MemoryLedger, Sim};
+use kastellan_store::{Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Break {
+    /// This call and all later ones come to nothing, until the engine is restarted.
+    Crash,
+    /// The call comes to nothing.
+    Lost,
+    /// A call to the cluster takes effect, and its answer is lost.
+    Unanswered,
+}
+
+#[derive(Default)]
+pub struct Breaks {
+    pub calls: u64,
+    /// By the number of the call.
+    pub planned: BTreeMap<u64, Break>,
+    pub crashed: bool,
+    pub disk_full: bool,
+    /// Whether every copy must be throttled.
+    pub throttled: bool,
+}
+
+pub struct Rig {
+    pub sim: Arc<Sim>,
+    pub ledger: Arc<MemoryLedger>,
+    pub journal: Arc<MemoryJournal>,
+    pub breaks: Mutex<Breaks>,
+}
+
+impl Rig {
+    fn next(&self) -> Option<Break> {
+        let mut breaks = self.breaks.lock();
+        breaks.calls += 1;
+        let planned = breaks.planned.get(&breaks.calls).copied();
+        breaks.crashed |= planned == Some(Break::Crash);
+        breaks.crashed.then_some(Break::Crash).or(planned)
+    }
+
+    async fn call<T>(&self, call: impl Future<Output = ClusterResult<T>>) -> ClusterResult<T> {
+        match self.next() {
+            None => return call.await,
+            Some(Break::Unanswered) => drop(call.await),
+            Some(_) => {}
+        }
+        Err(ClusterError::Unreachable("the test broke this call".to_owned()))
+    }
+
+    async fn change<T>(&self, call: impl Future<Output = ClusterResult<T>>) -> ClusterResult<T> {
+        let checked = async {
+            let stored = self.journal.recover().await.unwrap();
+            let journaled = stored.runs.iter().any(|run| !run.pending_actions.is_empty());
+            assert!(
+                journaled || stored.leases.iter().any(|(_, lease)| lease.run.is_none()),
+                "sent with no intent"
+            );
+            call.await
+        };
+        self.call(checked).await
+    }
+
+    async fn check_move(&self, id: &PartitionId, target: &[BrokerId]) -> ClusterResult<()> {
+        let metadata = self.sim.metadata(Scope::All).await?;
+        let Some(now) = metadata.partition(id) else { return Ok(()) };
+        assert!(!now.is_moving(), "{id} was retargeted");
+        assert_eq!(BTreeSet::from_iter(target).len(), target.len(), "{id} has a broker twice");
+        let throttled = self.breaks.lock().throttled;
+        for &broker in target.iter().filter(|broker| !now.replicas.contains(broker)) {
+            assert!(metadata.is_alive(broker), "{id} was sent to dead broker {broker}");
+            let resources = [ConfigResource::Broker(broker), ConfigResource::Topic(id.topic.clone())];
+            let configs: Vec<Configs> =
+                self.sim.configs(&resources, &[]).await?.into_iter().flatten().collect();
+            let entry = format!("{}:{broker}", id.partition);
+            let listed = configs[1]
+                .value(keys::FOLLOWER_REPLICAS)
+                .is_some_and(|list| list.split(',').any(|it| it == entry));
+            assert!(
+                !throttled || (listed && configs[0].value(keys::FOLLOWER_RATE).is_some()),
+                "{id} is unthrottled"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Cluster for Rig {
+    async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata> {
+        self.call(self.sim.metadata(scope)).await
+    }
+
+    async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage> {
+        self.call(self.sim.storage(scope)).await
+    }
+
+    async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>> {
+        self.call(self.sim.configs(resources, keys)).await
+    }
+
+    async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
+        self.change(self.sim.alter_configs(changes)).await
+    }
+
+    async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes> {
+        self.change(async {
+            for (id, target) in targets {
+                self.check_move(id, target).await?;
+            }
+            self.sim.reassign(targets).await
+        })
+        .await
+    }
+
+    async fn cancel(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        self.change(async {
+            for (id, now) in self.sim.metadata(Scope::Partitions(partitions)).await?.partitions() {
+                assert!(
+                    now.isr.iter().any(|broker| !now.adding.contains(broker)),
+                    "cancelling {id} loses data"
+                );
+            }
+            self.sim.cancel(partitions).await
+        })
+        .await
+    }
+
+    async fn elect(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        self.change(self.sim.elect(partitions)).await
+    }
+
+    async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()> {
+        self.change(self.sim.set_log_dir(partition, broker, dir)).await
+    }
+
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
+        self.call(self.sim.quotas()).await
+    }
+
+    async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
+        self.change(self.sim.alter_quotas(changes)).await
+    }
+
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
+        self.call(self.sim.offsets(scope, spec)).await
+    }
+
+    async fn groups(&self) -> ClusterResult<Vec<Group>> {
+        self.call(self.sim.groups()).await
+    }
+
+    async fn quorum(&self) -> ClusterResult<Quorum> {
+        self.call(self.sim.quorum()).await
+    }
+
+    async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
+        self.call(self.sim.produce_latency()).await
+    }
+}
+
+#[async_trait]
+impl Ledger for Rig {
+    async fn read(&self) -> ClusterResult<Vec<LedgerRecord>> {
+        let records = self.call(self.ledger.read()).await;
+        // Lets another engine in between a read and the write that follows it.
+        tokio::task::yield_now().await;
+        records
+    }
+
+    async fn write(&self, records: &[(String, Option<String>)]) -> ClusterResult<()> {
+        self.call(self.ledger.write(records)).await
+    }
+}
+
+#[async_trait]
+impl Journal for Rig {
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<()> {
+        if self.next().is_some() || self.breaks.lock().disk_full {
+            return Err(StoreError::Full);
+        }
+        self.journal.commit(writes).await
+    }
+
+    async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
+        self.journal.value(key).await
+    }
+
+    async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
+        self.journal.job_bytes(job).await
+    }
+
+    async fn recover(&self) -> StoreResult<Recovered> {
+        self.journal.recover().await
+    }
+}

@@ -1,0 +1,21 @@
+//! Samples a cluster through its admin API, keeps the history, and shows both to policies and operators.
+
+mod error;
+mod history;
+mod lag;
+mod memory;
+mod observe;
+mod prometheus;
+mod sample;
+mod sampler;
+mod topic;
+mod traffic;
+mod views;
+
+pub mod metric;
+
+pub use error::{SamplerError, SamplerResult};
+pub use sampler::Sampler;
+pub use views::page::{ListQuery, MAX_LIMIT, Page};
+pub use views::series::SeriesQuery;
+pub use views::types::*;

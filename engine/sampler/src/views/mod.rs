@@ -1,0 +1,196 @@
+//! What operators see of the last sample.
+
+mod broker;
+pub(crate) mod page;
+mod quota;
+pub(crate) mod series;
+pub(crate) mod types;
+
+use kastellan_model::{Marks, Partition, Region, Topic};
+
+use self::page::row;
+use crate::sample::Sample;
+use crate::topic::PartitionSample;
+use crate::{
+    BrokerView, ClusterSummary, ControllerChange, Figure, GroupView, Health, ListQuery, Page, PartitionView,
+    RegionView, Sampler, SamplerError, SamplerResult, TopicView,
+};
+
+/// The one region of a cluster that declares none.
+const WHOLE_CLUSTER_REGION: &str = "all";
+/// The `capacity` policy makes the same guess.
+const DEFAULT_BROKER_CAPACITY_BYTES_PER_SEC: u64 = 120 << 20;
+
+row! {
+    TopicView,
+    search(name),
+    sort(
+        name, internal, partitions, replication_factor, brokers, spread_percent, skew_percent, leader_skew_percent,
+        under_replicated_percent, preferred_percent, offline_partitions, under_replicated_partitions,
+        moving_partitions, size_bytes, end_offsets, bytes_in_per_sec, bytes_out_per_sec, messages_in_per_sec
+    )
+}
+row! {
+    PartitionView,
+    search(partition),
+    sort(partition, leader, size_bytes, start_offset, end_offset, bytes_in_per_sec, messages_in_per_sec)
+}
+row!(GroupView, search(id), sort(id, protocol, state, members, lag, lost));
+row! {
+    RegionView,
+    search(name),
+    sort(
+        name, live_brokers, broker_capacity_bytes_per_sec, capacity_bytes_per_sec, bytes_in_per_sec,
+        disk_used_bytes, disk_total_bytes
+    )
+}
+row!(ControllerChange, search(controller), sort(at, controller, previous, epoch));
+
+impl Sampler {
+    /// Never waits: before the first sample, all is unknown.
+    pub fn summary(&self) -> ClusterSummary {
+        let (last, error) = {
+            let state = self.state.read();
+            (state.last.clone(), state.error.as_ref().map(ToString::to_string))
+        };
+        let summary = last.map(|sample| self.summarise(&sample)).unwrap_or_default();
+        let health = if error.is_some() { Health::Unreachable } else { summary.health };
+        ClusterSummary { name: self.name.clone(), health, error, ..summary }
+    }
+
+    pub async fn topics(&self, query: &ListQuery) -> SamplerResult<Page<TopicView>> {
+        let sample = self.last().await?;
+        query.page(sample.topics.iter().map(|topic| &topic.view), Some(sample.at))
+    }
+
+    pub async fn partitions(&self, topic: &str, query: &ListQuery) -> SamplerResult<Page<PartitionView>> {
+        let sample = self.last().await?;
+        let missing = || SamplerError::NotFound(format!("cluster {} has no topic {topic:?}", self.name));
+        let (topic, figures) = sample.topic(topic).ok_or_else(missing)?;
+        let partitions = topic.partitions.iter().zip(&figures.partitions);
+        let views: Vec<_> =
+            partitions.map(|(partition, figures)| partition_view(topic, partition, figures)).collect();
+        query.page(&views, Some(sample.at))
+    }
+
+    pub async fn groups(&self, query: &ListQuery) -> SamplerResult<Page<GroupView>> {
+        let sample = self.last().await?;
+        let groups = sample.groups.as_ref().ok_or_else(|| self.unknown_part(&sample, "consumer groups"))?;
+        query.page(groups, Some(sample.at))
+    }
+
+    pub async fn regions(&self, query: &ListQuery) -> SamplerResult<Page<RegionView>> {
+        let sample = self.last().await?;
+        query.page(&self.region_views(&sample), Some(sample.at))
+    }
+
+    /// Newest first.
+    pub async fn controllers(&self, query: &ListQuery) -> SamplerResult<Page<ControllerChange>> {
+        let sample = self.last().await?;
+        query.page(&self.state.read().memory.controllers, Some(sample.at))
+    }
+
+    fn summarise(&self, sample: &Sample) -> ClusterSummary {
+        let count =
+            |of: fn(&TopicView) -> usize| sample.topics.iter().map(|topic| of(&topic.view)).sum::<usize>();
+        let rate = |of: fn(&BrokerView) -> Option<Figure>| Figure::sum(sample.live_brokers().map(of));
+        let brokers = self.broker_views(sample, &Marks::new()).len();
+        let live_brokers = sample.live_brokers().count();
+        let offline = count(|topic| topic.offline_partitions);
+        let under_replicated = count(|topic| topic.under_replicated_partitions);
+        let health = if offline > 0 || sample.quorum.as_ref().is_some_and(|quorum| quorum.leader.is_none()) {
+            Health::Critical
+        } else if under_replicated > 0 || live_brokers < brokers {
+            Health::Degraded
+        } else {
+            Health::Healthy
+        };
+        ClusterSummary {
+            name: self.name.clone(),
+            health,
+            error: None,
+            problems: sample.problems.clone(),
+            sampled_at: Some(sample.at),
+            sample_ms: self.state.read().sample_ms,
+            cluster_id: Some(sample.metadata.cluster_id.clone()).filter(|id| !id.is_empty()),
+            controller: sample.quorum.as_ref().and_then(|quorum| quorum.leader),
+            brokers: Some(brokers),
+            live_brokers: Some(live_brokers),
+            topics: Some(sample.topics.len()),
+            partitions: Some(count(|topic| topic.partitions)),
+            offline_partitions: Some(offline),
+            under_replicated_partitions: Some(under_replicated),
+            moving_partitions: Some(count(|topic| topic.moving_partitions)),
+            not_preferred_partitions: Some(sample.not_preferred_partitions),
+            groups: sample.groups.as_ref().map(Vec::len),
+            log_bytes: total_bytes(sample.live_brokers(), |broker| broker.log_bytes),
+            bytes_in_per_sec: rate(|broker| broker.bytes_in_per_sec),
+            bytes_out_per_sec: rate(|broker| broker.bytes_out_per_sec),
+            messages_in_per_sec: rate(|broker| broker.messages_in_per_sec),
+        }
+    }
+
+    pub(crate) fn region_views(&self, sample: &Sample) -> Vec<RegionView> {
+        let mut regions = self.state.read().config.regions.clone();
+        if regions.is_empty() {
+            regions.push(Region {
+                name: WHOLE_CLUSTER_REGION.to_owned(),
+                brokers: self.broker_views(sample, &Marks::new()).iter().map(|broker| broker.id).collect(),
+                broker_capacity_bytes_per_sec: None,
+                logical_clusters: Vec::new(),
+            });
+        }
+        regions.into_iter().map(|region| region_view(region, sample)).collect()
+    }
+
+    /// An empty list would say that there are none.
+    fn unknown_part(&self, sample: &Sample, what: &str) -> SamplerError {
+        let cause =
+            sample.problems.iter().find(|problem| problem.starts_with(&format!("cannot read {what}")));
+        let cause = cause.map_or("its snapshot has none", String::as_str);
+        SamplerError::Unavailable(format!("the {what} of cluster {} are unknown: {cause}", self.name))
+    }
+}
+
+fn total_bytes<'a>(
+    mut brokers: impl Iterator<Item = &'a BrokerView>,
+    bytes: fn(&BrokerView) -> Option<u64>,
+) -> Option<u64> {
+    brokers.try_fold(0u64, |sum, broker| sum.checked_add(bytes(broker)?))
+}
+
+fn region_view(region: Region, sample: &Sample) -> RegionView {
+    let live: Vec<&BrokerView> =
+        sample.live_brokers().filter(|broker| region.brokers.contains(&broker.id)).collect();
+    let broker_capacity =
+        region.broker_capacity_bytes_per_sec.unwrap_or(DEFAULT_BROKER_CAPACITY_BYTES_PER_SEC);
+    RegionView {
+        name: region.name,
+        brokers: region.brokers,
+        live_brokers: live.len(),
+        logical_clusters: region.logical_clusters,
+        broker_capacity_bytes_per_sec: broker_capacity,
+        capacity_is_default: region.broker_capacity_bytes_per_sec.is_none(),
+        capacity_bytes_per_sec: broker_capacity.saturating_mul(live.len() as u64),
+        bytes_in_per_sec: Figure::sum(live.iter().map(|broker| broker.bytes_in_per_sec)),
+        disk_used_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_used_bytes),
+        disk_total_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_total_bytes),
+    }
+}
+
+fn partition_view(topic: &Topic, partition: &Partition, figures: &PartitionSample) -> PartitionView {
+    PartitionView {
+        topic: topic.name.to_string(),
+        partition: partition.index,
+        leader: partition.leader,
+        replicas: partition.replicas.to_vec(),
+        isr: partition.isr.to_vec(),
+        adding: partition.adding.to_vec(),
+        removing: partition.removing.to_vec(),
+        size_bytes: figures.size_bytes,
+        start_offset: figures.start,
+        end_offset: figures.end,
+        bytes_in_per_sec: figures.bytes_in_per_sec.map(Figure::estimated),
+        messages_in_per_sec: figures.messages_in_per_sec.map(Figure::measured),
+    }
+}

@@ -1,0 +1,62 @@
+//! Quotas, and the clients that are being held to them.
+
+use kastellan_model::{Quota, QuotaName};
+
+use super::page::row;
+use crate::{
+    ClientRequest, ClientView, ListQuery, Page, QuotaView, Sampler, SamplerResult, ThrottledClients,
+};
+
+row!(QuotaView, search(subject, key), sort(subject, key, value, throttled));
+
+impl Sampler {
+    pub async fn quotas(&self, query: &ListQuery) -> SamplerResult<Page<QuotaView>> {
+        let sample = self.last().await?;
+        let quotas = sample.quotas.as_ref().ok_or_else(|| self.unknown_part(&sample, "quotas"))?;
+        let binding: Option<Vec<&Quota>> = sample.clients.as_ref().map(|clients| {
+            let delayed = clients.iter().filter(|client| client.throttle_ms > 0.0);
+            delayed.filter_map(|client| binding_quota(quotas, client)).collect()
+        });
+        let view = |quota: &Quota| QuotaView {
+            entity: quota.entity.clone(),
+            subject: quota.entity.to_string(),
+            key: quota.key.clone(),
+            value: quota.value,
+            throttled: request_of(quota).and(binding.as_ref()).map(|binding| binding.contains(&quota)),
+        };
+        let mut views: Vec<QuotaView> = quotas.iter().map(view).collect();
+        views.sort_by(|a, b| (&a.subject, &a.key).cmp(&(&b.subject, &b.key)));
+        query.page(&views, Some(sample.at))
+    }
+
+    pub async fn throttled(&self) -> SamplerResult<ThrottledClients> {
+        let sample = self.last().await?;
+        let mut items: Vec<ClientView> =
+            sample.clients.iter().flatten().filter(|client| client.throttle_ms > 0.0).cloned().collect();
+        items.sort_by(|a, b| b.throttle_ms.total_cmp(&a.throttle_ms));
+        Ok(ThrottledClients { known: sample.clients.is_some(), items })
+    }
+}
+
+fn request_of(quota: &Quota) -> Option<ClientRequest> {
+    match quota.key.as_str() {
+        "producer_byte_rate" => Some(ClientRequest::Produce),
+        "consumer_byte_rate" => Some(ClientRequest::Fetch),
+        _ => None,
+    }
+}
+
+/// Kafka tags a client's metrics with just the parts that its quota has. Among those quotas a name beats a
+/// default, and the user decides before the client id.
+fn binding_quota<'a>(quotas: &'a [Quota], client: &ClientView) -> Option<&'a Quota> {
+    let rank = |quota: &Quota, kind: &str, name: &Option<String>| match (quota.entity.0.get(kind), name) {
+        (None, None) | (Some(QuotaName::Default), Some(_)) => Some(0),
+        (Some(QuotaName::Named(named)), Some(name)) if named == name => Some(1),
+        _ => None,
+    };
+    let fitting =
+        quotas.iter().filter(|quota| request_of(quota) == Some(client.request)).filter_map(|quota| {
+            Some(((rank(quota, "user", &client.user)?, rank(quota, "client-id", &client.client_id)?), quota))
+        });
+    fitting.max_by_key(|&(rank, _)| rank).map(|(_, quota)| quota)
+}

@@ -1,0 +1,164 @@
+//! A journal in memory, for dry runs and simulations.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    Action, ActionOutcome, Event, Finding, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId,
+    Setting, StoreResult, Write,
+};
+
+#[derive(Default)]
+pub struct MemoryJournal {
+    /// Answers for values that were never written here.
+    beneath: Option<Arc<dyn Journal>>,
+    tables: Mutex<Tables>,
+}
+
+#[derive(Default)]
+struct Tables {
+    runs: BTreeMap<RunId, Run>,
+    values: HashMap<Key, Option<Arc<[u8]>>>,
+    actions: BTreeMap<(RunId, u64), Action>,
+    moves: BTreeMap<(RunId, u64), Move>,
+    events: BTreeMap<(RunId, u64), Event>,
+    leases: BTreeMap<(String, Setting), Lease>,
+    findings: BTreeMap<(String, String, String), Finding>,
+    rest: Recovered,
+}
+
+fn of_run<T>(table: &BTreeMap<(RunId, u64), T>, run: RunId) -> impl DoubleEndedIterator<Item = &T> {
+    table.range((run, 0)..=(run, u64::MAX)).map(|(_, row)| row)
+}
+
+impl MemoryJournal {
+    /// Reads the values of `beneath` until they are overwritten, and never writes to it.
+    pub fn over(beneath: Arc<dyn Journal>) -> Self {
+        Self { beneath: Some(beneath), tables: Mutex::default() }
+    }
+
+    pub fn run(&self, id: RunId) -> Option<Run> {
+        self.tables.lock().runs.get(&id).cloned()
+    }
+
+    pub fn actions(&self, run: RunId, keep: impl Fn(&Action) -> bool) -> Vec<Action> {
+        of_run(&self.tables.lock().actions, run).filter(|action| keep(action)).cloned().collect()
+    }
+
+    pub fn moves(&self, run: RunId) -> Vec<Move> {
+        of_run(&self.tables.lock().moves, run).cloned().collect()
+    }
+
+    pub fn events(&self, run: RunId) -> Vec<Event> {
+        of_run(&self.tables.lock().events, run).cloned().collect()
+    }
+
+    /// Those written here.
+    pub fn files(&self, run: RunId) -> BTreeMap<String, Arc<[u8]>> {
+        let file = |(key, value): (&Key, &Option<Arc<[u8]>>)| match key {
+            Key::File(owner, name) if *owner == run => Some((name.clone(), value.clone()?)),
+            _ => None,
+        };
+        self.tables.lock().values.iter().filter_map(file).collect()
+    }
+
+    pub fn open_findings(&self) -> Vec<Finding> {
+        self.tables.lock().findings.values().cloned().collect()
+    }
+}
+
+impl Tables {
+    fn apply(&mut self, write: Write) {
+        match write {
+            Write::CreateRun(run) => drop(self.runs.insert(run.id, run)),
+            Write::Status(id, status) => {
+                if let Some(run) = self.runs.get_mut(&id) {
+                    run.status = *status;
+                }
+            }
+            Write::Value(key, value) => drop(self.values.insert(key, value)),
+            Write::Actions(run, rows) => {
+                self.actions.extend(rows.into_iter().map(|row| ((run, row.seq), row)))
+            }
+            Write::Moves(run, rows) => self.moves.extend(rows.into_iter().map(|row| ((run, row.seq), row))),
+            Write::Events(run, rows) => self.events.extend(rows.into_iter().map(|row| ((run, row.seq), row))),
+            Write::Lease { cluster, lease } => {
+                drop(self.leases.insert((cluster, lease.setting.clone()), lease))
+            }
+            Write::DropLease { cluster, setting } => drop(self.leases.remove(&(cluster, setting))),
+            Write::Findings { findings, .. } => self.findings.extend(
+                findings
+                    .into_iter()
+                    .map(|found| ((found.job.clone(), found.code.clone(), found.subject.clone()), found)),
+            ),
+            Write::ResolveFindings { job, run, .. } => {
+                self.findings.retain(|_, found| found.job != job || found.run >= run);
+            }
+            Write::Cluster(name, record) => drop(self.rest.clusters.insert(name, *record)),
+            Write::Slot { job, schedule, until } => drop(self.rest.slots.insert(job, (schedule, until))),
+            Write::Notice { .. } | Write::AcceptRestore => {}
+        }
+    }
+}
+
+#[async_trait]
+impl Journal for MemoryJournal {
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<()> {
+        let mut tables = self.tables.lock();
+        writes.into_iter().for_each(|write| tables.apply(write));
+        Ok(())
+    }
+
+    async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
+        let own = self.tables.lock().values.get(key).cloned();
+        match (own, &self.beneath) {
+            (None, Some(beneath)) => beneath.value(key).await,
+            (own, _) => Ok(own.flatten()),
+        }
+    }
+
+    async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
+        let size = |(key, value): (&Key, &Option<Arc<[u8]>>)| match (key, value) {
+            (Key::Job(owner, key), Some(value)) if owner == job => (key.len() + value.len()) as u64,
+            _ => 0,
+        };
+        Ok(self.tables.lock().values.iter().map(size).sum())
+    }
+
+    async fn recover(&self) -> StoreResult<Recovered> {
+        let tables = self.tables.lock();
+        let live = |run: &Run| LiveRun {
+            run: run.clone(),
+            last_action: of_run(&tables.actions, run.id).next_back().map_or(0, |action| action.seq),
+            last_event: of_run(&tables.events, run.id).next_back().map_or(0, |event| event.seq),
+            pending_actions: of_run(&tables.actions, run.id)
+                .filter(|action| action.outcome == ActionOutcome::Pending)
+                .cloned()
+                .collect(),
+            moves_in_flight: of_run(&tables.moves, run.id)
+                .filter(|it| it.state.in_flight())
+                .cloned()
+                .collect(),
+        };
+        let leased = |run: &Run| tables.leases.values().any(|lease| lease.run == Some(run.id));
+        Ok(Recovered {
+            instance: format!("memory-{:p}", self),
+            last_run: tables.runs.keys().next_back().map_or(0, |id| id.0),
+            runs: tables
+                .runs
+                .values()
+                .filter(|run| !run.status.state.is_final() || leased(run))
+                .map(live)
+                .collect(),
+            leases: tables
+                .leases
+                .iter()
+                .map(|((cluster, _), lease)| (cluster.clone(), lease.clone()))
+                .collect(),
+            ..tables.rest.clone()
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! What a run did and said.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kastellan_model::host::Level;
+use kastellan_model::{BrokerId, PartitionId, Replicas, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::Setting;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActionKind {
+    Elect,
+    Reassign,
+    Cancel,
+    LogDir,
+    Cordon,
+    Throttle,
+    Config,
+    Retention,
+    Quota,
+    QuotaOverride,
+}
+
+impl ActionKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Elect => "elect",
+            Self::Reassign => "reassign",
+            Self::Cancel => "cancel",
+            Self::LogDir => "log-dir",
+            Self::Cordon => "cordon",
+            Self::Throttle => "throttle",
+            Self::Config => "config",
+            Self::Retention => "retention",
+            Self::Quota => "quota",
+            Self::QuotaOverride => "quota-override",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActionOutcome {
+    /// Journaled, and not yet known to be applied or not.
+    Pending,
+    Applied,
+    Failed,
+    /// The run ended while its cluster could not be read.
+    Unknown,
+    /// Part of a dry run.
+    Simulated,
+}
+
+/// What an action changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    Partition(PartitionId),
+    Replica { partition: PartitionId, broker: BrokerId },
+    Broker(BrokerId),
+    Setting(Setting),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Partition(id) => id.fmt(f),
+            Self::Replica { partition, broker } => write!(f, "{partition} on broker {broker}"),
+            Self::Broker(id) => write!(f, "broker {id}"),
+            Self::Setting(setting) => setting.fmt(f),
+        }
+    }
+}
+
+/// One change to a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Action {
+    pub seq: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub kind: ActionKind,
+    /// The target, in words.
+    pub subject: String,
+    #[schema(value_type = Object)]
+    pub target: Target,
+    /// A leader, a replica list or a config's text. Null for no leader, or for an inherited value.
+    pub before: Value,
+    pub after: Value,
+    pub reason: Option<String>,
+    pub outcome: ActionOutcome,
+    pub error: Option<String>,
+}
+
+/// A line of a run's log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub seq: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub level: Level,
+    /// False for what the host says, which a policy cannot forge.
+    pub from_policy: bool,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MoveState {
+    /// Journaled, and not yet seen in the cluster.
+    Starting,
+    Copying,
+    Cancelling,
+    Done,
+    /// On its original replicas.
+    Cancelled,
+    /// Its topic was deleted, or another tool sent it elsewhere.
+    Lost,
+}
+
+impl MoveState {
+    pub fn in_flight(self) -> bool {
+        matches!(self, Self::Starting | Self::Copying | Self::Cancelling)
+    }
+}
+
+/// A change of replicas that a run made. Kafka forgets the original order, so it is kept here.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Move {
+    /// That of the action which started it.
+    pub seq: u64,
+    #[serde(flatten)]
+    pub partition: PartitionId,
+    #[schema(value_type = Option<String>)]
+    pub topic_id: Option<Arc<str>>,
+    #[schema(value_type = Vec<BrokerId>)]
+    pub original: Replicas,
+    #[schema(value_type = Vec<BrokerId>)]
+    pub target: Replicas,
+    /// Of one replica, when the move started.
+    pub size_bytes: Option<u64>,
+    pub state: MoveState,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Move {
+    /// The brokers that get a copy.
+    pub fn destinations(&self) -> impl Iterator<Item = BrokerId> {
+        self.target.iter().copied().filter(|broker| !self.original.contains(broker))
+    }
+}

@@ -1,0 +1,38 @@
+//! What is remembered of a cluster.
+
+use std::path::PathBuf;
+
+use kastellan_model::{Guardrails, Marks, Region};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterRecord {
+    /// Kafka's own id, from the first time that the cluster answered.
+    pub id: Option<String>,
+    pub address: Option<Address>,
+    pub marks: Marks,
+    /// Why an operator froze it.
+    pub frozen: Option<String>,
+    /// As last configured, to notice a change.
+    pub regions: Option<Vec<Region>>,
+    pub claim: Claim,
+}
+
+/// Enough to finish a run when the next start does not configure its cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub bootstrap_servers: String,
+    pub command_config: Option<PathBuf>,
+    pub ledger: bool,
+    pub guardrails: Guardrails,
+}
+
+/// Whether the cluster's ledger may hold this Kastellan's claim.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Claim {
+    #[default]
+    None,
+    Written,
+}

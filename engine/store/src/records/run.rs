@@ -1,0 +1,251 @@
+//! A run: what was asked, and how far it has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use kastellan_model::host::RateBounds;
+use kastellan_model::{BrokerId, Grants, Guardrail, Timestamp};
+use kastellan_schedule::Windows;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+/// Counts up from 1, and is written as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schema(value_type = String, example = "42")]
+pub struct RunId(pub i64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|_| format!("{text:?} is not a run's id, which is a number"))
+    }
+}
+
+impl From<RunId> for String {
+    fn from(id: RunId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunState {
+    #[default]
+    Queued,
+    /// In a step, or with moves in flight.
+    Running,
+    Waiting,
+    AwaitingApproval,
+    Paused,
+    CleaningUp,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+impl RunState {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled | Self::Skipped)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::AwaitingApproval => "awaiting-approval",
+            Self::Paused => "paused",
+            Self::CleaningUp => "cleaning-up",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl fmt::Display for RunState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trigger {
+    Schedule,
+    Http,
+    #[default]
+    Cli,
+    /// Something changed, such as a region.
+    Event,
+    Rollback,
+}
+
+impl Trigger {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Schedule => "schedule",
+            Self::Http => "http",
+            Self::Cli => "cli",
+            Self::Event => "event",
+            Self::Rollback => "rollback",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureKind {
+    PolicyError,
+    Trap,
+    TimeLimit,
+    MemoryLimit,
+    /// Too many host calls or log lines, too much state, or too long a delay.
+    Limit,
+    Denied,
+    Guardrail,
+    ClusterUnreachable,
+    /// Kafka refused a call.
+    ClusterError,
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::PolicyError => "policy error",
+            Self::Trap => "trap",
+            Self::TimeLimit => "time limit",
+            Self::MemoryLimit => "memory limit",
+            Self::Limit => "limit",
+            Self::Denied => "denied",
+            Self::Guardrail => "guardrail",
+            Self::ClusterUnreachable => "cluster unreachable",
+            Self::ClusterError => "cluster error",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RunError {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub spec: Arc<RunSpec>,
+    pub status: RunStatus,
+}
+
+/// Fixed when the run is created.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSpec {
+    pub job: Option<String>,
+    pub cluster: String,
+    pub policy: String,
+    pub digest: String,
+    pub trigger: Trigger,
+    pub requested_by: Option<String>,
+    pub created_at: Timestamp,
+    pub slot: Option<Timestamp>,
+    pub start_at: Option<Timestamp>,
+    pub idempotency_key: Option<String>,
+    pub dry_run: bool,
+    pub windows: Windows,
+    pub grants: Grants,
+    pub relax: BTreeSet<Guardrail>,
+    pub needs_approval: bool,
+    pub second_person: bool,
+    pub cleanup_deadline_secs: u64,
+    pub preempt: bool,
+    pub rollback_of: Option<RunId>,
+}
+
+impl RunSpec {
+    /// Whose stored values the run shares. A job that is pointed at another cluster starts with none.
+    pub fn storage_owner(&self) -> String {
+        format!("{}/{}", self.cluster, self.owner())
+    }
+
+    /// Whose findings the run shares: its job's, or those of its policy's ad-hoc runs.
+    pub fn owner(&self) -> String {
+        self.job.clone().unwrap_or_else(|| format!("{}@{}", self.policy, self.cluster))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunStatus {
+    pub state: RunState,
+    /// Why it waits, or was skipped or cancelled.
+    pub reason: Option<String>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub steps: u64,
+    pub next_step_at: Option<Timestamp>,
+    pub wake_on: BTreeSet<String>,
+    /// Set once the run has continued as another policy.
+    pub stage: Option<Stage>,
+    pub progress: Option<Arc<RawValue>>,
+    /// Why it is paused, if it is.
+    pub paused: Option<String>,
+    pub approval: Approval,
+    /// In bytes a second, as the policy asked for them.
+    pub rates: BTreeMap<BrokerId, u64>,
+    pub bounds: RateBounds,
+    /// An operator has released its throttles, which stay off until it is resumed.
+    pub throttles_released: bool,
+    /// Where the run has moved a replica between directories.
+    pub log_dir_brokers: BTreeSet<BrokerId>,
+    /// The size of the run's files, counting each write.
+    pub file_bytes: u64,
+    pub ending: Option<Ending>,
+    pub error: Option<RunError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Stage {
+    pub policy: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Approval {
+    pub awaited: bool,
+    pub given_by: Option<String>,
+    pub given_at: Option<Timestamp>,
+}
+
+/// The state that the run will have once it has cleaned up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub state: RunState,
+    /// When moves that are still in flight are cancelled.
+    pub deadline: Timestamp,
+}

@@ -1,0 +1,215 @@
+//! Commits. Those that wait together share one transaction, and so one sync to disk.
+
+use serde_json::to_string;
+use sqlx::{SqliteConnection, SqlitePool, query};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Finding, Key, Notice, NoticeKind, Store, StoreError, StoreResult, Write};
+
+const QUEUE: usize = 4_096;
+const GROUP: usize = 256;
+const FINDINGS_PER_NOTICE: usize = 20;
+
+pub(crate) type Request = (Vec<Write>, oneshot::Sender<StoreResult<()>>);
+
+impl Store {
+    pub(crate) async fn enqueue(&self, writes: Vec<Write>) -> StoreResult<()> {
+        let closed = || StoreError::Failed("it is closed".to_owned());
+        let (answer, answered) = oneshot::channel();
+        self.commits.send((writes, answer)).await.map_err(|_| closed())?;
+        answered.await.map_err(|_| closed())?
+    }
+}
+
+pub(crate) fn spawn(writer: SqlitePool) -> mpsc::Sender<Request> {
+    let (sender, mut requests) = mpsc::channel::<Request>(QUEUE);
+    tokio::spawn(async move {
+        let mut group = Vec::new();
+        while requests.recv_many(&mut group, GROUP).await > 0 {
+            let together = transact(&writer, &group).await;
+            let alone = group.len() == 1;
+            for request in group.drain(..) {
+                // One request's fault must not fail the others.
+                let result = match &together {
+                    Err(_) if !alone => transact(&writer, std::slice::from_ref(&request)).await,
+                    result => result.clone(),
+                };
+                let _ = request.1.send(result);
+            }
+        }
+    });
+    sender
+}
+
+async fn transact(writer: &SqlitePool, requests: &[Request]) -> StoreResult<()> {
+    let mut db = writer.acquire().await?;
+    let result = async {
+        query("BEGIN IMMEDIATE").execute(&mut *db).await?;
+        for (writes, _) in requests {
+            for write in writes {
+                apply(&mut db, write).await?;
+            }
+        }
+        query("COMMIT").execute(&mut *db).await?;
+        Ok(())
+    }
+    .await;
+    // After a full disk SQLite may have rolled back by itself, which sqlx's transactions do not expect.
+    if result.is_err() {
+        let _ = query("ROLLBACK").execute(&mut *db).await;
+    }
+    result
+}
+
+async fn apply(db: &mut SqliteConnection, write: &Write) -> StoreResult<()> {
+    let statement = match write {
+        Write::CreateRun(run) => query(
+            "INSERT INTO runs (id, job, cluster, policy, state, finished_ms, slot_ms, idempotency_key, spec, status)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )
+        .bind(run.id.0)
+        .bind(&run.spec.job)
+        .bind(&run.spec.cluster)
+        .bind(&run.spec.policy)
+        .bind(run.status.state.name())
+        .bind(run.status.finished_at.map(|at| at.timestamp_millis()))
+        .bind(run.spec.slot.map(|at| at.timestamp_millis()))
+        .bind(&run.spec.idempotency_key)
+        .bind(to_string(&run.spec)?)
+        .bind(to_string(&run.status)?),
+        Write::Status(id, status) => query("UPDATE runs SET state = ?, finished_ms = ?, status = ? WHERE id = ?")
+            .bind(status.state.name())
+            .bind(status.finished_at.map(|at| at.timestamp_millis()))
+            .bind(to_string(status)?)
+            .bind(id.0),
+        Write::Value(key, value) => return put(db, key, value.as_deref()).await,
+        Write::Actions(run, actions) => query(
+            "INSERT OR REPLACE INTO actions
+             SELECT ?, value ->> 'seq', value ->> 'outcome' != 'pending', value FROM json_each(?)",
+        )
+        .bind(run.0)
+        .bind(to_string(actions)?),
+        Write::Moves(run, moves) => query(
+            "INSERT OR REPLACE INTO moves
+             SELECT ?, value ->> 'seq', value ->> 'finished_at' IS NULL, value FROM json_each(?)",
+        )
+        .bind(run.0)
+        .bind(to_string(moves)?),
+        Write::Events(run, events) => {
+            query("INSERT OR REPLACE INTO events SELECT ?, value ->> 'seq', value FROM json_each(?)")
+                .bind(run.0)
+                .bind(to_string(events)?)
+        }
+        Write::Lease { cluster, lease } => query("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?)")
+            .bind(cluster)
+            .bind(to_string(&lease.setting)?)
+            .bind(lease.run.map(|run| run.0))
+            .bind(to_string(lease)?),
+        Write::DropLease { cluster, setting } => {
+            query("DELETE FROM leases WHERE cluster = ? AND setting = ?").bind(cluster).bind(to_string(setting)?)
+        }
+        Write::Findings { findings, webhooks } => return report(db, findings, webhooks).await,
+        Write::ResolveFindings { cluster, job, run, at } => {
+            query("UPDATE findings SET resolved_ms = ? WHERE cluster = ? AND job = ? AND run < ? AND resolved_ms IS NULL")
+                .bind(at.timestamp_millis())
+                .bind(cluster)
+                .bind(job)
+                .bind(run.0)
+        }
+        Write::Cluster(name, record) => {
+            query("INSERT OR REPLACE INTO clusters VALUES (?, ?)").bind(name).bind(to_string(record)?)
+        }
+        Write::Slot { job, schedule, until } => {
+            query("INSERT OR REPLACE INTO slots VALUES (?, ?, ?)").bind(job).bind(schedule).bind(until.timestamp_millis())
+        }
+        Write::Notice { notice, webhooks } => return notify(db, notice, webhooks).await,
+        Write::AcceptRestore => query("DELETE FROM meta WHERE key = 'restored'"),
+    };
+    statement.execute(db).await?;
+    Ok(())
+}
+
+async fn put(db: &mut SqliteConnection, key: &Key, value: Option<&[u8]>) -> StoreResult<()> {
+    let sql = match (key, value) {
+        (Key::Part(..) | Key::File(..), Some(_)) => "INSERT OR REPLACE INTO run_values VALUES (?, ?, ?, ?)",
+        (Key::Part(..) | Key::File(..), None) => {
+            "DELETE FROM run_values WHERE run = ? AND kind = ? AND key = ?"
+        }
+        (Key::Job(..), Some(_)) => "INSERT OR REPLACE INTO job_values VALUES (?, ?, ?)",
+        (Key::Job(..), None) => "DELETE FROM job_values WHERE job = ? AND key = ?",
+        (Key::Component(_), Some(_)) => "INSERT OR IGNORE INTO components VALUES (?, ?)",
+        (Key::Component(_), None) => "DELETE FROM components WHERE digest = ?",
+    };
+    let statement = key.bind(query(sql));
+    match value {
+        Some(value) => statement.bind(value).execute(db).await?,
+        None => statement.execute(db).await?,
+    };
+    Ok(())
+}
+
+type Statement<'q> = sqlx::query::Query<'q, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>;
+
+impl Key {
+    /// Binds the columns of the key's table that name it.
+    pub(crate) fn bind<'q>(&self, statement: Statement<'q>) -> Statement<'q> {
+        match self {
+            Self::Part(run, part) => statement.bind(run.0).bind("part").bind(part.name()),
+            Self::File(run, name) => statement.bind(run.0).bind("file").bind(name.clone()),
+            Self::Job(job, name) => statement.bind(job.clone()).bind(name.clone()),
+            Self::Component(digest) => statement.bind(digest.clone()),
+        }
+    }
+}
+
+async fn report(db: &mut SqliteConnection, findings: &[Finding], webhooks: &[String]) -> StoreResult<()> {
+    let mut opened = Vec::new();
+    for finding in findings {
+        let first_ms: i64 = sqlx::query_scalar(
+            "INSERT INTO findings (cluster, job, code, subject, severity, message, remedy, run, first_ms, last_ms)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9)
+             ON CONFLICT (cluster, job, code, subject) WHERE resolved_ms IS NULL
+             DO UPDATE SET severity = ?5, message = ?6, remedy = ?7, run = max(run, ?8), last_ms = ?9
+             RETURNING first_ms",
+        )
+        .bind(&finding.cluster)
+        .bind(&finding.job)
+        .bind(&finding.code)
+        .bind(&finding.subject)
+        .bind(finding.severity.name())
+        .bind(&finding.message)
+        .bind(&finding.remedy)
+        .bind(finding.run.0)
+        .bind(finding.last_seen_at.timestamp_millis())
+        .fetch_one(&mut *db)
+        .await?;
+        if first_ms == finding.last_seen_at.timestamp_millis() {
+            opened.push(finding);
+        }
+    }
+    opened.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    let Some(worst) = opened.first() else { return Ok(()) };
+    let more = if opened.len() > 1 { format!(" (and {} more)", opened.len() - 1) } else { String::new() };
+    let notice = Notice {
+        kind: NoticeKind::Finding,
+        at: worst.last_seen_at,
+        cluster: worst.cluster.clone(),
+        job: Some(worst.job.clone()),
+        run: worst.run,
+        message: format!("{}: {}: {}{more}", worst.severity.name(), worst.subject, worst.message),
+        findings: opened.iter().take(FINDINGS_PER_NOTICE).map(|&finding| finding.clone()).collect(),
+    };
+    notify(db, &notice, webhooks).await
+}
+
+async fn notify(db: &mut SqliteConnection, notice: &Notice, webhooks: &[String]) -> StoreResult<()> {
+    for webhook in webhooks {
+        query("INSERT INTO notices (webhook, due_ms, data) VALUES (?, ?, ?)")
+            .bind(webhook)
+            .bind(notice.at.timestamp_millis())
+            .bind(to_string(notice)?)
+            .execute(&mut *db)
+            .await?;
+    }
+    Ok(())
+}
