@@ -1,0 +1,142 @@
+//! What only real Kafka can get wrong: races, silent brokers, and clients of its own.
+
+use std::time::Duration;
+
+use kastellan_kafka::Kafka;
+use kastellan_model::{BrokerId, Cluster, OffsetSpec, Scope, keys};
+use kastellan_tests::{TestCluster, block_on, replicas, wait_for, wait_until};
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+
+use super::world::{change, kinds};
+
+pub fn groups_show_their_commits(kafka: &TestCluster, protocols: &[&str]) {
+    let topic = kafka.topic("groups", [[1], [2]]);
+    block_on(kafka.admin().produce_filler(&[topic.id(1)], 1)).unwrap();
+    for &protocol in protocols {
+        let id = format!("{}-{protocol}", topic.name);
+        let consumer: BaseConsumer = ClientConfig::new()
+            .set("bootstrap.servers", kafka.bootstrap())
+            .set("group.id", &id)
+            .set("group.protocol", protocol)
+            .set("auto.offset.reset", "earliest")
+            .set("enable.auto.commit", "false")
+            .create()
+            .unwrap();
+        consumer.subscribe(&[&topic.name]).unwrap();
+        let record = wait_for("a record", || consumer.poll(Duration::from_millis(200))?.ok());
+        consumer.commit_message(&record, CommitMode::Sync).unwrap();
+
+        let groups = block_on(kafka.admin().groups()).unwrap();
+        let group = groups.iter().find(|group| group.id == id).unwrap();
+        assert_eq!((&*group.protocol, &*group.state, group.members), (protocol, "Stable", Some(1)));
+        assert_eq!(group.committed, [(topic.id(1), 1)].into());
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn groups_of_both_protocols_show_their_commits() {
+    groups_show_their_commits(&TestCluster::shared(), &["classic", "consumer"]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_move_that_has_just_ended_never_shows_as_extra_replicas() {
+    let kafka = TestCluster::shared();
+    let topic = kafka.topic("race", [[1, 2]; 20]);
+    let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
+    let names = [topic.name.as_str().into()];
+    for target in [[3, 4], [1, 2], [4, 3], [2, 1]] {
+        topic.reassign([target; 20]);
+        loop {
+            let metadata = block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
+            for (id, partition) in metadata.partitions() {
+                assert_eq!(partition.target(), replicas(&target), "{id}: {partition:?}");
+            }
+            if metadata.partitions().all(|(_, partition)| !partition.is_moving()) {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn calls_go_on_when_the_broker_that_served_them_falls_silent() {
+    let kafka = TestCluster::shared();
+    let topic = kafka.topic("silent", [[1, 2]]);
+    let client = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
+    block_on(client.metadata(Scope::Nothing)).unwrap();
+
+    let pause = kafka.pause(4);
+    let changes = [change(&topic.resource(), &[(keys::RETENTION_MS, Some("86400000"))])];
+    assert_eq!(kinds(block_on(client.alter_configs(&changes))), ["ok"]);
+    assert_eq!(
+        block_on(client.offsets(Scope::Partitions(&topic.ids()), OffsetSpec::Latest)).unwrap().len(),
+        1
+    );
+    drop(pause);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn the_probe_singles_out_a_slow_broker() {
+    let kafka = TestCluster::shared();
+    let latencies = || block_on(kafka.admin().produce_latency()).unwrap();
+    wait_until("the probe to start", || latencies().len() == 4);
+    let _slow = kafka.slow(4, Duration::from_millis(900), Duration::from_millis(200));
+    wait_until("broker 4 alone to be slow", || {
+        let slow = latencies().into_iter().filter(|(_, latency)| *latency > Duration::from_millis(500));
+        slow.map(|(broker, _)| broker).eq([BrokerId(4)])
+    });
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn each_reader_of_the_ledger_sees_what_any_writer_was_told_is_written() {
+    let kafka = TestCluster::shared();
+    let clients = [(); 2].map(|()| Kafka::new(kafka.bootstrap(), None).unwrap().ledger());
+    let claim = |at: usize, round: usize| [(format!("claim-{at}"), Some(round.to_string()))];
+    for _a_ledger_that_is_made_again_starts_empty in 0..2 {
+        assert_eq!(block_on(clients[0].read()), Ok(Vec::new()));
+        for round in 0..10 {
+            let claims = [claim(0, round), claim(1, round)];
+            block_on(futures::future::try_join(clients[0].write(&claims[0]), clients[1].write(&claims[1])))
+                .unwrap();
+            let seen = block_on(clients[0].read()).unwrap();
+            assert_eq!(seen, block_on(clients[1].read()).unwrap());
+            assert!(
+                seen.len() == 2 && seen.iter().all(|record| record.value == round.to_string()),
+                "{seen:?}"
+            );
+        }
+        block_on(kafka.admin().delete_topic(kastellan_kafka::LEDGER_TOPIC)).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_the_ledger_outlives_its_leader_and_the_active_controller() {
+    let kafka = TestCluster::shared();
+    let ledger = kafka.admin().ledger();
+    let write = |key: &str| block_on(ledger.write(&[(key.to_owned(), Some("held".to_owned()))]));
+    write("before").unwrap();
+    assert_eq!(block_on(ledger.read()).unwrap().len(), 1);
+
+    let controller = block_on(kafka.admin().quorum()).unwrap().leader.unwrap();
+    let id = kastellan_model::PartitionId::new(kastellan_kafka::LEDGER_TOPIC, 0);
+    let replicas = replicas(&[controller.0, controller.0 % 3 + 1, 4]);
+    assert_eq!(kinds(block_on(kafka.admin().reassign(&[(id.clone(), replicas)]))), ["ok"]);
+    wait_until("the ledger to move", || kafka.moving().is_empty());
+    assert_eq!(kinds(block_on(kafka.admin().elect(&[id]))), ["ok"]);
+
+    let _outage = kafka.kill(controller.0);
+    wait_until("a write after the leader's death", || {
+        write("after").inspect_err(|error| assert!(error.outcome_unknown(), "{error}")).is_ok()
+    });
+    let keys: Vec<_> = block_on(ledger.read()).unwrap().into_iter().map(|record| record.key).collect();
+    assert_eq!(keys, ["before", "after"]);
+    assert_ne!(block_on(kafka.admin().quorum()).unwrap().leader, Some(controller));
+    assert!(!kafka.metadata(Scope::All).is_alive(controller));
+}

@@ -1,0 +1,11 @@
+//! The end-to-end tests, in one binary, since linking is slow. `scripts/test` runs those that need Kafka.
+
+mod cli;
+mod contract;
+mod edge;
+mod engine;
+mod migrate;
+mod planner;
+mod sampler;
+mod sandbox;
+mod security;

@@ -1,0 +1,4 @@
+//! `kastellan plan` and the `rebalance` policy.
+
+mod kafka;
+mod snapshots;

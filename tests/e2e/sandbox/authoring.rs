@@ -1,0 +1,83 @@
+//! From nothing to a tested policy, in a folder that knows nothing of this repository.
+
+use std::fs;
+use std::process::Command;
+
+use kastellan_tests::{Kastellan, Output, repository};
+
+use super::{text, with_tools};
+
+/// Runs a script as a user of this installation would.
+fn shell(kastellan: &Kastellan, script: &str) -> Output {
+    let mut command = Command::new("bash");
+    let path = format!("{}:{}", text(Kastellan::binary().parent().unwrap()), std::env::var("PATH").unwrap());
+    for (name, value) in kastellan.command(&[]).get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.args(["-euc", script]).current_dir(kastellan.dir()).env("PATH", path);
+    Output::of(command)
+}
+
+#[test]
+fn a_missing_tool_comes_with_the_command_that_installs_it() {
+    let kastellan = Kastellan::new().env("PATH", "/nowhere");
+    for (language, install) in [
+        ("python", "python/.venv/bin/pip install 'componentize-py==0.25.*'"),
+        ("js", "npm install --prefix js --save-dev @bytecodealliance/jco"),
+        ("rust", "--target wasm32-unknown-unknown"),
+    ] {
+        kastellan.run(&["policy", "new", language, "--lang", language]).success().says(install);
+        kastellan.run(&["policy", "build", language]).exits(1).says(install);
+    }
+}
+
+#[test]
+fn a_new_policy_overwrites_nothing_and_needs_a_usable_name() {
+    let kastellan = Kastellan::new();
+    let own = kastellan.write("mine/policy.py", "mine");
+    kastellan.run(&["policy", "new", "mine"]).exits(2).says("exists already");
+    assert_eq!(fs::read_to_string(own).unwrap(), "mine");
+    kastellan.run(&["policy", "new", "migrate"]).exits(2).says("built-in");
+    kastellan.run(&["policy", "new", "a\"b"]).exits(2).says("cannot name a policy");
+    kastellan.run(&["policy", "build"]).exits(2).says("not a policy's folder");
+}
+
+#[test]
+fn inspect_shows_the_digest_the_settings_and_the_grants() {
+    let component = text(repository("policies/dist/fixtures/hostile.wasm"));
+    let shown = Kastellan::new().run(&["policy", "inspect", &component]).success();
+    shown.says("Digest").says(r#"grants = ["throttle"]"#).says("wait_ms").says("list of integer");
+}
+
+#[test]
+#[ignore = "installs tools"]
+fn the_tutorial_works_as_it_is_written() {
+    let page = fs::read_to_string(repository("docs/writing-policies.md")).unwrap();
+    let script: String =
+        page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    shell(&Kastellan::new(), &script).success().says("1 passed, 0 failed").says("clicks");
+}
+
+#[test]
+#[ignore = "installs tools"]
+fn slow_a_new_javascript_policy_passes_its_test_after_the_printed_commands() {
+    let kastellan = Kastellan::new();
+    let hints = kastellan.run(&["policy", "new", "thin", "--lang", "js"]).success().stdout;
+    shell(&kastellan, hints.split_once('\n').unwrap().1).success().says("1 passed, 0 failed");
+}
+
+#[test]
+#[ignore = "installs tools"]
+fn slow_a_new_rust_policy_passes_its_test_and_is_built_again_when_it_changes() {
+    let kastellan = with_tools();
+    kastellan.run(&["policy", "new", "thin", "--lang", "rust"]).success();
+    kastellan.run(&["policy", "test", "thin"]).success().says("Building");
+    assert_eq!(kastellan.run(&["policy", "test", "thin"]).success().stderr, "");
+
+    let source = fs::read_to_string(kastellan.dir().join("thin/src/lib.rs")).unwrap();
+    kastellan.write("thin/src/lib.rs", source.replace("< min_replicas", "<= min_replicas"));
+    kastellan.run(&["policy", "test", "thin"]).exits(1).says("+ too-few-replicas orders");
+}

@@ -1,0 +1,85 @@
+//! The Python and JavaScript SDKs, and the WASI that their interpreters get.
+
+use std::io::ErrorKind;
+use std::net::TcpListener;
+
+use kastellan_tests::{Kastellan, Server};
+use serde_json::{Value, json};
+
+use super::{built, scenario, simulated, text};
+
+fn serve(source: &str) -> (Kastellan, Server) {
+    let component = built(source);
+    let kastellan = simulated("[limits]\nstep_time = \"10s\"").env("A_SECRET", "swordfish");
+    let scenarios = [scenario("tour.toml"), scenario("hands-over.toml")];
+    kastellan.run(&["policy", "test", &text(&component), &scenarios[0], &scenarios[1]]).success();
+    kastellan.write("policies/guest.wasm", std::fs::read(component).unwrap());
+    let server = kastellan.serve();
+    (kastellan, server)
+}
+
+fn fails(server: &Server, settings: Value, kind: &str, texts: &[&str]) -> Value {
+    let run =
+        server.wait_for_state(&server.start_run(json!({"policy": "guest", "settings": settings})), "failed");
+    let message = run["error"]["message"].as_str().unwrap();
+    assert!(
+        run["error"]["kind"] == kind && texts.iter().all(|text| message.contains(text)),
+        "{}",
+        run["error"]
+    );
+    assert!(!run.to_string().contains("swordfish"));
+    run
+}
+
+fn behaves_as_every_language_must(server: &Server) {
+    let printer = server.start_run(json!({"policy": "guest", "settings": {"then": "print"}}));
+    let log = server.wait_for_state(&printer, "succeeded")["log"].clone();
+    for (level, message) in [("info", "to the log: é"), ("warn", "no line end")] {
+        let is_it = |line: &Value| line["level"] == level && line["message"] == message;
+        assert!(log.as_array().unwrap().iter().any(is_it), "{log}");
+    }
+    // Every instance starts from one snapshot, and must not draw the same numbers for that.
+    let [first, second] = [(); 2].map(|()| {
+        let run = server.start_run(json!({"policy": "guest", "settings": {"then": "draw"}}));
+        server.wait_for_state(&run, "succeeded")["report"].as_f64().unwrap()
+    });
+    assert_ne!(first, second);
+    assert_eq!(
+        fails(server, json!({"then": "fail"}), "policy-error", &["failed on purpose"])["report"],
+        json!({"got": 1})
+    );
+    fails(server, json!({"then": "tour"}), "denied", &[r#"grants = ["throttle"]"#]);
+    fails(server, json!({"then": "sleep"}), "time-limit", &["tried to sleep"]);
+    fails(server, json!({"then": "flood"}), "limit", &["host calls"]);
+    fails(server, json!({"then": "loop"}), "time-limit", &["10s"]);
+    let refusal = server
+        .http
+        .post("/v1/runs", json!({"policy": "guest", "settings": {"then": "fail", "wait": "5 parsecs"}}));
+    assert!(refusal.json()["detail"].as_str().unwrap().contains("wait: "));
+}
+
+#[test]
+#[ignore = "installs tools"]
+fn slow_a_python_policy_has_the_whole_api_and_no_files_environment_or_network() {
+    let (kastellan, server) = serve("policies/fixtures/hostile.py");
+    behaves_as_every_language_must(&server);
+    let traceback = ["ZeroDivisionError", "File \"policy.py\"", "1 // len(settings.target)"];
+    fails(&server, json!({"then": "raise"}), "policy-error", &traceback);
+
+    let file = text(kastellan.write("secret.txt", "swordfish"));
+    fails(&server, json!({"then": "read-file", "target": file}), "policy-error", &["FileNotFoundError"]);
+    fails(&server, json!({"then": "read-environment", "target": "A_SECRET"}), "policy-error", &["KeyError"]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    fails(&server, json!({"then": "connect", "target": port}), "policy-error", &["PermissionError"]);
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+#[ignore = "installs tools"]
+fn slow_a_javascript_policy_has_the_whole_api() {
+    let (_kastellan, server) = serve("policies/fixtures/hostile.js");
+    behaves_as_every_language_must(&server);
+    fails(&server, json!({"then": "raise"}), "policy-error", &["TypeError", "at step"]);
+}
