@@ -1,6 +1,6 @@
 //! The `audit` policy and `brokers safe-to-stop`.
 
-use kastellan_tests::{Kastellan, Outage, TestCluster};
+use kastellan_tests::{Kastellan, Outage, TestCluster, wait_until};
 use serde_json::{Value, json};
 
 fn findings(run: &Value, subjects: &[&str]) -> Vec<String> {
@@ -60,7 +60,10 @@ fn slow_a_lost_quorum_is_a_finding() {
     let kafka = TestCluster::shared();
     let outages = [kafka.kill(1), kafka.kill(2)];
     let survivors = kafka.bootstrap().split(',').skip(2).collect::<Vec<_>>().join(",");
-    let audit = Kastellan::new().run(&["run", "audit", "--json", "--bootstrap-server", &survivors]);
+    let audit = || Kastellan::new().run(&["run", "audit", "--json", "--bootstrap-server", &survivors]);
+    // If broker 3 is the controller, it stays so for 1.5 fetch timeouts without a majority.
+    wait_until("the controller to step down", || audit().code != Some(0));
+    let audit = audit();
     outages.into_iter().for_each(Outage::start);
     kafka.wait_until_healthy();
     assert_eq!(findings(&audit.exits(1).json(), &["cluster"]), ["no-controller"]);
