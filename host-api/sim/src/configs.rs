@@ -102,6 +102,10 @@ impl State {
             }
             ConfigResource::Broker(id) => {
                 let node = &self.nodes[self.live_node_index(*id)?];
+                if node.unreachable {
+                    let cause = format!("{resource} did not answer when the snapshot was taken");
+                    return Err(ClusterError::Unreachable(cause));
+                }
                 if node.configs_unknown {
                     return unknown();
                 }

@@ -83,6 +83,7 @@ impl State {
             configs: broker.configs,
             static_configs: broker.static_configs,
             configs_unknown: broker.configs_unknown,
+            unreachable: broker.unreachable,
             produce_latency: HEALTHY_PRODUCE_LATENCY,
             slowest_produce: HEALTHY_PRODUCE_LATENCY,
             copy_bytes_per_sec: UNTHROTTLED_BYTES_PER_SEC,
@@ -224,6 +225,7 @@ impl State {
             configs: node.configs.clone(),
             static_configs: node.static_configs.clone(),
             configs_unknown: node.configs_unknown,
+            unreachable: node.unreachable,
         }
     }
 

@@ -56,6 +56,7 @@ pub(crate) struct Node {
     pub configs: ConfigValues,
     pub static_configs: ConfigValues,
     pub configs_unknown: bool,
+    pub unreachable: bool,
     pub produce_latency: Duration,
     pub slowest_produce: Duration,
     pub copy_bytes_per_sec: f64,

@@ -13,7 +13,7 @@ fn findings(run: &Value, subjects: &[&str]) -> Vec<String> {
 fn safe_to_stop_answers_by_exit_code() {
     let kastellan = Kastellan::new();
     let partitions = json!([{"partition": 0, "replicas": [1, 2, 3], "isr": [1, 2]}]);
-    let snapshot = json!({
+    let mut snapshot = json!({
         "brokers": [{"id": 1}, {"id": 2}, {"id": 3}, {"id": 4}, {"id": 5, "alive": false}],
         "quorum": {"leader": 1, "voters": [1, 4, 5]},
         "topics": [{"name": "orders", "configs": {"min.insync.replicas": "2"}, "partitions": partitions}],
@@ -25,6 +25,13 @@ fn safe_to_stop_answers_by_exit_code() {
     ask("1,2").exits(1).says("offline: orders-0");
     ask("4").exits(1).says("only 1 of its 3 voters");
     ask("9").exits(2).says("there is no broker 9");
+
+    snapshot["brokers"][0]["configs_unknown"] = json!(true);
+    kastellan.write("s.json", snapshot.to_string());
+    ask("2").exits(1).says("no writes: orders-0");
+    snapshot["brokers"][0]["unreachable"] = json!(true);
+    kastellan.write("s.json", snapshot.to_string());
+    ask("2").exits(1).says("no answer from broker 1").says("offline: orders-0");
 }
 
 #[test]
@@ -52,6 +59,21 @@ fn a_rolling_restart_waits_for_the_last_broker_and_the_audit_names_each_fault() 
     waiting.wait_for_output("Waiting.");
     drop(down);
     waiting.wait().success().says("Safe.");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_a_crash_that_kafka_has_not_noticed_yet_counts_against_stopping_another_broker() {
+    // Kafka counts a crashed broker as alive until its session ends.
+    let kafka = TestCluster::private("--set broker.session.timeout.ms=600000");
+    let shared = kafka.topic_with("shared", [[2, 3, 4]], &[("min.insync.replicas", "2")]);
+    let kastellan = Kastellan::new();
+    let ask = |id| kastellan.run(&["brokers", "safe-to-stop", id, "--bootstrap-server", kafka.bootstrap()]);
+    ask("2").success();
+
+    kafka.script(&["kill", "4"]).success();
+    ask("2").exits(1).says(&format!("no writes: {}-0", shared.name)).says("no answer from broker 4");
+    ask("1").success();
 }
 
 #[test]

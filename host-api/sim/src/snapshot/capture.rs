@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use chrono::TimeDelta;
 use kastellan_model::{
-    self as model, BrokerId, Clock, Cluster, ClusterResult, ConfigResource, ConfigSource, Configs, Metadata,
-    Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock,
+    self as model, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigResource, ConfigSource,
+    Configs, Metadata, Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock,
 };
 
 use super::{
@@ -58,16 +58,17 @@ impl Snapshot {
     }
 
     async fn read_configs(&mut self, cluster: &dyn Cluster) {
-        let read = async |resources: Vec<ConfigResource>| -> Vec<Option<Configs>> {
+        let read = async |resources: Vec<ConfigResource>| -> Vec<Option<ClusterResult<Configs>>> {
             let mut answers = cluster.configs(&resources, &[]).await.unwrap_or_default().into_iter();
-            resources.iter().map(|_| answers.next().and_then(Result::ok)).collect()
+            resources.iter().map(|_| answers.next()).collect()
         };
         let (of_topics, of_brokers, of_cluster) = futures::join!(
             read(self.topics.iter().map(|topic| ConfigResource::Topic(topic.name.clone())).collect()),
             read(self.brokers.iter().map(|broker| ConfigResource::Broker(broker.id)).collect()),
             read(vec![ConfigResource::Cluster]),
         );
-        for (topic, configs) in self.topics.iter_mut().zip(of_topics) {
+        for (topic, answer) in self.topics.iter_mut().zip(of_topics) {
+            let configs = answer.and_then(Result::ok);
             topic.configs_unknown = configs.is_none();
             for (source, key, value) in public_entries(configs) {
                 let into =
@@ -75,7 +76,9 @@ impl Snapshot {
                 into.insert(key, value);
             }
         }
-        for (broker, configs) in self.brokers.iter_mut().zip(of_brokers) {
+        for (broker, answer) in self.brokers.iter_mut().zip(of_brokers) {
+            broker.unreachable = broker.alive && matches!(answer, Some(Err(ClusterError::Unreachable(_))));
+            let configs = answer.and_then(Result::ok);
             broker.configs_unknown = configs.is_none() && broker.alive;
             for (source, key, value) in public_entries(configs) {
                 let into = match source {
@@ -87,7 +90,7 @@ impl Snapshot {
                 into.insert(key, value);
             }
         }
-        let defaults = of_cluster.into_iter().flat_map(public_entries);
+        let defaults = of_cluster.into_iter().flatten().map(Result::ok).flat_map(public_entries);
         let defaults: ConfigValues = defaults
             .filter(|(source, ..)| *source == ConfigSource::Cluster)
             .map(|(_, key, value)| (key, value))

@@ -114,6 +114,9 @@ pub struct Broker {
     /// The configs could not be read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub configs_unknown: bool,
+    /// Kafka counts it as alive, but it did not answer when asked for its configs.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub unreachable: bool,
 }
 
 impl Broker {
@@ -129,6 +132,7 @@ impl Broker {
             configs: ConfigValues::new(),
             static_configs: ConfigValues::new(),
             configs_unknown: false,
+            unreachable: false,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads all that the audit judges. Everything else in this crate is pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_sdk::configs::{self, Configs, Resource};
 use kastellan_sdk::{Broker, BrokerId, Code, Layout, Result, Topic, metadata, metrics, run};
@@ -16,6 +16,8 @@ const HOUR_MS: u64 = 3_600_000;
 
 pub struct Cluster {
     pub brokers: Vec<Broker>,
+    /// Those that Kafka counts as alive and that do not answer, as in the seconds after a crash.
+    pub silent: BTreeSet<BrokerId>,
     pub layout: Layout,
     /// In the order of the layout's topics; empty where unknown.
     pub topic_configs: Vec<Configs>,
@@ -72,8 +74,12 @@ impl Cluster {
         let live = brokers.iter().filter(|broker| broker.alive).map(|broker| Some(broker.id));
         let ids: Vec<Option<BrokerId>> = live.chain([None]).collect();
         let resources = ids.iter().map(|id| id.map_or(Resource::Cluster, Resource::Broker));
-        let broker_configs = known(configs::get_many(resources, &THROTTLED_RATES)?, "brokers", &mut unknown);
-        let broker_configs = ids.into_iter().zip(broker_configs).collect();
+        let answers = configs::get_many(resources, &THROTTLED_RATES)?;
+        let silent = (ids.iter().zip(&answers))
+            .filter(|(_, answer)| answer.as_ref().is_err_and(|error| error.code == Code::Unreachable))
+            .filter_map(|(&id, _)| id)
+            .collect();
+        let broker_configs = ids.into_iter().zip(known(answers, "brokers", &mut unknown)).collect();
 
         let last_hour = Events::read()?.unwrap_or_else(|| {
             unknown.push("elections and ISR shrinks: there is no history of the last hour".to_owned());
@@ -83,6 +89,7 @@ impl Cluster {
         let voters = voters.iter().filter_map(|voter| voter.subject.parse().ok()).collect();
         Ok(Some(Self {
             brokers,
+            silent,
             layout,
             topic_configs,
             topic_configs_failed,

@@ -46,14 +46,15 @@ impl Harmed {
 /// Counts only the partitions that would lose an in-sync replica: the loss makes no other worse.
 pub fn run(cluster: &Cluster, loss: &Loss) -> Result<Drill> {
     let brokers = lost_brokers(cluster, loss)?;
+    let stays = |id: &BrokerId| !brokers.contains(id) && !cluster.silent.contains(id);
     let (mut offline, mut unwritable, mut unknown_min_isr) = (Harmed::default(), Harmed::default(), 0);
     for topic in cluster.topics() {
         let min_isr = cluster.min_isr(topic);
         for partition in topic.partitions().filter(|partition| partition.leader().is_some()) {
-            let alive = partition.isr().filter(|&id| cluster.broker(id).is_some_and(|broker| broker.alive));
-            let left = alive.clone().filter(|id| !brokers.contains(id)).count();
+            let mut alive = partition.isr().filter(|&id| cluster.broker(id).is_some_and(|it| it.alive));
+            let left = alive.clone().filter(stays).count();
             match min_isr {
-                _ if left == alive.count() => {}
+                _ if !alive.any(|id| brokers.contains(&id)) => {}
                 _ if left == 0 => offline.add(partition),
                 Some(min_isr) if left < min_isr => unwritable.add(partition),
                 Some(_) => {}
@@ -62,9 +63,9 @@ pub fn run(cluster: &Cluster, loss: &Loss) -> Result<Drill> {
         }
     }
     // A voter that is not a broker is a dedicated controller, which is taken to be up.
-    let up = cluster.voters.iter().filter(|&&id| cluster.broker(id).is_none_or(|broker| broker.alive));
-    let left = up.clone().filter(|id| !brokers.contains(id)).count();
-    let loses_quorum = left < up.count() && left * 2 <= cluster.voters.len();
+    let mut up = cluster.voters.iter().copied().filter(|&id| cluster.broker(id).is_none_or(|it| it.alive));
+    let left = up.clone().filter(stays).count();
+    let loses_quorum = up.any(|id| brokers.contains(&id)) && left * 2 <= cluster.voters.len();
 
     let mut harms = Vec::new();
     if loses_quorum {
@@ -92,9 +93,19 @@ pub fn run(cluster: &Cluster, loss: &Loss) -> Result<Drill> {
     } else {
         harms.join(", and ")
     };
-    let noun = if brokers.len() == 1 { "broker" } else { "brokers" };
-    let summary = format!("Without {noun} {}, {outcome}.", named(brokers.iter()));
+    let silent = &cluster.silent - &brokers;
+    let besides = if silent.is_empty() {
+        String::new()
+    } else {
+        format!(" and with no answer from {}", by_name(&silent))
+    };
+    let summary = format!("Without {}{besides}, {outcome}.", by_name(&brokers));
     Ok(Drill { summary, brokers, safe, loses_quorum, offline, unwritable, unknown_min_isr })
+}
+
+fn by_name(brokers: &BTreeSet<BrokerId>) -> String {
+    let noun = if brokers.len() == 1 { "broker" } else { "brokers" };
+    format!("{noun} {}", named(brokers.iter()))
 }
 
 fn lost_brokers(cluster: &Cluster, loss: &Loss) -> Result<BTreeSet<BrokerId>> {

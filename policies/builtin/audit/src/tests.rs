@@ -18,6 +18,7 @@ fn cluster(partitions: impl IntoIterator<Item = PartitionSpec>) -> Cluster {
     set(&mut configs, MIN_ISR, "2", "cluster");
     Cluster {
         brokers: (1..).zip(["a", "b", "c", "a"]).map(|(id, rack)| Broker::new(id, Some(rack))).collect(),
+        silent: Default::default(),
         topic_configs: vec![configs; topics],
         layout,
         broker_configs: Default::default(),
@@ -169,6 +170,21 @@ fn a_voter_that_the_quorum_cannot_spare_is_not_safe_to_lose() {
         "Without broker 2, the controller quorum would have only 1 of its 3 voters."
     );
     assert_eq!([1, 2, 4].map(|id| drill(id).safe), [true, false, true]);
+}
+
+#[test]
+fn a_drill_does_not_count_on_a_broker_that_does_not_answer() {
+    let mut cluster = cluster([sound("a"), PartitionSpec::new("b", 0, &[1])]);
+    cluster.silent = [1].into();
+    let drill = |id: BrokerId| report(&cluster, json!({"drill": {"broker": id}})).unwrap().drill.unwrap();
+    assert_eq!(
+        drill(2).summary,
+        "Without broker 2 and with no answer from broker 1, the controller quorum would have only 1 of its \
+         3 voters, and 1 partition would stop taking writes."
+    );
+    assert!(drill(4).safe);
+    // It may be serving clients, and only out of Kastellan's reach.
+    assert_eq!(drill(1).summary, "Without broker 1, 1 partition would go offline.");
 }
 
 #[test]
