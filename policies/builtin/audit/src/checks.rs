@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use kastellan_sdk::configs::Configs;
 use kastellan_sdk::run::Severity::{Critical, Info, Warning};
-use kastellan_sdk::{BrokerId, Partition, Topic};
+use kastellan_sdk::{Partition, Topic};
 use wildmatch::WildMatch;
 
 use crate::cluster::{Cluster, MIN_ISR, THROTTLED_RATES, THROTTLED_REPLICAS, UNCLEAN_ELECTION};
-use crate::finding::{Code, Finding, counted, named};
+use crate::finding::{Code, Finding, brokers_named, counted, named};
 use crate::settings::Settings;
 
 /// In a small cluster, a few elections are a high rate for each partition and still no trouble.
@@ -48,11 +48,6 @@ fn subject(topic: Topic<'_>) -> String {
 fn some_of(topic: Topic<'_>, partitions: &[Partition<'_>]) -> String {
     let numbers = named(partitions.iter().map(|partition| partition.number()));
     format!("{} of {} ({numbers})", counted(partitions.len(), "partition"), topic.name())
-}
-
-fn brokers_named(ids: impl Iterator<Item = BrokerId>) -> String {
-    let ids: BTreeSet<BrokerId> = ids.collect();
-    format!("{} {}", if ids.len() == 1 { "broker" } else { "brokers" }, named(ids.iter()))
 }
 
 fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {

@@ -6,7 +6,7 @@ use kastellan_sdk::{BrokerId, Partition, Result, bail};
 use serde::Serialize;
 
 use crate::cluster::Cluster;
-use crate::finding::{counted, named};
+use crate::finding::{brokers_named, counted, named};
 use crate::settings::Loss;
 
 /// How many partitions each list in the report names.
@@ -97,15 +97,10 @@ pub fn run(cluster: &Cluster, loss: &Loss) -> Result<Drill> {
     let besides = if silent.is_empty() {
         String::new()
     } else {
-        format!(" and with no answer from {}", by_name(&silent))
+        format!(" and with no answer from {}", brokers_named(silent))
     };
-    let summary = format!("Without {}{besides}, {outcome}.", by_name(&brokers));
+    let summary = format!("Without {}{besides}, {outcome}.", brokers_named(brokers.iter().copied()));
     Ok(Drill { summary, brokers, safe, loses_quorum, offline, unwritable, unknown_min_isr })
-}
-
-fn by_name(brokers: &BTreeSet<BrokerId>) -> String {
-    let noun = if brokers.len() == 1 { "broker" } else { "brokers" };
-    format!("{noun} {}", named(brokers.iter()))
 }
 
 fn lost_brokers(cluster: &Cluster, loss: &Loss) -> Result<BTreeSet<BrokerId>> {

@@ -1,8 +1,9 @@
 //! What the audit finds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use kastellan_sdk::BrokerId;
 pub use kastellan_sdk::input::text::count as counted;
 use kastellan_sdk::run::Severity;
 use schemars::JsonSchema;
@@ -117,6 +118,12 @@ pub fn bounded(findings: Vec<Finding>) -> Vec<Finding> {
     }
     kept.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     kept
+}
+
+/// `broker 1`, or `brokers 1, 2`.
+pub fn brokers_named(ids: impl IntoIterator<Item = BrokerId>) -> String {
+    let ids: BTreeSet<BrokerId> = ids.into_iter().collect();
+    format!("{} {}", if ids.len() == 1 { "broker" } else { "brokers" }, named(ids.iter()))
 }
 
 /// The first few, and how many more there are.
