@@ -138,7 +138,9 @@ impl Metric {
                 let down = broker.view.down_since.map_or(0, |since| (sample.at - since).num_seconds().max(0));
                 (id, Some(Figure::measured(down as f64)))
             })),
-            Source::Voters => known(sample.quorum.iter().flat_map(|it| &it.voters).map(|id| (id, count(1)))),
+            Source::Voters => {
+                known(sample.quorum.iter().flat_map(|it| &it.voters).map(|it| (&it.id, count(1))))
+            }
             Source::Topic(get) => {
                 known(sample.topics.iter().map(|topic| (&topic.view.name, get(&topic.view))))
             }

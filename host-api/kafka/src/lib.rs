@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::{
-    BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Configs, Group, Ledger, Metadata,
+    Batch, BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Configs, Group, Ledger, Metadata,
     OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
 };
 
@@ -113,6 +113,18 @@ impl Cluster for Kafka {
 
     async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
         calls::offsets::read(&self.link, scope, spec).await
+    }
+
+    async fn batches(&self, _: &PartitionId, _: i64, _: u32) -> ClusterResult<Vec<Batch>> {
+        Err(kastellan_model::ClusterError::Unsupported("reading batches".to_owned()))
+    }
+
+    async fn delete_records(&self, _: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        Err(kastellan_model::ClusterError::Unsupported("deleting records".to_owned()))
+    }
+
+    async fn unregister_broker(&self, _: BrokerId) -> ClusterResult<()> {
+        Err(kastellan_model::ClusterError::Unsupported("unregistering a broker".to_owned()))
     }
 
     async fn groups(&self) -> ClusterResult<Vec<Group>> {

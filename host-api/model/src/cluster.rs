@@ -1,6 +1,6 @@
 //! What can be asked of a cluster, real or simulated.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -34,7 +34,8 @@ pub trait Cluster: Send + Sync {
     /// Includes running moves.
     async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata>;
 
-    /// Asks the live brokers; one that does not answer is left out.
+    /// Asks the live brokers; one that does not answer is left out. `Scope::All` includes the topics that
+    /// ACLs hide from `metadata`.
     async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage>;
 
     /// No keys means all. A dead broker's own configs are `Unreachable`, at once.
@@ -62,10 +63,23 @@ pub trait Cluster: Send + Sync {
     /// A partition whose offset is not to be had is left out.
     async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>>;
 
-    /// Every consumer group, of either protocol. Fails rather than leave one out.
+    /// The leader's record batches in order, from the one that holds offset `from`: as many whole ones as fit
+    /// in `max_bytes`, and at least one. Empty at the high watermark. Needs Read on the topic.
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>>;
+
+    /// Deletes each partition's records below its offset, for good, remote ones too. An offset at or below
+    /// the log's start is a success, and one past the high watermark is refused. Needs Delete on the topic.
+    async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes>;
+
+    /// Every group that reads records, share groups included. Fails rather than leave one out.
     async fn groups(&self) -> ClusterResult<Vec<Group>>;
 
+    /// `Unsupported` in ZooKeeper mode.
     async fn quorum(&self) -> ClusterResult<Quorum>;
+
+    /// Makes the controller forget a broker, exactly as Kafka would: with no guardrail. One that is not
+    /// registered is a success. `Unsupported` in ZooKeeper mode.
+    async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()>;
 
     /// Each live broker's slowest answer to a probe since the last call. The first call starts the probe,
     /// and creates its topic; it stops by itself when nobody has asked for some minutes.
@@ -80,22 +94,53 @@ pub enum OffsetSpec {
     At(Timestamp),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One record batch of a log, as it is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub first_offset: i64,
+    pub last_offset: i64,
+    /// With its header.
+    pub bytes: u64,
+    /// A transaction marker, which no consumer is handed.
+    pub control: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Group {
     pub id: String,
-    /// `classic` or `consumer` (KIP-848).
+    /// `classic`, `consumer` (KIP-848), `streams` or `share`.
     pub protocol: String,
     pub state: String,
     pub members: Option<u32>,
-    /// A partition with no commit is absent.
+    /// A partition with no commit is absent. For a share group: the offset below which all is acknowledged.
     pub committed: BTreeMap<PartitionId, i64>,
+    /// The partitions that its live members hold, with a commit or without.
+    pub assigned: BTreeSet<PartitionId>,
+    /// The topics that its live members ask for, which they hold none of during a rebalance.
+    pub subscribed: BTreeSet<TopicName>,
+}
+
+impl Group {
+    /// Whether it has read the topic, or is about to.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.subscribed.contains(topic)
+            || self.committed.keys().chain(&self.assigned).any(|id| *id.topic == *topic)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quorum {
     pub leader: Option<BrokerId>,
     pub epoch: i32,
-    pub voters: Vec<BrokerId>,
+    /// By id. A dedicated controller is no broker, and is absent from `Metadata`.
+    pub voters: Vec<Voter>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Voter {
+    pub id: BrokerId,
+    /// Whether it had all of the leader's log a moment ago; `None` where that is not to be had.
+    pub caught_up: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

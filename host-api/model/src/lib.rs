@@ -16,7 +16,7 @@ pub mod host;
 pub mod policy;
 
 pub use clock::{Clock, SystemClock, Timestamp, VirtualClock};
-pub use cluster::{Cluster, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, Quorum, Scope};
+pub use cluster::{Batch, Cluster, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, Quorum, Scope, Voter};
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
@@ -24,4 +24,4 @@ pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers};
 pub use metadata::{Broker, Mark, Marks, Metadata, Partition, Region, Topic};
 pub use metrics::{Metrics, NoMetrics, Reading, Series};
 pub use quotas::{Quota, QuotaChange, QuotaEntity, QuotaName};
-pub use storage::{Disk, LogDir, ReplicaLog, Storage};
+pub use storage::{Disk, LogDir, ReplicaLog, Storage, Volume};

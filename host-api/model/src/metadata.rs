@@ -82,9 +82,20 @@ pub struct Partition {
     pub isr: Replicas,
     pub adding: Replicas,
     pub removing: Replicas,
+    /// The replicas on a dead broker or in a failed log directory.
+    pub offline: Replicas,
+    /// Replicas outside the ISR that Kafka may still elect: its eligible leader replicas (ELR), and the last
+    /// known ones. Any write of `min.insync.replicas` clears them.
+    pub eligible: Replicas,
 }
 
 impl Partition {
+    /// How many in-sync replicas it needs to take writes while it is not moving. Kafka asks for no more than
+    /// it has replicas, but counts those that are being added.
+    pub fn min_isr(&self, configured: usize) -> usize {
+        configured.min(self.replicas.len().saturating_sub(self.adding.len()))
+    }
+
     pub fn is_moving(&self) -> bool {
         !self.adding.is_empty() || !self.removing.is_empty()
     }

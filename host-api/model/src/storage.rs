@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::{BrokerId, PartitionId, TopicName};
+use crate::{BrokerId, Metadata, PartitionId, TopicName};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Storage {
@@ -20,6 +20,8 @@ pub struct LogDir {
     pub total_bytes: Option<u64>,
     pub usable_bytes: Option<u64>,
     pub offline: bool,
+    /// Listed in the broker's `cordoned.log.dirs`: Kafka puts no new replica there.
+    pub cordoned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,16 @@ pub struct ReplicaLog {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Disk {
+    pub total_bytes: u64,
+    pub used_bytes: u64,
+}
+
+/// One file system of a broker. It is what fills up, whatever room the broker's others have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Volume {
+    pub broker: BrokerId,
+    /// Indexes into [`Storage::dirs`]; never empty.
+    pub dirs: Vec<u32>,
     pub total_bytes: u64,
     pub used_bytes: u64,
 }
@@ -56,17 +68,43 @@ impl Storage {
         self.logs(id).iter().find(|log| log.broker == broker && !log.future).map(|log| log.bytes)
     }
 
-    /// Space by broker, where it is known.
+    /// Whether Kafka refuses every list of replicas that names this broker, as all its working directories
+    /// are cordoned.
+    pub fn is_cordoned(&self, broker: BrokerId) -> bool {
+        let mut working = self.dirs.iter().filter(|dir| dir.broker == broker && !dir.offline).peekable();
+        working.peek().is_some() && working.all(|dir| dir.cordoned)
+    }
+
+    /// The logs of topics that `metadata` leaves out, by topic name. Both must be of `Scope::All`. A topic that
+    /// was created or deleted between the two reads is here too.
+    pub fn hidden(&self, metadata: &Metadata) -> BTreeMap<&TopicName, &[ReplicaLog]> {
+        let hidden =
+            self.topics.iter().filter(|(name, logs)| !logs.is_empty() && metadata.topic(name).is_none());
+        hidden.map(|(name, logs)| (name, logs.as_slice())).collect()
+    }
+
+    /// Each broker's volumes together. It says nothing of whether one of them is full.
     pub fn disks(&self) -> BTreeMap<BrokerId, Disk> {
+        let mut disks = BTreeMap::new();
+        for volume in self.volumes() {
+            let disk = disks.entry(volume.broker).or_insert(Disk { total_bytes: 0, used_bytes: 0 });
+            disk.total_bytes += volume.total_bytes;
+            disk.used_bytes += volume.used_bytes;
+        }
+        disks
+    }
+
+    /// The working volumes whose space is known, by broker.
+    pub fn volumes(&self) -> Vec<Volume> {
         // Kafka does not name volumes. Directories on one repeat its size, and its free space but for what
         // was written between the two readings.
         const SAME_VOLUME_BYTES: u64 = 1 << 20;
         // So do a new broker's empty volumes, which are told apart by its peers' directories of the same names.
         const OTHER_VOLUME_BYTES: u64 = 1 << 30;
         let mut by_broker: BTreeMap<BrokerId, Vec<Space<'_>>> = BTreeMap::new();
-        for dir in self.dirs.iter().filter(|dir| !dir.offline) {
+        for (at, dir) in (0..).zip(&self.dirs).filter(|(_, dir)| !dir.offline) {
             let (Some(total), Some(usable)) = (dir.total_bytes, dir.usable_bytes) else { continue };
-            by_broker.entry(dir.broker).or_default().push(Space { path: &dir.path, total, usable });
+            by_broker.entry(dir.broker).or_default().push(Space { at, path: &dir.path, total, usable });
         }
         let pairs = by_broker
             .values()
@@ -75,24 +113,32 @@ impl Storage {
             .filter(|(a, b)| !a.is_within(OTHER_VOLUME_BYTES, b))
             .map(|(a, b)| (a.path, b.path))
             .collect();
-        let disk = |dirs: &[Space<'_>]| {
-            let repeats = |a: &Space<'_>, b: &Space<'_>| {
-                a.is_within(SAME_VOLUME_BYTES, b) && !apart.contains(&(a.path, b.path))
-            };
-            let is_first =
-                |(at, dir): &(usize, &Space<'_>)| !dirs[..*at].iter().any(|earlier| repeats(earlier, dir));
-            let volumes = || dirs.iter().enumerate().filter(is_first).map(|(_, dir)| dir);
-            Disk {
-                total_bytes: volumes().map(|it| it.total).sum(),
-                used_bytes: volumes().map(|it| it.total.saturating_sub(it.usable)).sum(),
-            }
+        let repeats = |a: &Space<'_>, b: &Space<'_>| {
+            a.is_within(SAME_VOLUME_BYTES, b) && !apart.contains(&(a.path, b.path))
         };
-        by_broker.iter().map(|(broker, dirs)| (*broker, disk(dirs))).collect()
+        let mut volumes = Vec::new();
+        for (&broker, dirs) in &by_broker {
+            let mut own: Vec<(&Space<'_>, Vec<u32>)> = Vec::new();
+            for dir in dirs {
+                match own.iter_mut().find(|(first, _)| repeats(first, dir)) {
+                    Some((_, shared)) => shared.push(dir.at),
+                    None => own.push((dir, vec![dir.at])),
+                }
+            }
+            volumes.extend(own.into_iter().map(|(space, dirs)| Volume {
+                broker,
+                dirs,
+                total_bytes: space.total,
+                used_bytes: space.total.saturating_sub(space.usable),
+            }));
+        }
+        volumes
     }
 }
 
 /// What a directory says of its volume.
 struct Space<'a> {
+    at: u32,
     path: &'a str,
     total: u64,
     usable: u64,
@@ -117,6 +163,7 @@ mod tests {
                 total_bytes: Some(100 << 30),
                 usable_bytes: Some(free << 30),
                 offline: false,
+                cordoned: false,
             })
         });
         let storage = Storage { dirs: dirs.collect(), ..Storage::default() };

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::{
-    BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Group,
-    Metadata, OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
+    Batch, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs,
+    Group, Metadata, OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
+    Voter,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -131,6 +132,18 @@ impl Cluster for Sim {
         Ok(self.connect()?.offsets(scope, spec))
     }
 
+    async fn batches(&self, _: &PartitionId, _: i64, _: u32) -> ClusterResult<Vec<Batch>> {
+        Err(ClusterError::Unsupported("reading batches".to_owned()))
+    }
+
+    async fn delete_records(&self, _: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        Err(ClusterError::Unsupported("deleting records".to_owned()))
+    }
+
+    async fn unregister_broker(&self, _: BrokerId) -> ClusterResult<()> {
+        Err(ClusterError::Unsupported("unregistering a broker".to_owned()))
+    }
+
     async fn groups(&self) -> ClusterResult<Vec<Group>> {
         self.connect()?.groups()
     }
@@ -139,7 +152,8 @@ impl Cluster for Sim {
         let quorum = self.connect()?.rest.quorum.clone();
         let quorum =
             quorum.ok_or_else(|| ClusterError::Unknown("the snapshot has no quorum key".to_owned()))?;
-        Ok(Quorum { leader: quorum.leader, epoch: quorum.epoch, voters: quorum.voters })
+        let voters = quorum.voters.into_iter().map(|id| Voter { id, caught_up: None }).collect();
+        Ok(Quorum { leader: quorum.leader, epoch: quorum.epoch, voters })
     }
 
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {

@@ -89,6 +89,7 @@ impl State {
                         .total_bytes
                         .map(|total| total.saturating_sub(volume.used_bytes.round() as u64)),
                     offline: dir.offline,
+                    cordoned: false,
                 });
             }
         }
@@ -171,6 +172,7 @@ impl State {
                     .unwrap_or_else(|| if consuming { "Stable" } else { "Empty" }.to_owned()),
                 members: group.members,
                 committed: committed.collect(),
+                ..Group::default()
             });
         }
         Ok(answer)

@@ -170,6 +170,7 @@ impl State {
             isr,
             adding: given.adding.iter().copied().collect(),
             removing: given.removing.iter().copied().collect(),
+            ..Partition::default()
         }
     }
 

@@ -82,8 +82,9 @@ pub fn offsets_span_what_was_written(world: &dyn World) {
 
 pub fn the_quorum_has_a_leader_among_its_voters(world: &dyn World) {
     let quorum = block_on(world.cluster().quorum()).unwrap();
-    assert_eq!(quorum.voters, [1, 2, 3].map(BrokerId));
-    assert!(quorum.voters.contains(&quorum.leader.unwrap()) && quorum.epoch > 0);
+    let voters: Vec<BrokerId> = quorum.voters.iter().map(|voter| voter.id).collect();
+    assert_eq!(voters, [1, 2, 3].map(BrokerId));
+    assert!(voters.contains(&quorum.leader.unwrap()) && quorum.epoch > 0);
 }
 
 pub fn the_probe_times_every_broker(world: &dyn World) {

@@ -155,6 +155,18 @@ impl Cluster for Rig {
         self.call(self.sim.offsets(scope, spec)).await
     }
 
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
+        self.call(self.sim.batches(partition, from, max_bytes)).await
+    }
+
+    async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        self.change(self.sim.delete_records(cuts)).await
+    }
+
+    async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
+        self.call(self.sim.unregister_broker(broker)).await
+    }
+
     async fn groups(&self) -> ClusterResult<Vec<Group>> {
         self.call(self.sim.groups()).await
     }

@@ -76,6 +76,7 @@ pub async fn quorum(link: &Link) -> ClusterResult<Quorum> {
             quorum.current_voters.iter().map(|voter| BrokerId(voter.replica_id)).collect();
         voters.sort_unstable();
         let leader = (quorum.leader_id >= 0).then_some(BrokerId(quorum.leader_id));
+        let voters = voters.into_iter().map(|id| kastellan_model::Voter { id, caught_up: None }).collect();
         Ok(Quorum { leader, epoch: quorum.leader_epoch, voters })
     })
     .await

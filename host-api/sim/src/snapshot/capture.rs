@@ -46,7 +46,7 @@ impl Snapshot {
             quorum: quorum.ok().map(|quorum| Quorum {
                 leader: quorum.leader,
                 epoch: quorum.epoch,
-                voters: quorum.voters,
+                voters: quorum.voters.iter().map(|voter| voter.id).collect(),
             }),
             quotas: quotas.ok(),
             groups: groups.map(|groups| groups.into_iter().map(Group::from).collect()),

@@ -50,13 +50,7 @@ async fn coordinated_by(link: &Link, broker: BrokerId, address: &str) -> Cluster
             && ["", CONSUMER, STREAMS].contains(&&*listed.protocol_type)
         {
             let state = listed.group_state.unwrap_or_default();
-            groups.push(Group {
-                id: listed.group_id,
-                protocol,
-                state,
-                members: None,
-                committed: BTreeMap::new(),
-            });
+            groups.push(Group { id: listed.group_id, protocol, state, ..Group::default() });
         }
     }
     for batch in groups.chunks_mut(GROUPS_PER_REQUEST) {
