@@ -116,14 +116,18 @@ pub struct Group {
     pub committed: BTreeMap<PartitionId, i64>,
     /// The partitions that its live members hold, with a commit or without.
     pub assigned: BTreeSet<PartitionId>,
-    /// The topics that its live members ask for, which they hold none of during a rebalance.
+    /// The topics that its live members ask for, whether or not they hold a partition of them yet.
     pub subscribed: BTreeSet<TopicName>,
+    /// Kafka does not show what some live member reads: a classic group is rebalancing, or the group holds a
+    /// topic that ACLs hide.
+    pub topics_unknown: bool,
 }
 
 impl Group {
-    /// Whether it has read the topic, or is about to.
+    /// Whether it has read the topic, or may be about to.
     pub fn reads(&self, topic: &str) -> bool {
-        self.subscribed.contains(topic)
+        self.topics_unknown
+            || self.subscribed.contains(topic)
             || self.committed.keys().chain(&self.assigned).any(|id| *id.topic == *topic)
     }
 }
