@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
-use kastellan_model::{ClusterResult, Outcomes, PartitionId, Scope, Timestamp};
+use kastellan_model::{ClusterResult, OffsetSpec, Outcomes, PartitionId, Scope, Timestamp};
 use kastellan_store::{
     Action, ActionKind, ActionOutcome, ClusterRecord, Setting, StoreError, StoreResult, Target, Write,
 };
@@ -133,7 +133,7 @@ impl Runner {
         let (mut partitions, mut keys): (Vec<PartitionId>, Vec<Setting>) = Default::default();
         for action in &pending {
             match &action.target {
-                Target::Partition(partition) | Target::Replica { partition, .. } => {
+                Target::Partition(partition) | Target::Replica { partition, .. } | Target::Log { partition, .. } => {
                     partitions.push(partition.clone())
                 }
                 Target::Setting(setting) => keys.push(setting.clone()),
@@ -143,6 +143,11 @@ impl Runner {
         let metadata = run.cluster.metadata(Scope::Partitions(&partitions)).await?;
         let kafka = run.cluster.kafka()?;
         let values = settings::read(&*kafka, &metadata, keys.iter()).await?;
+        let starts = if pending.iter().any(|action| matches!(action.target, Target::Log { .. })) {
+            kafka.offsets(Scope::Partitions(&partitions), OffsetSpec::Earliest).await?
+        } else {
+            Default::default()
+        };
         let mut settled = Vec::new();
         for mut action in pending {
             let applied = match &action.target {
@@ -156,6 +161,18 @@ impl Runner {
                     let logs = storage.logs(partition).iter().filter(|log| log.broker == *broker);
                     logs.filter_map(|log| storage.dirs.get(log.dir as usize))
                         .any(|dir| json!(dir.path) == action.after)
+                }
+                Target::Log { partition, topic_id } => {
+                    let same_topic = metadata.topic(&partition.topic).is_some_and(|it| it.id == *topic_id);
+                    match starts.get(partition).filter(|_| same_topic) {
+                        Some(&start) => Some(start) >= action.after.as_i64(),
+                        None if since(action.at, self.now()) < LATE => continue,
+                        None => {
+                            action.outcome = ActionOutcome::Unknown;
+                            settled.push(action);
+                            continue;
+                        }
+                    }
                 }
                 Target::Setting(setting) => {
                     matches!(values.get(setting), Some(Ok(now)) if json!(now) == action.after)

@@ -7,6 +7,7 @@
 mod actions;
 mod api;
 mod cluster;
+mod dir_moves;
 mod engine;
 mod host;
 mod leases;
@@ -18,6 +19,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trim;
 
 pub mod simulation;
 

@@ -1,10 +1,10 @@
 //! Follows a run's moves to their end, and cancels them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kastellan_model::guardrails::judge_cancel;
 use kastellan_model::host::{HostResult, Level, Refusals};
-use kastellan_model::{BrokerId, Metadata, PartitionId, Replicas, Scope, Timestamp, show_brokers};
+use kastellan_model::{BrokerId, Metadata, PartitionId, Replicas, Scope, Timestamp, TopicName, show_brokers};
 use kastellan_store::{ActionKind, Move, MoveState, Target, Write};
 use serde_json::json;
 
@@ -56,11 +56,13 @@ impl Acting<'_> {
     /// Records what has become of the run's moves, and finishes the cancels that are under way.
     pub async fn settle_moves(&self, run: &ActiveRun) -> HostResult<Refusals> {
         let metadata = self.observe_moves(run).await?;
+        let cancelling = run.moves().iter().any(|known| known.state == MoveState::Cancelling);
+        let min_isr = if cancelling { self.min_isr_for_cancels(&metadata).await? } else { HashMap::new() };
         let mut refusals = Refusals::new();
         let (mut cancels, mut reorders) = (Vec::new(), Vec::new());
         for known in run.moves().into_iter().filter(|known| known.state == MoveState::Cancelling) {
             let Some(partition) = metadata.partition(&known.partition) else { continue };
-            match judge_cancel(&known.partition, partition) {
+            match judge_cancel(&known.partition, partition, min_isr.get(&known.partition.topic).copied().unwrap_or(1)) {
                 Err(error) => refusals.push((known.partition, error)),
                 Ok(()) if partition.is_moving() => cancels.push((known, partition.replicas.clone())),
                 Ok(()) if set(&partition.replicas) == set(&known.original) => {
@@ -76,6 +78,14 @@ impl Acting<'_> {
             self.observe_moves(run).await?;
         }
         Ok(refusals)
+    }
+
+    /// The config matters only where a cancel would take replicas out of the ISR.
+    async fn min_isr_for_cancels(&self, metadata: &Metadata) -> HostResult<HashMap<TopicName, usize>> {
+        if !metadata.partitions().any(|(_, it)| it.adding.iter().any(|broker| it.isr.contains(broker))) {
+            return Ok(HashMap::new());
+        }
+        Ok(self.cluster.kafka()?.min_isr(metadata).await?)
     }
 
     async fn observe_moves(&self, run: &ActiveRun) -> HostResult<Metadata> {
@@ -186,18 +196,19 @@ impl Acting<'_> {
 
     /// Stops following the run's moves, on a cluster that is no longer this engine's.
     pub async fn disown_moves(&self, run: &ActiveRun) -> HostResult<()> {
-        let lost =
-            run.moves().iter().map(|known| with_state(known, MoveState::Lost, self.runner.now())).collect();
+        let moves = [run.moves(), run.dir_moves()].concat();
+        let lost = moves.iter().map(|known| with_state(known, MoveState::Lost, self.runner.now())).collect();
         self.commit(Some(run), vec![Write::Moves(run.id, lost)]).await
     }
 
-    /// Cancels those of the run's moves that `chosen` picks, where that loses no data.
+    /// Cancels those of the run's moves that `chosen` picks, where that loses no data and stops no writes.
     pub async fn cancel_moves(
         &self,
         run: &ActiveRun,
         chosen: impl Fn(&Move) -> bool,
     ) -> HostResult<Refusals> {
         let metadata = self.observe_moves(run).await?;
+        let min_isr = self.min_isr_for_cancels(&metadata).await?;
         let now = self.runner.now();
         let (mut refusals, mut cancelling) = (Refusals::new(), Vec::new());
         for known in run.moves().iter().filter(|known| known.state != MoveState::Cancelling && chosen(known))
@@ -207,7 +218,7 @@ impl Acting<'_> {
             if !partition.is_moving() && partition.replicas == known.original {
                 continue;
             }
-            match judge_cancel(&known.partition, partition) {
+            match judge_cancel(&known.partition, partition, min_isr.get(&known.partition.topic).copied().unwrap_or(1)) {
                 Ok(()) => cancelling.push(with_state(known, MoveState::Cancelling, now)),
                 Err(error) => refusals.push((known.partition.clone(), error)),
             }
@@ -216,6 +227,7 @@ impl Acting<'_> {
             self.commit(Some(run), vec![Write::Moves(run.id, cancelling)]).await?;
         }
         refusals.extend(self.settle_moves(run).await?);
+        refusals.extend(self.cancel_dir_moves(run, chosen).await?);
         Ok(refusals)
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId, Quota,
-    QuotaChange, Replicas, Storage, Timestamp, TopicName,
+    BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId, Quota,
+    QuotaChange, Replicas, Storage, Timestamp, TopicName, keys,
 };
 
 /// Which partitions a read is about. Unknown ones are left out, and never created.
@@ -84,6 +84,23 @@ pub trait Cluster: Send + Sync {
     /// Each live broker's slowest answer to a probe since the last call. The first call starts the probe,
     /// and creates its topic; it stops by itself when nobody has asked for some minutes.
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>>;
+}
+
+impl dyn Cluster + '_ {
+    /// The `min.insync.replicas` of each topic of `metadata` that still exists.
+    pub async fn min_isr(&self, metadata: &Metadata) -> ClusterResult<HashMap<TopicName, usize>> {
+        let names = || metadata.topics.iter().map(|topic| topic.name.clone());
+        let resources: Vec<_> = names().map(ConfigResource::Topic).collect();
+        let mut min_isr = HashMap::new();
+        for (name, configs) in names().zip(self.configs(&resources, &[keys::MIN_ISR]).await?) {
+            match configs {
+                Ok(configs) => min_isr.extend(configs.number(keys::MIN_ISR).map(|it| (name, it as usize))),
+                Err(ClusterError::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(min_isr)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

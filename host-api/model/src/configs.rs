@@ -99,6 +99,10 @@ impl Configs {
         self.value(key)?.trim().parse().ok()
     }
 
+    pub fn is_true(&self, key: &str) -> bool {
+        self.value(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    }
+
     /// The value if it is set on `resource` itself, and `None` if it is inherited.
     pub fn overridden(&self, resource: &ConfigResource, key: &str) -> Option<&str> {
         self.0.get(key).filter(|entry| entry.source == resource.own_source())?.value.as_deref()

@@ -68,6 +68,12 @@ impl Storage {
         self.logs(id).iter().find(|log| log.broker == broker && !log.future).map(|log| log.bytes)
     }
 
+    /// The directory of a broker's replica or, with `future`, of the copy that it is making in another one.
+    pub fn dir_of(&self, id: &PartitionId, broker: BrokerId, future: bool) -> Option<&str> {
+        let log = self.logs(id).iter().find(|log| log.broker == broker && log.future == future)?;
+        Some(&self.dirs.get(log.dir as usize)?.path)
+    }
+
     /// Whether Kafka refuses every list of replicas that names this broker, as all its working directories
     /// are cordoned.
     pub fn is_cordoned(&self, broker: BrokerId) -> bool {

@@ -1,4 +1,4 @@
-// Lowers a topic's retention for a while. That deletes data for good, so it needs the `retention` grant.
+// Trims a topic. That deletes data for good, so it needs the `retention` grant.
 
 import * as host from "kastellan:policy/retention@1.0.0";
 import { call, known, u64 } from "./host.js";
@@ -18,7 +18,8 @@ const lowerLimit = ({ ms, bytes }) => ({
 export const estimate = (topic, limit) => known(call(() => host.estimate(topic, lowerLimit(limit))));
 
 /**
- * Answers whether it lowered a limit. The host restores it after `forMs`, or when the run ends.
+ * Deletes the records that the limit does not keep and every group has read, and answers whether any went. On a
+ * tiered topic it lowers the local retention instead, for `forMs` or until the run ends.
  * @type {(topic: string, limit: Limit, forMs: number) => boolean}
  */
 export const lower = (topic, limit, forMs) => call(() => host.lower(topic, lowerLimit(limit), u64(forMs)));

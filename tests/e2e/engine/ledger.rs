@@ -15,24 +15,11 @@ fn an_empty_folder_finds_and_undoes_what_a_lost_machine_left() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 2, 20 * MB);
     let idle = kafka.topic("idle", [[1, 2]]);
-    // It seems to have small segments and has one large one, so it never shrinks, and its trim goes on.
-    let trimmed = kafka.topic_with("trimmed", [[1, 2]], &[(keys::RETENTION_BYTES, "900000000")]);
-    trimmed.fill(8 * MB);
-    trimmed.set_config(keys::SEGMENT_BYTES, "1048576");
     let before = kafka.overrides();
-    let lost = Kastellan::on(&kafka, &format!("{MOVE_JOB}grants = [\"retention\"]"));
+    let lost = Kastellan::on(&kafka, MOVE_JOB);
     let server = lost.serve();
-    let mut settings = migration.settings("1MiB/s");
-    settings["retention"] = json!({"size": "1MB", "topics": [trimmed.name]});
-    settings["plan"]["partitions"]
-        .as_array_mut()
-        .unwrap()
-        .push(trimmed.plan([[4, 2]])["partitions"][0].take());
-    server.trigger("move", json!({"settings": settings}));
-    wait_until("lowered retention and throttles", || {
-        let now = kafka.overrides();
-        now.values().any(|value| value == "1000000") && !kafka.moving().is_empty()
-    });
+    server.trigger("move", json!({"settings": migration.settings("1MiB/s")}));
+    wait_until("the moves to start", || !kafka.moving().is_empty());
     server.kill();
     drop(lost);
     let left = kafka.overrides();

@@ -1,6 +1,7 @@
 //! `migrate`, `leader-rebalance` and the drop-ins for Kafka's tools.
 
 mod control;
+mod dirs;
 mod drop_in;
 mod faults;
 mod files;

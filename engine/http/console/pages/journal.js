@@ -42,7 +42,11 @@ export function actionTable(actions, areForeseen) {
 export function moveTable(moves) {
   return table(moves, [
     ["Partition", (move) => link("topics", move.topic, `${move.topic}-${move.partition}`)],
-    ["Replicas", (move) => change(`[${move.original}]`, `[${move.target}]`)],
+    [
+      "Replicas",
+      ({ original, target, between_dirs: dirs }) =>
+        dirs ? change(`${dirs.broker}:${dirs.from}`, `${dirs.broker}:${dirs.to}`) : change(`[${original}]`, `[${target}]`),
+    ],
     [">Size", (move) => show.bytes(move.size_bytes)],
     [">Took", (move) => show.elapsed(move.started_at, move.finished_at)],
     ["State", (move) => badge(move.state)],

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use kastellan_config::ApprovalRule;
-use kastellan_model::{Guardrail, PartitionId, Scope};
+use kastellan_model::host::HostResult;
+use kastellan_model::{BrokerId, Guardrail, Partition, PartitionId, Scope};
 use kastellan_store::{Move, MoveState, Part, RunId, Trigger};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Engine;
+use crate::cluster::ManagedCluster;
 use crate::runs::read_part;
 use crate::text::some_of;
 use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, RunSummary, Settings};
@@ -16,6 +18,45 @@ const MIGRATE: &str = "migrate";
 
 /// What a rollback keeps of a migration's settings: its pace.
 const PACE: [&str; 4] = ["throttle", "max_moves_per_broker", "adjust_every", "max_produce_latency"];
+
+/// The entries of a plan that undoes the finished moves, and the partitions that have changed since.
+async fn way_back(cluster: &ManagedCluster, moves: Vec<Move>) -> HostResult<(Vec<Value>, Vec<PartitionId>)> {
+    // For a partition's replicas, and for each broker's directory: the first origin, with the last target.
+    let mut moved: BTreeMap<PartitionId, BTreeMap<Option<BrokerId>, Move>> = BTreeMap::new();
+    for done in moves.into_iter().filter(|it| it.state == MoveState::Done) {
+        let own = moved.entry(done.partition.clone()).or_default();
+        let first = own.entry(done.between_dirs.as_ref().map(|it| it.broker)).or_insert_with(|| done.clone());
+        first.target = done.target;
+        if let Some((first, last)) = first.between_dirs.as_mut().zip(done.between_dirs) {
+            first.to = last.to;
+        }
+    }
+    let ids: Vec<PartitionId> = moved.keys().cloned().collect();
+    let metadata = cluster.metadata(Scope::Partitions(&ids)).await?;
+    let storage = cluster.kafka()?.storage(Scope::Partitions(&ids)).await?;
+    let (mut entries, mut changed) = (Vec::new(), Vec::new());
+    for (id, moves) in moved {
+        let stands = |now: &Partition, done: &Move| {
+            metadata.topic(&id.topic).is_some_and(|topic| topic.id == done.topic_id)
+                && match &done.between_dirs {
+                    Some(it) => storage.dir_of(&id, it.broker, false).is_none_or(|dir| dir == it.to),
+                    None => now.replicas == done.target,
+                }
+        };
+        let Some(now) = metadata.partition(&id).filter(|now| moves.values().all(|done| stands(now, done))) else {
+            changed.push(id);
+            continue;
+        };
+        let replicas = moves.get(&None).map_or_else(|| now.target(), |done| done.original.clone());
+        let mut entry = json!({"topic": id.topic, "partition": id.partition, "replicas": replicas});
+        if moves.keys().any(Option::is_some) {
+            let dir = |broker| Some(moves.get(&Some(broker))?.between_dirs.as_ref()?.from.as_str());
+            entry["log_dirs"] = replicas.iter().map(|&broker| dir(broker).unwrap_or("any")).collect();
+        }
+        entries.push(entry);
+    }
+    Ok((entries, changed))
+}
 
 impl Engine {
     /// Puts the partitions that run `id` moved back where it found them, under that run's grants and windows.
@@ -35,22 +76,9 @@ impl Engine {
                 run.status.state
             )));
         }
-        // Each partition's first origin, with the last target that it reached.
-        let mut moved: BTreeMap<PartitionId, Move> = BTreeMap::new();
-        for done in
-            self.store().moves(id, 0, u32::MAX).await?.into_iter().filter(|it| it.state == MoveState::Done)
-        {
-            moved.entry(done.partition.clone()).or_insert_with(|| done.clone()).target = done.target.clone();
-        }
-        let ids: Vec<PartitionId> = moved.keys().cloned().collect();
-        let metadata =
-            self.runner().cluster(Some(&run.spec.cluster))?.metadata(Scope::Partitions(&ids)).await?;
-        let (undoable, changed): (Vec<Move>, Vec<Move>) = moved.into_values().partition(|done| {
-            let same_topic =
-                metadata.topic(&done.partition.topic).is_some_and(|topic| topic.id == done.topic_id);
-            same_topic && metadata.partition(&done.partition).is_some_and(|now| now.replicas == done.target)
-        });
-        let left_alone = some_of(changed.iter().map(|done| &done.partition));
+        let cluster = self.runner().cluster(Some(&run.spec.cluster))?;
+        let (undoable, changed) = way_back(&cluster, self.store().moves(id, 0, u32::MAX).await?).await?;
+        let left_alone = some_of(&changed);
         if undoable.is_empty() {
             let why = if changed.is_empty() {
                 "it finished no move".to_owned()
@@ -67,11 +95,7 @@ impl Engine {
             let paced = policy == MIGRATE || policy == "rebalance";
             settings.extend(earlier.into_iter().filter(|(key, _)| paced && PACE.contains(&key.as_str())));
         }
-        let back = |done: &Move| json!({"topic": done.partition.topic, "partition": done.partition.partition, "replicas": done.original});
-        settings.insert(
-            "plan".into(),
-            json!({"version": 1, "partitions": undoable.iter().map(back).collect::<Vec<_>>()}),
-        );
+        settings.insert("plan".into(), json!({"version": 1, "partitions": undoable}));
 
         let spec = &run.spec;
         let mut request = RunRequest {

@@ -1,13 +1,15 @@
 //! Lasting config changes.
 
 use kastellan_model::guardrails::{deletes_data, judge_config};
-use kastellan_model::host::{ErrorCode, HostError, HostResult};
-use kastellan_model::{ConfigChange, ConfigResource, Configs, GrantKind, Scope, keys};
+use kastellan_model::host::{ErrorCode, HostError, HostResult, RetentionLimit};
+use kastellan_model::{ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Metadata, Scope, TopicName, keys};
 use kastellan_store::{ActionKind, Setting};
 
+use super::retention::refuse_unread;
 use super::{StepHost, invalid};
 use crate::actions::Intent;
 use crate::settings;
+use crate::trim::{Bias, Logs};
 
 const VALUE_BYTES: usize = 32_767;
 
@@ -22,6 +24,48 @@ impl StepHost {
             ConfigResource::Topic(topic) => self.granted(kind, [&**topic]),
             _ => self.granted_everywhere(kind),
         }
+    }
+
+    /// A limit that is lowered for good must spare unread data as much as a trim does.
+    async fn judge_lasting_retention(
+        &self,
+        topic: &TopicName,
+        key: &str,
+        value: Option<&str>,
+        configs: &Configs,
+    ) -> HostResult<()> {
+        // What a removed override uncovers is unknown, so it counts as keeping nothing.
+        let new = value.unwrap_or("0").trim().parse::<i64>().ok();
+        let lowered = new.filter(|&new| configs.number(key).is_none_or(|old| old < 0 || new < old));
+        let Some(lowered) = lowered.and_then(|new| u64::try_from(new).ok()) else { return Ok(()) };
+        let compacted = configs.value(keys::CLEANUP_POLICY).is_some_and(|policy| policy.contains("compact"));
+        let by_age = RetentionLimit { ms: Some(lowered), bytes: None };
+        let limit = match key {
+            keys::RETENTION_BYTES => RetentionLimit { ms: None, bytes: Some(lowered) },
+            keys::RETENTION_MS => by_age,
+            "delete.retention.ms" | "min.compaction.lag.ms" if compacted => by_age,
+            _ => return Ok(()),
+        };
+        let (kafka, topic) = (self.run.cluster.kafka()?, self.topic_named(topic).await?);
+        let logs = Logs::read(&*kafka, &topic, configs.is_true(keys::REMOTE_STORAGE)).await?;
+        let readers = logs.readers().await?;
+        if readers.is_empty() {
+            return Ok(());
+        }
+        for cut in logs.cuts(limit, self.runner.now(), Bias::KeepLess).await? {
+            if let Some((_, group)) = logs.first_unread(&cut, &readers).await? {
+                refuse_unread(&self.guardrails(), &cut.id, group)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A default reaches the topics that ACLs hide, whose replicas cannot be judged.
+    async fn judge_hidden_topics(&self, resource: &ConfigResource, visible: &Metadata) -> HostResult<()> {
+        let storage = self.run.cluster.kafka()?.storage(Scope::All).await?;
+        let Some(topic) = storage.hidden(visible).into_keys().next() else { return Ok(()) };
+        let cause = format!("ACLs hide topic {topic}, whose partitions it may stop or leave offline");
+        self.guardrails().refuse(Guardrail::MinIsr, format_args!("{} of {resource}", keys::MIN_ISR), cause)
     }
 
     pub(super) async fn change_configs(
@@ -64,6 +108,8 @@ impl StepHost {
             judge_config(&rules, &resource, (&key, value.as_deref()), &current, &affected)?;
             if let ConfigResource::Topic(topic) = &resource {
                 self.judge_lasting_retention(topic, &key, value.as_deref(), &current).await?;
+            } else if key == keys::MIN_ISR {
+                self.judge_hidden_topics(&resource, &affected).await?;
             }
             let setting = Setting::config(resource.clone(), &key);
             if self.run.cluster.state().leases.contains_key(&setting) {

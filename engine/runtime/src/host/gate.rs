@@ -4,7 +4,7 @@ use kastellan_model::host::{ErrorCode, HostError, HostResult, Level, Refusals};
 use kastellan_model::{GrantKind, Guardrails};
 
 use super::{Abandon, StepHost};
-use crate::actions::{Acting, Intent, unjournaled};
+use crate::actions::{Acting, Intent};
 
 impl StepHost {
     /// With no topics, any grant of the kind will do.
@@ -77,7 +77,7 @@ impl StepHost {
 
     /// Abandons the step if an operator has to see these changes first.
     pub(super) async fn approved(&self, intents: &[Intent]) -> HostResult<()> {
-        let Some(unapproved) = self.runner.unapproved(&self.run, intents).await.map_err(unjournaled)? else {
+        let Some(unapproved) = self.runner.unapproved(&self.run, intents).await? else {
             return Ok(());
         };
         self.abandon(Abandon::Approval(unapproved));

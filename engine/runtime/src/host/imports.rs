@@ -112,7 +112,9 @@ impl Host for StepHost {
     }
 
     async fn storage(&self, scope: Scope<'_>) -> HostResult<Storage> {
-        self.ask(async |to| to.cluster.storage(scope).await).await
+        let mut storage = self.ask(async |to| to.cluster.storage(scope).await).await?;
+        self.run.memory().remains.subtract_from(&mut storage);
+        Ok(storage)
     }
 
     async fn controller(&self) -> HostResult<Option<BrokerId>> {

@@ -5,6 +5,7 @@ mod context;
 mod elect;
 mod gate;
 mod imports;
+mod log_dirs;
 mod quotas;
 mod reassign;
 mod retention;
@@ -39,6 +40,8 @@ pub(crate) struct Draft {
     pub file_bytes: u64,
     /// What the step was last told to wait for.
     pub busy: Option<String>,
+    /// The topics for which the step was told whether they are trimmed.
+    pub told_trims: BTreeSet<String>,
     values: BTreeMap<(StorageScope, String), Option<Arc<[u8]>>>,
     findings: BTreeMap<(String, String), Finding>,
     log_lines: usize,

@@ -1,13 +1,10 @@
-//! Starting moves, and the smaller changes that go with them.
+//! Starting and cancelling moves between brokers, and cordons.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kastellan_model::guardrails::{MoveFacts, MoveJudge};
+use kastellan_model::guardrails::{MoveFacts, MoveJudge, why_min_isr_is_fixed};
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
-use kastellan_model::{
-    BrokerId, ConfigResource, GrantKind, Guardrail, Mark, PartitionId, Replicas, Scope, TopicName, keys,
-    show_brokers,
-};
+use kastellan_model::{BrokerId, GrantKind, Mark, PartitionId, Replicas, Scope, TopicName, show_brokers};
 use kastellan_store::{ActionKind, Move, MoveState, Target, Write};
 use serde_json::{Value, json};
 
@@ -44,35 +41,34 @@ impl StepHost {
         }
     }
 
-    async fn facts(&self, targets: &Targets) -> HostResult<MoveFacts> {
+    pub(super) async fn facts(&self, mut ids: Vec<PartitionId>) -> HostResult<MoveFacts> {
         let (cluster, kafka) = (&self.run.cluster, self.run.cluster.kafka()?);
-        let mut ids: Vec<PartitionId> = targets.iter().map(|(id, _)| id.clone()).collect();
         let (mut metadata, moving) =
             futures::try_join!(cluster.metadata(Scope::Partitions(&ids)), cluster.metadata(Scope::Moving))?;
         self.add_missing_brokers(&mut metadata);
-        ids.extend(moving.partitions().map(|(id, _)| id).filter(|id| metadata.partition(id).is_none()));
-        let topics: Vec<_> =
-            metadata.topics.iter().map(|topic| ConfigResource::Topic(topic.name.clone())).collect();
-        let (storage, configs) = futures::try_join!(
-            kafka.storage(Scope::Partitions(&ids)),
-            kafka.configs(&topics, &[keys::MIN_ISR])
-        )?;
-        let mut min_isr = HashMap::new();
-        for (topic, configs) in metadata.topics.iter().zip(configs) {
-            match configs {
-                Ok(configs) => {
-                    min_isr.extend(configs.number(keys::MIN_ISR).map(|it| (topic.name.clone(), it as usize)))
-                }
-                Err(kastellan_model::ClusterError::NotFound(_)) => {}
-                Err(error) => return Err(error.into()),
+        let mut in_flight = self.run.in_flight();
+        in_flight.extend(moving.partitions().map(|(id, _)| id));
+        ids.extend(in_flight.into_iter().filter(|id| metadata.partition(id).is_none()));
+        let (storage, mut min_isr) =
+            futures::try_join!(kafka.storage(Scope::Partitions(&ids)), kafka.min_isr(&metadata))?;
+        let mut short = Vec::new();
+        for topic in &metadata.topics {
+            let Some(value) = min_isr.get_mut(&topic.name) else { continue };
+            if topic.partitions.iter().any(|partition| partition.min_isr(*value) < *value) {
+                short.push(topic.name.clone());
             }
+            *value = cluster.min_isr_beneath(&topic.name, *value);
         }
-        Ok(MoveFacts { metadata, moving, storage, min_isr })
+        let short = if short.is_empty() { Vec::new() } else { cluster.metadata(Scope::Topics(&short)).await?.topics };
+        let min_isr_fixed =
+            short.iter().filter_map(|topic| Some((topic.name.clone(), why_min_isr_is_fixed(topic)?))).collect();
+        let placed = self.run.memory().placed.clone();
+        Ok(MoveFacts { metadata, moving, storage, min_isr, min_isr_fixed, placed })
     }
 
     pub(super) async fn check_plan(&self, targets: Targets, resize: bool) -> HostResult<Refusals> {
         self.may_move(&targets)?;
-        let facts = self.facts(&targets).await?;
+        let facts = self.facts(targets.iter().map(|(id, _)| id.clone()).collect()).await?;
         let (rules, marks) = (self.guardrails(), self.run.cluster.state().record.marks.clone());
         let copies = |(id, target): &(PartitionId, Replicas)| {
             facts
@@ -95,12 +91,14 @@ impl StepHost {
     pub(super) async fn start(&self, targets: Targets, resize: bool) -> HostResult<Refusals> {
         self.may_move(&targets)?;
         let acting = self.begin_change().await?;
-        let facts = self.facts(&targets).await?;
+        let facts = self.facts(targets.iter().map(|(id, _)| id.clone()).collect()).await?;
         if !self.moves_of_other_tools(&facts).is_empty() {
             // Another tool is waited for, but another Kastellan is not.
             acting.refuse_if_held().await?;
         }
-        let (mut moves, mut refusals) = self.admit(&facts, targets, resize);
+        let (rules, marks) = (self.guardrails(), self.run.cluster.state().record.marks.clone());
+        let mut judge = MoveJudge::new(&rules, &marks, &facts);
+        let (mut moves, mut refusals) = self.admit(&mut judge, &facts, targets, resize);
         if moves.is_empty() {
             return Ok(refusals);
         }
@@ -110,7 +108,9 @@ impl StepHost {
             match self.runner.take_turn(&self.run) {
                 Ok(()) => {
                     acting.claim().await?;
+                    refusals.extend(self.steer(&acting, judge.steered, &mut moves).await?);
                     acting.sync_throttles(&self.run, &moves, "for the moves about to start").await?;
+                    acting.keep_writable(&self.run, &moves, &facts).await?;
                 }
                 Err(error) => refusals
                     .extend(moves.extract_if(.., |it| copies(it)).map(|it| (it.partition, error.clone()))),
@@ -123,9 +123,9 @@ impl StepHost {
     }
 
     /// Sorts the targets into the moves to send and the refused. Those with nothing to do are in neither.
-    fn admit(&self, facts: &MoveFacts, targets: Targets, resize: bool) -> (Vec<Move>, Refusals) {
-        let (rules, marks) = (self.guardrails(), self.run.cluster.state().record.marks.clone());
-        let mut judge = MoveJudge::new(&rules, &marks, facts);
+    fn admit(&self, judge: &mut MoveJudge<'_>, facts: &MoveFacts, targets: Targets, resize: bool) -> (Vec<Move>, Refusals) {
+        let mut to_copy = facts.storage.clone();
+        self.run.memory().remains.subtract_from(&mut to_copy);
         let own = self.run.memory().moves.clone();
         let others = self.moves_of_other_tools(facts);
         let mut listed: HashMap<TopicName, usize> = HashMap::new();
@@ -163,10 +163,11 @@ impl StepHost {
                 topic_id: topic.id.clone(),
                 original: partition.replicas.clone(),
                 target,
-                size_bytes: facts.storage.size(id),
+                size_bytes: to_copy.size(id),
                 state: MoveState::Starting,
                 started_at: self.runner.now(),
                 finished_at: None,
+                between_dirs: None,
             };
             if new.destinations().next().is_some() {
                 judge.judge_cap(id)?;
@@ -233,6 +234,8 @@ impl StepHost {
         let targets: Targets =
             moves.iter().map(|known| (known.partition.clone(), known.target.clone())).collect();
         let outcomes = each(run.cluster.kafka()?.reassign(&targets).await, targets.len());
+        let sent: BTreeSet<_> = targets.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(it, _)| &it.0).collect();
+        run.memory().placed.retain(|(id, _), _| !sent.contains(id));
         let now = self.runner.now();
         let after = |(known, outcome): (&Move, &kastellan_model::ClusterResult<()>)| {
             let reorder = known.original.len() == known.target.len() && known.destinations().next().is_none();
@@ -261,58 +264,6 @@ impl StepHost {
         let mut refusals = acting.cancel_moves(&self.run, |known| ids.contains(&known.partition)).await?;
         refusals.retain(|(id, _)| ids.contains(id));
         Ok(refusals)
-    }
-
-    pub(super) async fn place_log(&self, id: PartitionId, broker: BrokerId, dir: String) -> HostResult<()> {
-        self.granted(GrantKind::Reassign, [&*id.topic])?;
-        let rules = self.guardrails();
-        rules.judge_topic(&id.topic)?;
-        let acting = self.begin_change().await?;
-        let kafka = self.run.cluster.kafka()?;
-        let storage = kafka.storage(Scope::Partitions(std::slice::from_ref(&id))).await?;
-        let dirs = || storage.dirs.iter().filter(|known| known.broker == broker && !known.offline);
-        let Some(destination) = dirs().find(|known| known.path == dir.trim_end_matches('/')) else {
-            let paths = some_of(dirs().map(|known| &known.path));
-            return Err(invalid(format!(
-                "{id}: broker {broker} has no log directory {dir}; it has: {paths}"
-            )));
-        };
-        let here =
-            |future| storage.logs(&id).iter().find(move |log| log.broker == broker && log.future == future);
-        let path =
-            |future| here(future).and_then(|log| storage.dirs.get(log.dir as usize)).map(|known| &known.path);
-        if path(true).or(path(false)) == Some(&destination.path) {
-            return Ok(());
-        }
-        if let (Some(total), Some(usable)) = (destination.total_bytes, destination.usable_bytes) {
-            let size = storage.size(&id).unwrap_or(0);
-            let percent = (total.saturating_sub(usable) + size) as f64 * 100.0 / total as f64;
-            if size > 0 && percent > rules.max_disk_percent && path(false) != Some(&destination.path) {
-                rules.refuse(
-                    Guardrail::Disk,
-                    &id,
-                    format_args!("it would fill {dir} of broker {broker} to {percent:.1}%"),
-                )?;
-            }
-        }
-        let target = Target::Replica { partition: id.clone(), broker };
-        let intents = vec![Intent {
-            kind: ActionKind::LogDir,
-            target,
-            before: json!(path(false)),
-            after: json!(destination.path),
-        }];
-        self.approved(&intents).await?;
-        if here(false).is_some() {
-            self.runner.take_turn(&self.run)?;
-            acting.claim().await?;
-            let copying_here =
-                self.run.update_if(&self.runner, Vec::new(), |status| status.log_dir_brokers.insert(broker));
-            copying_here.await.map_err(unjournaled)?;
-            acting.sync_throttles(&self.run, &[], "for a move between directories").await?;
-        }
-        let send = async { Ok(vec![kafka.set_log_dir(&id, broker, &destination.path).await]) };
-        Ok(acting.perform(&self.run, intents, send).await?.into_iter().collect::<Result<(), _>>()?)
     }
 
     pub(super) async fn cordon_broker(&self, broker: BrokerId) -> HostResult<()> {

@@ -1,268 +1,308 @@
-//! Lowering a topic's retention for a while: what would go, whether it may, and the lease.
+//! Trims: deletes a topic's oldest records, or lowers a tiered topic's local retention for a while.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_input::Bytes;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level, RetentionLimit};
 use kastellan_model::{
-    ClusterError, ClusterResult, ConfigResource, Configs, GrantKind, Guardrail, Metadata, OffsetSpec,
-    PartitionId, Scope, Timestamp, TopicName, keys,
+    ConfigResource, Configs, GrantKind, Group, Guardrail, Guardrails, Metadata, PartitionId, Scope, Topic, TopicName, keys,
 };
-use kastellan_store::{ActionKind, LeaseKind, Setting};
+use kastellan_store::{ActionKind, Lease, LeaseKind, RunStatus, Setting, Target, Write};
+use serde_json::json;
 
 use super::{StepHost, invalid};
-use crate::actions::Intent;
+use crate::actions::{Acting, Intent, each, marked, unjournaled};
 use crate::leases::{Want, Wanted};
+use crate::simulation::DELETES;
+use crate::text::some_of;
+use crate::trim::{Bias, Cut, Logs};
 
 const LONGEST: Duration = Duration::from_secs(24 * 3_600);
 const DEFAULT_SEGMENT_BYTES: u64 = 1 << 30;
 
-/// A lowering that has passed the guardrails.
+/// A topic that may be trimmed.
 struct Trim {
-    metadata: Metadata,
+    topic: Arc<Topic>,
     configs: Configs,
-    /// Only those that are below the present limit.
-    limits: Vec<(&'static str, u64)>,
-    /// From one replica of each partition.
-    bytes: Option<u64>,
-}
-
-/// What goes from one partition.
-struct Cut {
-    bytes: Option<u64>,
-    /// Nothing at or above this offset goes.
-    offsets: Option<(i64, i64)>,
-}
-
-/// A snapshot that lacks the data is no error.
-fn known<T: Default>(result: ClusterResult<T>) -> ClusterResult<T> {
-    result.or_else(
-        |error| if matches!(error, ClusterError::Unknown(_)) { Ok(T::default()) } else { Err(error) },
-    )
-}
-
-/// `offsets` are the log's start, its end, and the first record that the time limit keeps.
-fn cut(
+    tiered: bool,
+    /// Those of the asked limits that are below the topic's own.
     limit: RetentionLimit,
-    size: Option<u64>,
-    offsets: Option<(i64, i64, Option<i64>)>,
-    segment_bytes: u64,
-) -> Cut {
-    let by_size = size
-        .map(|size| limit.bytes.map_or(0.0, |most| size.saturating_sub(most) as f64 / size.max(1) as f64));
-    let by_time = match (limit.ms, offsets) {
-        (None, _) => Some(0.0),
-        (Some(_), Some((start, end, Some(kept)))) => {
-            Some((kept - start).max(0) as f64 / (end - start).max(1) as f64)
-        }
-        (Some(_), _) => None,
-    };
-    // Kafka deletes whole segments, and the active one only once all of it has expired.
-    let bytes = size.zip(by_size).zip(by_time).map(|((size, by_size), by_time)| match by_time {
-        1.0.. => size,
-        _ => (size as f64 * by_size.max(by_time)) as u64 / segment_bytes * segment_bytes,
-    });
-    // Where a share is unknown, all of the log may go.
-    let share = if limit.bytes.is_some() { by_size.unwrap_or(1.0) } else { 0.0 }.max(by_time.unwrap_or(1.0));
-    Cut {
-        bytes,
-        offsets: offsets
-            .map(|(start, end, _)| (start, start + ((end - start) as f64 * share).round() as i64)),
+}
+
+/// Refuses as busy for a group that may not read the topic at all, since that shows once it has settled.
+pub(super) fn refuse_unread(rules: &Guardrails, id: &PartitionId, group: &Group) -> HostResult<()> {
+    let kind = if group.protocol == "share" { "share" } else { "consumer" };
+    if (Group { topics_unknown: false, ..group.clone() }).reads(&id.topic) {
+        let cause = format!("{kind} group {} has not yet read what would be deleted", group.id);
+        return rules.refuse(Guardrail::UnreadData, id, cause);
+    }
+    let cause =
+        format!("{kind} group {} may read it: the group is rebalancing, or ACLs hide its topics", group.id);
+    rules.refuse(Guardrail::UnreadData, id, cause).map_err(|error| HostError::new(ErrorCode::Busy, error.message))
+}
+
+fn amount(bytes: Option<u64>) -> String {
+    bytes.map_or("an unknown amount".to_owned(), |bytes| format!("about {}", Bytes(bytes)))
+}
+
+fn replaced(topic: &str) -> HostError {
+    HostError::new(ErrorCode::NotFound, format!("topic {topic} was deleted and created again"))
+}
+
+impl Trim {
+    fn target(&self, cut: &Cut) -> Target {
+        Target::Log { partition: cut.id.clone(), topic_id: self.topic.id.clone() }
+    }
+
+    fn lowers_nothing(&self) -> bool {
+        self.limit.ms.or(self.limit.bytes).is_none()
     }
 }
 
 impl StepHost {
-    async fn judge_trim(&self, topic: &TopicName, asked: RetentionLimit) -> HostResult<Trim> {
-        self.granted(GrantKind::Retention, [&**topic])?;
-        self.guardrails().judge_topic(topic)?;
-        let metadata = self.run.cluster.metadata(Scope::Topics(std::slice::from_ref(topic))).await?;
-        let missing = || HostError::new(ErrorCode::NotFound, format!("there is no topic {topic}"));
-        let internal = metadata.topic(topic).ok_or_else(missing)?.internal || topic.starts_with("__");
-        let configs = self.configs_of(&ConfigResource::Topic(topic.clone())).await?;
-        let compacted = configs.value(keys::CLEANUP_POLICY).is_some_and(|policy| policy.contains("compact"));
-        if internal || compacted {
-            let what = if internal { "internal" } else { "compacted" };
-            return Err(HostError::new(
-                ErrorCode::Guardrail,
-                format!("topic {topic} is {what}, so its retention is never lowered"),
-            ));
+    pub(super) async fn topic_named(&self, name: &TopicName) -> HostResult<Arc<Topic>> {
+        let mut metadata = self.run.cluster.metadata(Scope::Topics(std::slice::from_ref(name))).await?;
+        metadata.topics.pop().ok_or_else(|| HostError::new(ErrorCode::NotFound, format!("there is no topic {name}")))
+    }
+
+    async fn judge_trim(&self, name: &str, asked: RetentionLimit) -> HostResult<Trim> {
+        self.granted(GrantKind::Retention, [name])?;
+        self.guardrails().judge_topic(name)?;
+        let topic = self.topic_named(&name.into()).await?;
+        let configs = self.configs_of(&ConfigResource::Topic(topic.name.clone())).await?;
+        let policy = configs.value(keys::CLEANUP_POLICY).unwrap_or("delete");
+        let never = |what| Err(HostError::new(ErrorCode::Guardrail, format!("topic {name} {what}, so it is never trimmed")));
+        if topic.internal || name.starts_with("__") {
+            return never("is internal");
+        } else if policy.contains("compact") {
+            return never("is compacted");
+        } else if !policy.contains("delete") {
+            return never("has no cleanup.policy");
         }
-        let tiered = configs.value(keys::REMOTE_STORAGE).is_some_and(|on| on.eq_ignore_ascii_case("true"));
-        let lower = |asked: Option<u64>, whole: &'static str, local: &'static str| {
+        let tiered = configs.is_true(keys::REMOTE_STORAGE);
+        let lower = |asked: Option<u64>, whole, local| {
             // A local limit of -2 follows the whole one, and any other negative limit is none.
             let present = configs.number(local).filter(|&it| tiered && it != -2).or(configs.number(whole));
-            let asked = asked.filter(|&asked| {
-                i64::try_from(asked).is_ok_and(|it| present.is_none_or(|now| now < 0 || it < now))
-            })?;
-            Some((if tiered { local } else { whole }, asked))
+            asked.filter(|&it| i64::try_from(it).is_ok_and(|it| present.is_none_or(|now| now < 0 || it < now)))
         };
-        let ms = lower(asked.ms, keys::RETENTION_MS, keys::LOCAL_RETENTION_MS);
-        let bytes = lower(asked.bytes, keys::RETENTION_BYTES, keys::LOCAL_RETENTION_BYTES);
-        let limit = RetentionLimit { ms: ms.map(|(_, it)| it), bytes: bytes.map(|(_, it)| it) };
-        let mut trim =
-            Trim { metadata, configs, limits: ms.into_iter().chain(bytes).collect(), bytes: Some(0) };
-        if !trim.limits.is_empty() {
-            let cuts = self.cuts(topic, limit, &trim.metadata, &trim.configs).await?;
-            // What leaves the local disk of a tiered topic can still be read.
-            if !tiered {
-                self.judge_readers(topic, &cuts).await?;
-            }
-            trim.bytes = cuts.values().map(|cut| cut.bytes).sum();
+        let limit = RetentionLimit {
+            ms: lower(asked.ms, keys::RETENTION_MS, keys::LOCAL_RETENTION_MS),
+            bytes: lower(asked.bytes, keys::RETENTION_BYTES, keys::LOCAL_RETENTION_BYTES),
+        };
+        Ok(Trim { topic, configs, tiered, limit })
+    }
+
+    pub(super) async fn estimate_trim(&self, name: &str, limit: RetentionLimit) -> HostResult<Option<u64>> {
+        let trim = self.judge_trim(name, limit).await?;
+        self.run.memory().estimated.insert(trim.topic.name.clone(), trim.topic.id.clone());
+        if trim.lowers_nothing() {
+            return Ok(Some(0));
+        } else if trim.tiered {
+            return self.local_bytes(&trim).await;
         }
-        Ok(trim)
+        let kafka = self.run.cluster.kafka()?;
+        let logs = Logs::read(&*kafka, &trim.topic, false).await?;
+        let mut cuts = logs.cuts(trim.limit, self.runner.now(), Bias::KeepMore).await?;
+        let all_known = cuts.iter().all(|cut| !cut.unsure);
+        self.narrow(&trim, &logs, &mut cuts).await?;
+        Ok(logs.bytes(&cuts).await?.into_iter().sum::<Option<u64>>().filter(|_| all_known))
     }
 
-    async fn cuts(
-        &self,
-        topic: &TopicName,
-        limit: RetentionLimit,
-        metadata: &Metadata,
-        configs: &Configs,
-    ) -> HostResult<HashMap<PartitionId, Cut>> {
-        let (kafka, scope) = (self.run.cluster.kafka()?, Scope::Topics(std::slice::from_ref(topic)));
-        let storage = kafka.storage(scope).await?;
-        let starts = known(kafka.offsets(scope, OffsetSpec::Earliest).await)?;
-        let ends = known(kafka.offsets(scope, OffsetSpec::Latest).await)?;
-        let oldest = limit.ms.map(|ms| (self.runner.now().timestamp_millis() - ms as i64).max(0));
-        let kept = match oldest.and_then(Timestamp::from_timestamp_millis) {
-            Some(oldest) => known(kafka.offsets(scope, OffsetSpec::At(oldest)).await)?,
-            None => HashMap::new(),
-        };
-        let segment_bytes =
-            configs.number(keys::SEGMENT_BYTES).map_or(DEFAULT_SEGMENT_BYTES, |it| it.max(1) as u64);
-        let of = |(id, _)| {
-            let offsets =
-                starts.get(&id).zip(ends.get(&id)).map(|(&start, &end)| (start, end, kept.get(&id).copied()));
-            let cut = cut(limit, storage.size(&id), offsets, segment_bytes);
-            (id, cut)
-        };
-        Ok(metadata.partitions().map(of).collect())
-    }
-
-    async fn judge_readers(&self, topic: &TopicName, cuts: &HashMap<PartitionId, Cut>) -> HostResult<()> {
-        let groups = known(self.run.cluster.kafka()?.groups().await)?;
-        for group in groups.iter().filter(|group| group.committed.keys().any(|id| id.topic == *topic)) {
-            // A group that reads the topic will come to a partition for which it has no commit yet.
-            let unread = |(id, cut): &(&PartitionId, &Cut)| {
-                cut.offsets.is_none_or(|(start, kept)| {
-                    group.committed.get(id).map_or(start, |&at| at.max(start)) < kept
-                })
-            };
-            if let Some(id) = cuts.iter().filter(unread).map(|(id, _)| id).min() {
-                let cause = format!("consumer group {} has not yet read what would be deleted", group.id);
-                self.guardrails().refuse(Guardrail::UnreadData, id, cause)?;
+    /// Stops each cut at its slowest reader and at what an approver saw, and drops those that are then empty.
+    /// Gives the groups that held one back, and refuses if they leave nothing to delete.
+    async fn narrow(&self, trim: &Trim, logs: &Logs<'_>, cuts: &mut Vec<Cut>) -> HostResult<BTreeSet<String>> {
+        let rules = self.guardrails();
+        cuts.retain(|cut| !cut.is_empty());
+        let (mut holders, mut refusal) = (BTreeSet::new(), None);
+        if !cuts.is_empty() && !rules.relaxed.contains(&Guardrail::UnreadData) {
+            let readers = logs.readers().await?;
+            for cut in cuts.iter_mut() {
+                if let Some((offset, group)) = logs.first_unread(cut, &readers).await? {
+                    cut.stop_at(offset);
+                    holders.insert(group.id.clone());
+                    refusal = refusal.or_else(|| refuse_unread(&rules, &cut.id, group).err());
+                }
             }
+            cuts.retain(|cut| !cut.is_empty());
+        }
+        let repeated = self.run.status().untold_trims.contains(&*trim.topic.name);
+        if let Some(refusal) = refusal.filter(|_| cuts.is_empty() && !repeated) {
+            return Err(refusal);
+        }
+        if let Some(approved) = self.runner.approved_so_far(&self.run).await.map_err(unjournaled)? {
+            let mut seen = cuts.clone();
+            seen.iter_mut().for_each(|cut| cut.stop_at(approved.offset(&trim.target(cut)).unwrap_or(0)));
+            seen.retain(|cut| !cut.is_empty());
+            // A trim of which the approver saw nothing asks again.
+            if repeated || !seen.is_empty() {
+                *cuts = seen;
+            }
+        }
+        Ok(holders)
+    }
+
+    pub(super) async fn trim(&self, name: &str, limit: RetentionLimit, period: Duration) -> HostResult<bool> {
+        self.granted(GrantKind::Retention, [name])?;
+        if period.is_zero() || period > LONGEST {
+            return Err(invalid("retention may be lowered for up to 24 hours"));
+        }
+        self.unblocked()?;
+        let trim = self.judge_trim(name, limit).await?;
+        if self.run.memory().estimated.get(name).is_some_and(|id| *id != trim.topic.id) {
+            return Err(replaced(name));
+        }
+        if trim.tiered {
+            return self.lower_local_retention(&trim, period).await;
+        }
+        if !trim.lowers_nothing() {
+            self.delete_records(&trim).await?;
+        }
+        self.draft.lock().told_trims.insert(name.to_owned());
+        Ok(self.run.status().untold_trims.contains(name))
+    }
+
+    async fn delete_records(&self, trim: &Trim) -> HostResult<()> {
+        let kafka = self.run.cluster.kafka()?;
+        let logs = Logs::read(&*kafka, &trim.topic, false).await?;
+        let mut cuts = logs.cuts(trim.limit, self.runner.now(), Bias::KeepMore).await?;
+        let unsure: Vec<_> = cuts.iter().filter(|cut| cut.unsure).map(|cut| &cut.id).collect();
+        if !unsure.is_empty() {
+            let message = format!(
+                "the offsets, ages or sizes of the records of {} are unknown, so the trim may keep more than it was \
+                 asked to",
+                some_of(unsure)
+            );
+            self.run.note(self.runner.now(), Level::Warn, message);
+        }
+        let mut holders = self.narrow(trim, &logs, &mut cuts).await?;
+        if cuts.is_empty() {
+            return Ok(());
+        }
+        let bytes: HashMap<_, _> = cuts.iter().map(|cut| cut.id.clone()).zip(logs.bytes(&cuts).await?).collect();
+
+        // Measuring takes a while and holds nobody up, so the readers and the topic are read again.
+        let acting = self.begin_change().await?;
+        holders.extend(self.narrow(trim, &logs, &mut cuts).await?);
+        let intent = |cut: &Cut| Intent {
+            kind: ActionKind::Retention,
+            target: trim.target(cut),
+            before: json!(cut.start),
+            after: json!(cut.offset),
+        };
+        let intents: Vec<_> = cuts.iter().map(intent).collect();
+        self.approved(&intents).await?;
+        let name = &trim.topic.name;
+        if self.topic_named(name).await?.id != trim.topic.id {
+            return Err(replaced(name));
+        }
+        self.unblocked()?;
+        let records: i64 = cuts.iter().map(|cut| cut.offset - cut.start).sum();
+        let size = amount(cuts.iter().map(|cut| bytes[&cut.id]).sum());
+        let mut reason = format!("{DELETES}{records} records ({size}) of topic {name}");
+        if !holders.is_empty() {
+            reason += &format!("; it keeps what these groups have yet to read: {}", some_of(&holders));
+        }
+        for cut in self.send_cuts(&acting, name, &cuts, intents, &reason).await? {
+            self.run.memory().remains.add(&cut.id, bytes[&cut.id].unwrap_or(0), &logs.storage);
         }
         Ok(())
     }
 
-    /// A limit that is lowered for good must spare unread data as much as one that is leased.
-    pub(super) async fn judge_lasting_retention(
+    /// Gives the cuts that Kafka has made. It fails only if there are none, or if an answer was lost.
+    async fn send_cuts<'c>(
         &self,
-        topic: &TopicName,
-        key: &str,
-        value: Option<&str>,
-        configs: &Configs,
-    ) -> HostResult<()> {
-        let lowered = |of: &str| {
-            // What a removed override uncovers is unknown, so it counts as keeping nothing.
-            let new: i64 = (key == of).then(|| value.unwrap_or("0"))?.trim().parse().ok()?;
-            u64::try_from(new).ok().filter(|_| configs.number(key).is_none_or(|old| old < 0 || new < old))
-        };
-        let limit = RetentionLimit { ms: lowered(keys::RETENTION_MS), bytes: lowered(keys::RETENTION_BYTES) };
-        if limit.ms.or(limit.bytes).is_none() {
-            return Ok(());
-        }
-        let metadata = self.run.cluster.metadata(Scope::Topics(std::slice::from_ref(topic))).await?;
-        self.judge_readers(topic, &self.cuts(topic, limit, &metadata, configs).await?).await
-    }
-
-    pub(super) async fn estimate_trim(&self, topic: &str, limit: RetentionLimit) -> HostResult<Option<u64>> {
-        Ok(self.judge_trim(&Arc::from(topic), limit).await?.bytes)
-    }
-
-    pub(super) async fn trim(
-        &self,
+        acting: &Acting<'_>,
         topic: &str,
-        limit: RetentionLimit,
-        period: Duration,
-    ) -> HostResult<bool> {
-        self.granted(GrantKind::Retention, [topic])?;
-        if period.is_zero() || period > LONGEST {
-            return Err(invalid("retention may be lowered for up to 24 hours"));
+        cuts: &'c [Cut],
+        intents: Vec<Intent>,
+        reason: &str,
+    ) -> HostResult<Vec<&'c Cut>> {
+        let (run, runner) = (&*self.run, &*self.runner);
+        let repeated = run.status().untold_trims.contains(topic);
+        let actions = acting.draft(run, intents, Some(reason));
+        let begin = |status: &mut RunStatus| drop(status.untold_trims.insert(topic.to_owned()));
+        run.update(runner, vec![Write::Actions(run.id, actions.clone())], begin).await.map_err(unjournaled)?;
+
+        let offsets: Vec<_> = cuts.iter().map(|cut| (cut.id.clone(), cut.offset)).collect();
+        let outcomes = each(run.cluster.kafka()?.delete_records(&offsets).await, cuts.len());
+        let made: Vec<_> = cuts.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(cut, _)| cut).collect();
+        let failure = outcomes.iter().filter_map(|it| it.as_ref().err()).max_by_key(|it| it.outcome_unknown());
+        let in_vain = made.is_empty() && !repeated && failure.is_some_and(|error| !error.outcome_unknown());
+        if let Some(error) = failure.filter(|_| !in_vain) {
+            run.note(runner.now(), Level::Warn, format!("topic {topic} may be only partly trimmed: {error}"));
+        } else if !made.is_empty() {
+            run.note(runner.now(), Level::Info, format!("the trim {reason}"));
         }
-        let acting = self.begin_change().await?;
-        let topic: TopicName = Arc::from(topic);
-        let resource = ConfigResource::Topic(topic.clone());
-        let Trim { metadata, configs, limits, bytes } = self.judge_trim(&topic, limit).await?;
-        if limits.is_empty() {
+        let end = |status: &mut RunStatus| status.untold_trims.retain(|it| !in_vain || it != topic);
+        run.update(runner, vec![marked(run, actions, &outcomes)], end).await.map_err(unjournaled)?;
+        match failure {
+            Some(error) if in_vain || error.outcome_unknown() => Err(error.clone().into()),
+            _ => Ok(made),
+        }
+    }
+
+    /// What Kafka would take from the local disks of a tiered topic: whole segments only.
+    async fn local_bytes(&self, trim: &Trim) -> HostResult<Option<u64>> {
+        let kafka = self.run.cluster.kafka()?;
+        let logs = Logs::read(&*kafka, &trim.topic, true).await?;
+        let by_age = RetentionLimit { bytes: None, ..trim.limit };
+        let cuts = logs.cuts(by_age, self.runner.now(), Bias::KeepMore).await?;
+        let segment = trim.configs.number(keys::SEGMENT_BYTES).map_or(DEFAULT_SEGMENT_BYTES, |it| it.max(1) as u64);
+        let goes = |(cut, by_age): (&Cut, Option<u64>)| {
+            let size = logs.storage.size(&cut.id).filter(|_| !cut.unsure)?;
+            let bytes = by_age?.max(trim.limit.bytes.map_or(0, |keep| size.saturating_sub(keep)));
+            Some(if bytes == size { size } else { bytes / segment * segment })
+        };
+        Ok(cuts.iter().zip(logs.bytes(&cuts).await?).map(goes).sum())
+    }
+
+    /// Deleting records would take a tiered topic's remote data too. What leaves the local disk can still be read.
+    async fn lower_local_retention(&self, trim: &Trim, period: Duration) -> HostResult<bool> {
+        let name = &trim.topic.name;
+        if trim.lowers_nothing() {
             // A step that is repeated finds its own lease.
             let state = self.run.cluster.state();
-            let mut held = state.leases.values().filter(|it| it.kind == LeaseKind::Retention && !it.released);
-            return Ok(
-                held.any(|lease| lease.run == Some(self.run.id) && lease.setting.topic() == Some(&topic))
-            );
+            return Ok(state.leases.values().any(|lease| self.is_own_trim(lease, name) && !lease.released));
         }
+        let size = amount(self.local_bytes(trim).await?);
+        let resource = ConfigResource::Topic(name.clone());
         let (mut intents, mut wants) = (Vec::new(), Vec::new());
-        for (key, value) in limits {
-            let (setting, value) = (Setting::config(resource.clone(), key), value.to_string());
-            intents.push(Intent::setting(
-                ActionKind::Retention,
-                &setting,
-                configs.overridden(&resource, key),
-                Some(&value),
-            ));
+        let limits = [(keys::LOCAL_RETENTION_MS, trim.limit.ms), (keys::LOCAL_RETENTION_BYTES, trim.limit.bytes)];
+        for (key, value) in limits.into_iter().filter_map(|(key, value)| Some((key, value?.to_string()))) {
+            let (setting, before) = (Setting::config(resource.clone(), key), trim.configs.overridden(&resource, key));
+            intents.push(Intent::setting(ActionKind::Retention, &setting, before, Some(&value)));
             wants.push(Want {
                 setting,
                 kind: LeaseKind::Retention,
                 value: Wanted::Exactly(value),
-                topic_id: metadata.topic(&topic).and_then(|topic| topic.id.clone()),
+                topic_id: trim.topic.id.clone(),
                 expires_at: Some(self.runner.after(period)),
             });
         }
+        let acting = self.begin_change().await?;
         self.approved(&intents).await?;
-        self.unblocked()?;
-        let amount = bytes.map_or("an unknown amount".to_owned(), |bytes| format!("about {}", Bytes(bytes)));
-        let reason = format!("{}{amount} of topic {topic}", crate::simulation::DELETES);
-        self.run.note(self.runner.now(), Level::Info, format!("lowering retention, which {reason}"));
-        acting.hold(&self.run, wants, &metadata, &reason).await.map(|()| true)
+        if self.topic_named(name).await?.id != trim.topic.id {
+            return Err(replaced(name));
+        }
+        let reason = format!("leaves {size} of topic {name} in remote storage alone");
+        self.run.note(self.runner.now(), Level::Info, format!("lowering the local retention, which {reason}"));
+        acting.hold(&self.run, wants, &Metadata::default(), &reason).await.map(|()| true)
+    }
+
+    fn is_own_trim(&self, lease: &Lease, topic: &str) -> bool {
+        lease.run == Some(self.run.id)
+            && lease.kind == LeaseKind::Retention
+            && lease.setting.topic().is_some_and(|name| **name == *topic)
     }
 
     pub(super) async fn end_trim(&self, topic: &str) -> HostResult<()> {
+        if !self.run.cluster.state().leases.values().any(|lease| self.is_own_trim(lease, topic)) {
+            return Ok(());
+        }
         let acting = self.runner.act(&self.run.cluster).await?;
-        let own = |lease: &kastellan_store::Lease| {
-            lease.run == Some(self.run.id) && lease.kind == LeaseKind::Retention
-        };
-        acting
-            .release(|lease| own(lease) && lease.setting.topic().is_some_and(|name| **name == *topic))
-            .await?;
+        acting.release(|lease| self.is_own_trim(lease, topic)).await?;
         acting.undo().await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const BY_SIZE: RetentionLimit = RetentionLimit { ms: None, bytes: Some(250) };
-    const BY_TIME: RetentionLimit = RetentionLimit { ms: Some(1), bytes: None };
-
-    #[test]
-    fn only_whole_segments_are_counted() {
-        let cut = cut(BY_SIZE, Some(1_000), Some((0, 100, None)), 200);
-        assert_eq!((cut.bytes, cut.offsets), (Some(600), Some((0, 75))));
-    }
-
-    #[test]
-    fn a_log_that_has_wholly_expired_goes_with_its_active_segment() {
-        assert_eq!(cut(BY_TIME, Some(150), Some((10, 20, Some(20))), 200).bytes, Some(150));
-    }
-
-    #[test]
-    fn records_of_unknown_age_are_all_at_risk() {
-        let cut = cut(BY_TIME, Some(1_000), Some((10, 20, None)), 200);
-        assert_eq!((cut.bytes, cut.offsets), (None, Some((10, 20))));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kastellan_model::host::HostResult;
 use kastellan_store::{Lease, LeaseKind, RunId, Setting};
 
-use super::{LeaseWrite, is_gone, lists};
+use super::{LeaseWrite, is_gone, lists, min_isr};
 use crate::actions::{Acting, LATE};
 use crate::runs::ActiveRun;
 use crate::text::some_of;
@@ -74,7 +74,7 @@ impl Acting<'_> {
                 Some(theirs) => lease.adopt(theirs),
                 None => {}
             }
-            if value.len() <= lists::MAX_LIST_BYTES {
+            if value.len() <= lists::MAX_LIST_BYTES && min_isr::why_not_write(&lease, &metadata).is_none() {
                 let write =
                     LeaseWrite { before, after: Some(value.clone()), lease: lease.with_value(value, now) };
                 by_run.entry(write.lease.run).or_default().push(write);

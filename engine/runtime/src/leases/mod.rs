@@ -4,6 +4,7 @@ mod drift;
 mod hold;
 mod ledger;
 mod lists;
+mod min_isr;
 mod operator;
 mod throttles;
 mod undo;
@@ -46,7 +47,7 @@ impl Runner {
             let acting = self.act(cluster).await?;
             acting.check_claim().await?;
             let ownerless =
-                |lease: &Lease| lease.run.is_none() && lease.kind == LeaseKind::Throttle && !lease.released;
+                |lease: &Lease| lease.run.is_none() && matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr) && !lease.released;
             if !cluster.leases(ownerless).is_empty()
                 && cluster.metadata(Scope::Moving).await?.topics.is_empty()
             {
@@ -131,6 +132,7 @@ impl Acting<'_> {
                 LeaseKind::Throttle => ActionKind::Throttle,
                 LeaseKind::Retention => ActionKind::Retention,
                 LeaseKind::Quota => ActionKind::QuotaOverride,
+                LeaseKind::MinIsr => ActionKind::Config,
             };
             Intent::setting(kind, &write.lease.setting, write.before.as_deref(), write.after.as_deref())
         };

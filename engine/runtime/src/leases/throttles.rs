@@ -23,6 +23,7 @@ fn wanted(run: &ActiveRun, moves: &[Move]) -> BTreeMap<Setting, Want> {
     };
     // An operator's bound holds for the brokers that the policy has given no rate, too.
     let brokers = moves.iter().flat_map(|known| known.original.iter().chain(&known.target));
+    let brokers = brokers.chain(&status.log_dir_brokers);
     let mut rates: BTreeMap<BrokerId, u64> =
         brokers.filter_map(|&broker| Some((broker, status.bounds.max_bytes_per_sec?))).collect();
     rates.extend(&status.rates);

@@ -7,7 +7,7 @@ use kastellan_model::host::HostResult;
 use kastellan_store::{Lease, RunId, Write};
 
 use super::drift::foreign_value;
-use super::{LeaseWrite, is_gone, lists};
+use super::{LeaseWrite, is_gone, lists, min_isr};
 use crate::actions::{Acting, LATE};
 use crate::{settings, since};
 
@@ -48,6 +48,10 @@ impl Acting<'_> {
                 }
                 Some(Ok(before)) => before,
             };
+            if let Some(why) = min_isr::why_not_undo(&lease, &metadata) {
+                self.cluster.state().obstacles.insert(lease.setting, why);
+                continue;
+            }
             match foreign_value(&lease, before.as_deref()) {
                 // Sent even if the cluster shows the original: the lease's own write may not be visible yet.
                 None => writes.push(LeaseWrite { before, after: lease.original.clone(), lease }),

@@ -1,10 +1,10 @@
 //! A run that the engine holds in memory. Memory changes only after the journal has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kastellan_model::host::Level;
-use kastellan_model::{PartitionId, Timestamp};
+use kastellan_model::{BrokerId, PartitionId, Timestamp, TopicName};
 use kastellan_store::{
     Action, ActionOutcome, Event, LiveRun, Move, Run, RunId, RunSpec, RunState, RunStatus, StoreResult, Write,
 };
@@ -12,9 +12,10 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::watch::Watch;
-use super::{Change, Program};
+use super::{Changes, Program};
 use crate::Runner;
 use crate::cluster::ManagedCluster;
+use crate::trim::Remains;
 
 /// Lines that wait for a store that is failing; more are dropped.
 const UNWRITTEN_EVENTS: usize = 10_000;
@@ -38,15 +39,17 @@ pub(crate) struct Memory {
     pub last_action: u64,
     /// By number, the actions that have no outcome.
     pub pending: BTreeMap<u64, Action>,
-    /// Those in flight.
+    /// Those in flight between brokers.
     pub moves: BTreeMap<PartitionId, Move>,
+    /// Those in flight between two directories of a broker.
+    pub dir_moves: BTreeMap<(PartitionId, BrokerId), Move>,
     last_event: u64,
     /// They go with the run's next commit.
     unwritten: Vec<Event>,
 
     // The rest is lost in a restart, harmlessly.
     pub program: Option<Program>,
-    pub approved: Option<Arc<BTreeSet<Change>>>,
+    pub approved: Option<Arc<Changes>>,
     /// The next step is due now.
     pub nudged: bool,
     /// Why the run was blocked at its last step.
@@ -61,21 +64,40 @@ pub(crate) struct Memory {
     pub doubts: BTreeMap<u64, Timestamp>,
     /// It has had a plan checked that copies data.
     pub means_to_copy: bool,
+    /// The directories that its policy has chosen for replicas that do not exist yet.
+    pub placed: HashMap<(PartitionId, BrokerId), String>,
+    /// The id that each topic had when a trim of it was last estimated.
+    pub estimated: HashMap<TopicName, Option<Arc<str>>>,
+    pub remains: Remains,
     pub watch: Watch,
     pub conflicts: Vec<Timestamp>,
     pub next_point_at: Option<Timestamp>,
     pub driven: bool,
 }
 
+impl Memory {
+    fn follow_moves(&mut self, moves: Vec<Move>) {
+        for known in moves {
+            let id = known.partition.clone();
+            match (known.between_dirs.as_ref().map(|change| change.broker), known.state.in_flight()) {
+                (None, true) => self.moves.insert(id, known),
+                (None, false) => self.moves.remove(&id),
+                (Some(broker), true) => self.dir_moves.insert((id, broker), known),
+                (Some(broker), false) => self.dir_moves.remove(&(id, broker)),
+            };
+        }
+    }
+}
+
 impl ActiveRun {
     pub fn new(live: LiveRun, cluster: Arc<ManagedCluster>) -> Self {
-        let memory = Memory {
+        let mut memory = Memory {
             last_action: live.last_action,
             last_event: live.last_event,
             pending: live.pending_actions.into_iter().map(|action| (action.seq, action)).collect(),
-            moves: live.moves_in_flight.into_iter().map(|known| (known.partition.clone(), known)).collect(),
             ..Memory::default()
         };
+        memory.follow_moves(live.moves_in_flight);
         let Run { id, spec, status } = live.run;
         let (updating, wake) = Default::default();
         Self {
@@ -105,8 +127,19 @@ impl ActiveRun {
         self.memory().moves.values().cloned().collect()
     }
 
+    pub fn dir_moves(&self) -> Vec<Move> {
+        self.memory().dir_moves.values().cloned().collect()
+    }
+
+    /// The partitions that it has in flight, between brokers or between directories.
+    pub fn in_flight(&self) -> BTreeSet<PartitionId> {
+        let memory = self.memory();
+        memory.moves.keys().chain(memory.dir_moves.keys().map(|(id, _)| id)).cloned().collect()
+    }
+
     pub fn is_copying(&self) -> bool {
-        self.memory().moves.values().any(|known| known.destinations().next().is_some())
+        let memory = self.memory();
+        !memory.dir_moves.is_empty() || memory.moves.values().any(|known| known.destinations().next().is_some())
     }
 
     pub fn has_turn(&self) -> bool {
@@ -215,7 +248,7 @@ impl Runner {
         for write in to_follow {
             match (write, run) {
                 (Write::Actions(_, actions), Some(run)) => run.follow_actions(actions),
-                (Write::Moves(_, moves), Some(run)) => run.follow_moves(moves),
+                (Write::Moves(_, moves), Some(run)) => run.memory().follow_moves(moves),
                 (Write::Lease { lease, .. }, _) => {
                     let former = cluster.state().leases.insert(lease.setting.clone(), lease);
                     former_owners.extend(former.and_then(|lease| lease.run));
@@ -252,17 +285,6 @@ impl ActiveRun {
                 pending.insert(action.seq, action);
             } else {
                 pending.remove(&action.seq);
-            }
-        }
-    }
-
-    fn follow_moves(&self, moves: Vec<Move>) {
-        let in_flight = &mut self.memory().moves;
-        for known in moves {
-            if known.state.in_flight() {
-                in_flight.insert(known.partition.clone(), known);
-            } else {
-                in_flight.remove(&known.partition);
             }
         }
     }

@@ -113,9 +113,10 @@ impl Runner {
     /// Brings the journal up to date with the cluster.
     pub(super) async fn settle(&self, run: &ActiveRun) -> HostResult<()> {
         self.settle_actions(run).await?;
-        if !run.memory().moves.is_empty() {
+        if !run.in_flight().is_empty() {
             let acting = self.act(&run.cluster).await?;
             acting.settle_moves(run).await?;
+            acting.settle_dir_moves(run).await?;
         }
         Ok(())
     }

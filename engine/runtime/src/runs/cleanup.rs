@@ -57,9 +57,10 @@ impl Runner {
         let leased = run.cluster.state().leases.values().any(own);
         if leased {
             let acting = self.act_locally(&run.cluster).await;
-            acting.release(|lease| ends_with_run(lease) && lease.kind != LeaseKind::Throttle).await?;
+            let serves_moves = |lease: &Lease| matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr);
+            acting.release(|lease| ends_with_run(lease) && !serves_moves(lease)).await?;
         }
-        if !run.memory().moves.is_empty() && !self.wind_down_moves(run, ending).await? {
+        if !run.in_flight().is_empty() && !self.wind_down_moves(run, ending).await? {
             return Ok(());
         }
         if leased || run.has_turn() {
@@ -89,10 +90,11 @@ impl Runner {
         acting.undo().await?;
         let overdue = self.now() >= ending.deadline;
         let refusals = if overdue { acting.cancel_moves(run, |_| true).await? } else { Vec::new() };
-        let left: Vec<_> = run.memory().moves.keys().cloned().collect();
+        let left = run.in_flight();
         if left.is_empty() {
             return Ok(true);
         }
+        acting.restore_min_isr(run).await?;
         acting.sync_throttles(run, &[], "following the moves in flight").await?;
         let reason = Some(match refusals.first() {
             Some((_, refusal)) => format!("{refusal}; it stays throttled until it ends or can be cancelled"),

@@ -22,7 +22,7 @@ pub(super) struct Foreseen {
     pub actions: Vec<Action>,
     pub error: Option<RunError>,
     report: Value,
-    simulation: Simulation,
+    pub simulation: Simulation,
 }
 
 impl Runner {

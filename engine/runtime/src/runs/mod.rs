@@ -14,7 +14,7 @@ mod turn;
 mod watch;
 
 pub(crate) use active::ActiveRun;
-pub(crate) use approval::Change;
+pub(crate) use approval::Changes;
 pub(crate) use program::{Program, json_part, read_part};
 pub(crate) use submit::Checked;
 pub(crate) use watch::WAKE_EVENTS;

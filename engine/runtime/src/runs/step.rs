@@ -168,6 +168,7 @@ impl Runner {
         let keep = |status: &mut RunStatus| {
             let live = status.ending.is_none();
             status.steps += 1;
+            status.untold_trims.retain(|topic| !draft.told_trims.contains(topic));
             status.file_bytes += draft.file_bytes;
             status.progress = draft.progress.or(status.progress.take());
             (status.reason, status.next_step_at, status.wake_on) =

@@ -1,6 +1,7 @@
 //! When a run may make changes, and whose turn it is to move data.
 
 use kastellan_model::host::{Block, ErrorCode, HostError, HostResult, Level};
+use kastellan_store::LeaseKind;
 
 use super::ActiveRun;
 use crate::Runner;
@@ -72,17 +73,18 @@ impl Runner {
         waiting.iter().min_by_key(|other| (!other.spec.preempt, other.id)).inspect(|next| next.nudge());
     }
 
-    /// After a step: gives the turn up if the run has no use for it, and keeps its throttles in step.
+    /// After a step: gives the turn up if the run has no use for it, and keeps its leases in step with its moves.
     pub(super) async fn tend_turn(&self, run: &ActiveRun) -> HostResult<()> {
-        let holds_throttles = || {
+        let holds_leases = || {
             let state = run.cluster.state();
             let mut own = state.leases.values().filter(|lease| lease.run == Some(run.id) && !lease.released);
-            own.any(|lease| lease.kind == kastellan_store::LeaseKind::Throttle)
+            own.any(|lease| matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr))
         };
-        if !run.has_turn() && !holds_throttles() {
+        if !run.has_turn() && !holds_leases() {
             return Ok(());
         }
         let acting = self.act(&run.cluster).await?;
+        acting.restore_min_isr(run).await?;
         if !run.is_copying() && self.must_give_way(run) {
             run.note(
                 self.now(),

@@ -17,7 +17,7 @@ use kastellan_store::{
 };
 
 use self::summary::Before;
-pub(crate) use self::summary::DELETES;
+pub(crate) use self::summary::{DELETES, irreversible};
 use crate::runs::{ActiveRun, read_part};
 use crate::{
     Connection, Connector, EngineError, EngineResult, Parts, RunRequest, RunView, Runner, SavedStep, later,
@@ -80,9 +80,8 @@ impl Simulation {
             ..(*run.status()).clone()
         };
         // Renumbered, since the copy numbers its own moves from 1.
-        let moves = run
-            .moves()
-            .into_iter()
+        let moves = (run.moves().into_iter())
+            .chain(run.dir_moves())
             .map(|known| kastellan_store::Move { seq: u64::MAX - known.seq, ..known })
             .collect();
         journal

@@ -8,7 +8,7 @@ use kastellan_store::{Action, ActionKind, Move, MoveState, Target};
 
 use crate::{BrokerChange, Load, Preview};
 
-/// Begins the reason of an action that destroys data.
+/// Begins the reason of an action that deletes records.
 pub(crate) const DELETES: &str = "deletes for good ";
 
 pub(super) struct Before {
@@ -37,6 +37,10 @@ impl Before {
             preview.irreversible.extend(irreversible(action));
         }
         preview.irreversible.dedup();
+        for done in moves.iter().filter(|done| done.state == MoveState::Done && done.between_dirs.is_some()) {
+            preview.bytes_to_copy += done.size_bytes.unwrap_or(0);
+            preview.moves_of_unknown_size += u64::from(done.size_bytes.is_none());
+        }
         if !actions.iter().any(|action| matches!(action.kind, ActionKind::Elect | ActionKind::Reassign)) {
             return Ok(preview);
         }
@@ -85,9 +89,11 @@ fn loads(metadata: &Metadata, storage: &Storage) -> BTreeMap<BrokerId, Load> {
     loads
 }
 
-fn irreversible(action: &Action) -> Option<String> {
+pub(crate) fn irreversible(action: &Action) -> Option<String> {
     match (&action.target, action.kind) {
-        (_, ActionKind::Retention) => action.reason.clone().filter(|reason| reason.starts_with(DELETES)),
+        (Target::Log { partition, .. }, _) => Some(action.reason.clone().unwrap_or_else(|| {
+            format!("{DELETES}the records of {partition} from offset {} to {}", action.before, action.after)
+        })),
         (Target::Setting(setting), ActionKind::Config)
             if kastellan_model::guardrails::deletes_data(&setting.key) =>
         {

@@ -1,8 +1,6 @@
 //! Grants and guardrails: each refusal names its rule, and leaves the cluster as it was.
 
-use std::sync::Arc;
-
-use kastellan_model::host::{Host, HostResult, RetentionLimit};
+use kastellan_model::host::RetentionLimit;
 use kastellan_model::*;
 use kastellan_store::{FailureKind, RunError};
 use serde_json::{Value, json};
@@ -51,30 +49,12 @@ async fn assert_refused(request: RunRequest, kind: FailureKind, words: &str) {
     assert!(error.kind == kind && error.message.contains(words), "{error:?} lacks {words:?}");
 }
 
-fn once<F: Future<Output = HostResult<()>> + Send + 'static>(
-    act: impl Fn(Arc<dyn Host>) -> F + Send + Sync + 'static,
-) -> RunRequest {
-    script(move |host, _| futures::TryFutureExt::map_ok(act(host), |()| None))
-}
-
 fn moving(targets: &'static [(&str, i32, &[i32])], resize: bool) -> RunRequest {
     once(move |host| async move {
         for &(topic, partition, replicas) in targets {
             whole(host.start_moves(vec![(id(topic, partition), on(replicas))], resize).await?)?;
         }
         Ok(())
-    })
-}
-
-fn setting(topic: &'static str, key: &'static str, value: &'static str) -> RunRequest {
-    changing(ConfigResource::Topic(topic.into()), key, Some(value))
-}
-
-fn changing(resource: ConfigResource, key: &str, value: Option<&str>) -> RunRequest {
-    let change = ConfigChange { resource, values: [(key.to_owned(), value.map(str::to_owned))].into() };
-    once(move |host| {
-        let change = change.clone();
-        async move { host.set_configs(change).await }
     })
 }
 

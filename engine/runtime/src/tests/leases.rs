@@ -93,8 +93,10 @@ async fn entries_that_another_tool_adds_to_a_list_stay() {
 }
 
 #[tokio::test]
-async fn a_failed_run_restores_retention_at_once_and_lets_its_move_finish_throttled() {
-    let mut world = World::new(small_cluster()).await;
+async fn a_failed_run_restores_local_retention_at_once_and_lets_its_move_finish_throttled() {
+    let mut cluster = small_cluster();
+    cluster["topics"][1]["configs"] = json!({keys::REMOTE_STORAGE: "true"});
+    let mut world = World::new(cluster).await;
     let before = world.overrides().await;
     let run = world
         .submit(script(|host, _| async move {
@@ -111,7 +113,7 @@ async fn a_failed_run_restores_retention_at_once_and_lets_its_move_finish_thrott
     assert_eq!(world.status(run).state, RunState::CleaningUp);
     let during = world.overrides().await;
     assert!(
-        !during.contains_key("topic b retention.bytes")
+        !during.contains_key("topic b local.retention.bytes")
             && during.contains_key("broker 4 follower.replication.throttled.rate")
     );
     assert_eq!(world.finish(run).await.error.unwrap().kind, FailureKind::PolicyError);

@@ -1,7 +1,9 @@
 //! The engine on a simulated cluster and a virtual clock. The migrations run the real `migrate` component.
 
 mod approval;
+mod availability;
 mod crashes;
+mod disks;
 mod faults;
 mod gates;
 mod leases;
@@ -10,4 +12,5 @@ mod rig;
 mod schedule;
 mod steering;
 mod stored;
+mod trims;
 mod world;

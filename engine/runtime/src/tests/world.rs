@@ -113,6 +113,25 @@ where
     RunRequest { grants: Grants::of(GrantKind::ALL.iter().copied()), ..request(&name, json!({})) }
 }
 
+/// A scripted policy of one step.
+pub fn once<F: Future<Output = HostResult<()>> + Send + 'static>(
+    act: impl Fn(Arc<dyn Host>) -> F + Send + Sync + 'static,
+) -> RunRequest {
+    script(move |host, _| futures::TryFutureExt::map_ok(act(host), |()| None))
+}
+
+pub fn setting(topic: &str, key: &str, value: &str) -> RunRequest {
+    changing(ConfigResource::Topic(topic.into()), key, Some(value))
+}
+
+pub fn changing(resource: ConfigResource, key: &str, value: Option<&str>) -> RunRequest {
+    let change = ConfigChange { resource, values: [(key.to_owned(), value.map(str::to_owned))].into() };
+    once(move |host| {
+        let change = change.clone();
+        async move { host.set_configs(change).await }
+    })
+}
+
 /// Turns a call's first refusal into its error.
 pub fn whole(refusals: host::Refusals) -> HostResult<()> {
     refusals.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
@@ -220,6 +239,12 @@ impl World {
             self.status(run),
             self.log(run)
         );
+    }
+
+    /// Plays a run that must fail, and gives its error's message.
+    pub async fn refusal(&mut self, request: RunRequest) -> String {
+        let run = self.submit(request).await;
+        self.finish(run).await.error.unwrap_or_else(|| panic!("it was allowed:\n{}", self.log(run))).message
     }
 
     /// Submits the migration, and stops a second into its first copy.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kastellan_model::host::Level;
-use kastellan_model::{BrokerId, PartitionId, Replicas, Timestamp};
+use kastellan_model::{BrokerId, PartitionId, Replicas, Timestamp, TopicName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -50,7 +50,7 @@ pub enum ActionOutcome {
     Pending,
     Applied,
     Failed,
-    /// The run ended while its cluster could not be read.
+    /// It was interrupted, and the cluster could not be read to learn what became of it.
     Unknown,
     /// Part of a dry run.
     Simulated,
@@ -62,8 +62,22 @@ pub enum ActionOutcome {
 pub enum Target {
     Partition(PartitionId),
     Replica { partition: PartitionId, broker: BrokerId },
+    /// A partition's records. A topic that is created again under the same name is another target.
+    Log { partition: PartitionId, topic_id: Option<Arc<str>> },
     Broker(BrokerId),
     Setting(Setting),
+}
+
+impl Target {
+    pub fn topic(&self) -> Option<&TopicName> {
+        match self {
+            Self::Partition(partition) | Self::Replica { partition, .. } | Self::Log { partition, .. } => {
+                Some(&partition.topic)
+            }
+            Self::Broker(_) => None,
+            Self::Setting(setting) => setting.topic(),
+        }
+    }
 }
 
 impl fmt::Display for Target {
@@ -71,6 +85,7 @@ impl fmt::Display for Target {
         match self {
             Self::Partition(id) => id.fmt(f),
             Self::Replica { partition, broker } => write!(f, "{partition} on broker {broker}"),
+            Self::Log { partition, .. } => write!(f, "first offset of {partition}"),
             Self::Broker(id) => write!(f, "broker {id}"),
             Self::Setting(setting) => setting.fmt(f),
         }
@@ -88,7 +103,7 @@ pub struct Action {
     pub subject: String,
     #[schema(value_type = Object)]
     pub target: Target,
-    /// A leader, a replica list or a config's text. Null for no leader, or for an inherited value.
+    /// A leader, a replica list, an offset or a config's text. Null for no leader, or for an inherited value.
     pub before: Value,
     pub after: Value,
     pub reason: Option<String>,
@@ -148,6 +163,16 @@ pub struct Move {
     pub started_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub finished_at: Option<Timestamp>,
+    /// Set if the move is between two directories of one broker. Its replicas then stay the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub between_dirs: Option<DirChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct DirChange {
+    pub broker: BrokerId,
+    pub from: String,
+    pub to: String,
 }
 
 impl Move {

@@ -69,6 +69,8 @@ pub enum LeaseKind {
     Throttle,
     Retention,
     Quota,
+    /// Keeps partitions with fewer replicas than `min.insync.replicas` writable while they move.
+    MinIsr,
 }
 
 /// Also the form of a lease in the ledger.

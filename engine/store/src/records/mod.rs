@@ -6,7 +6,7 @@ mod finding;
 mod lease;
 mod run;
 
-pub use action::{Action, ActionKind, ActionOutcome, Event, Move, MoveState, Target};
+pub use action::{Action, ActionKind, ActionOutcome, DirChange, Event, Move, MoveState, Target};
 pub use cluster::{Address, Claim, ClusterRecord};
 pub use finding::{Finding, Notice, NoticeKind, Severity};
 pub use lease::{Lease, LeaseKind, Resource, Setting};

@@ -222,6 +222,8 @@ pub struct RunStatus {
     pub throttles_released: bool,
     /// Where the run has moved a replica between directories.
     pub log_dir_brokers: BTreeSet<BrokerId>,
+    /// The topics that it has trimmed in a step that was not kept, so that the repeated step hears of it.
+    pub untold_trims: BTreeSet<String>,
     /// The size of the run's files, counting each write.
     pub file_bytes: u64,
     pub ending: Option<Ending>,

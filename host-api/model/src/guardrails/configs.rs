@@ -1,13 +1,24 @@
 //! Judges lasting config changes, which must not be a way around a grant or another guardrail.
 
 use crate::host::{ErrorCode, HostError, HostResult};
-use crate::{ConfigResource, Configs, Guardrail, Guardrails, Metadata, keys};
+use crate::{ConfigResource, Configs, Guardrail, Guardrails, Metadata, Topic, keys};
 
 /// Whether a change to this key can make Kafka delete records, on a topic or as a broker's default.
 pub fn deletes_data(key: &str) -> bool {
     ["retention", "cleanup.policy", "compaction.lag", "remote.storage", "remote.log"]
         .iter()
         .any(|part| key.contains(part))
+}
+
+/// Any write of `min.insync.replicas`, even of the same value, makes Kafka forget which replicas outside the ISR
+/// it may still elect. Says so if a partition of the topic depends on them.
+pub fn why_min_isr_is_fixed(topic: &Topic) -> Option<String> {
+    let partition = topic.partitions.iter().find(|it| it.leader.is_none() || !it.eligible.is_empty())?;
+    Some(format!(
+        "a write of min.insync.replicas would clear the eligible leader replicas of {}-{}, which could leave it \
+         offline for good",
+        topic.name, partition.index
+    ))
 }
 
 /// `affected` holds the partitions that the resource governs; only `min.insync.replicas` needs it.
@@ -39,7 +50,10 @@ pub fn judge_config(
     }
     match key {
         keys::MIN_ISR => judge_min_isr(rules, resource, &subject, value, current, affected),
-        "log.retention.ms" | "log.retention.bytes" => {
+        "log.retention.ms"
+        | "log.retention.bytes"
+        | "log.cleaner.delete.retention.ms"
+        | "log.cleaner.min.compaction.lag.ms" => {
             let keeps_all =
                 |new: i64| new < 0 || current.number(key).is_some_and(|old| (0..=new).contains(&old));
             if value.and_then(|value| value.trim().parse().ok()).is_some_and(keeps_all) {
@@ -49,18 +63,25 @@ pub fn judge_config(
             rules.refuse(Guardrail::UnreadData, &subject, cause)
         }
         keys::CLEANUP_POLICY | "log.cleanup.policy" => {
-            let deletes = |policy: Option<&str>| policy.is_none_or(|policy| policy.contains("delete"));
-            if deletes(value) && !deletes(current.value(key)) {
-                rules.refuse(
-                    Guardrail::UnreadData,
-                    &subject,
-                    "retention would delete keys that compaction keeps",
-                )?;
-            }
-            Ok(())
+            // What a removed override uncovers is unknown, and so is what brokers have in their own files.
+            let adds = |policy: &str| {
+                value.is_none_or(|new| new.contains(policy))
+                    && !current.value(key).is_some_and(|old| old.contains(policy))
+            };
+            let cause = match (adds("delete"), adds("compact")) {
+                (true, _) => "retention may delete keys that compaction keeps",
+                (_, true) => "compaction may delete all but the last record of each key, whether read or not",
+                _ => return Ok(()),
+            };
+            rules.refuse(Guardrail::UnreadData, &subject, cause)
+        }
+        "remote.log.delete.on.disable" if value.is_some_and(is_on) && !current.is_true(key) => {
+            rules.refuse(Guardrail::UnreadData, &subject, "turning tiering off would then delete all remote data")
+        }
+        keys::REMOTE_STORAGE if current.is_true(key) && !value.is_some_and(is_on) => {
+            rules.refuse(Guardrail::UnreadData, &subject, "turning tiering off deletes all remote data")
         }
         keys::UNCLEAN_ELECTION => {
-            let is_on = |value: &str| !value.trim().eq_ignore_ascii_case("false");
             // What a removed override uncovers is unknown, so it counts as on.
             if value.is_none_or(is_on) && !current.value(key).is_some_and(is_on) {
                 rules.refuse(Guardrail::UncleanElection, &subject, "an unclean election loses data")?;
@@ -71,6 +92,10 @@ pub fn judge_config(
     }
 }
 
+fn is_on(value: &str) -> bool {
+    !value.trim().eq_ignore_ascii_case("false")
+}
+
 fn judge_min_isr(
     rules: &Guardrails,
     resource: &ConfigResource,
@@ -79,6 +104,9 @@ fn judge_min_isr(
     current: &Configs,
     affected: &Metadata,
 ) -> HostResult<()> {
+    if let Some(why) = affected.topics.iter().find_map(|topic| why_min_isr_is_fixed(topic)) {
+        rules.refuse(Guardrail::MinIsr, subject, why)?;
+    }
     let Some(value) = value else {
         return rules.refuse(Guardrail::MinIsr, subject, "removing it may lower it");
     };

@@ -2,15 +2,16 @@
 //! shares code with a policy.
 
 mod configs;
+mod disks;
 mod moves;
 
-pub use configs::{deletes_data, judge_config};
+pub use configs::{deletes_data, judge_config, why_min_isr_is_fixed};
 pub use moves::{MoveFacts, MoveJudge};
 
 use std::fmt::Display;
 
 use crate::host::{ErrorCode, HostError, HostResult};
-use crate::{BrokerId, Guardrail, Guardrails, Mark, Marks, Partition, PartitionId};
+use crate::{BrokerId, Guardrail, Guardrails, Mark, Marks, Partition, PartitionId, show_brokers};
 
 impl Guardrails {
     /// Refuses `subject` for the given cause, unless an operator has relaxed the rule.
@@ -62,12 +63,21 @@ fn marked(marks: &Marks, broker: BrokerId, mark: Mark) -> bool {
     marks.get(&broker).is_some_and(|marks| marks.contains(&mark))
 }
 
-/// No operator can relax this one: Kafka may go through with such a cancel, and lose data.
-pub fn judge_cancel(id: &PartitionId, partition: &Partition) -> HostResult<()> {
-    if partition.is_moving() && !partition.originals().iter().any(|broker| partition.isr.contains(broker)) {
-        let message =
-            format!("{id}: none of its original replicas is in sync, so cancelling its move could lose data");
-        return Err(HostError::new(ErrorCode::Guardrail, message));
+/// No operator can relax this one: Kafka may go through with such a cancel, and lose data or refuse writes.
+/// `min_isr` is the topic's `min.insync.replicas`.
+pub fn judge_cancel(id: &PartitionId, partition: &Partition, min_isr: usize) -> HostResult<()> {
+    let refuse = |cause: &str| Err(HostError::new(ErrorCode::Guardrail, format!("{id}: {cause}")));
+    let left = partition.isr.iter().filter(|broker| !partition.adding.contains(broker)).count();
+    let takes_writes = partition.isr.len() >= min_isr.min(partition.replicas.len());
+    if partition.is_moving() && left == 0 {
+        return refuse("none of its original replicas is in sync, so cancelling its move could lose data");
+    }
+    if takes_writes && left < partition.min_isr(min_isr) {
+        return refuse(&format!(
+            "cancelling its move would stop its writes: {left} replicas would stay in sync, min.insync.replicas is \
+             {min_isr}, and its replicas on {} have not caught up",
+            show_brokers(&partition.lagging().collect::<Vec<_>>())
+        ));
     }
     Ok(())
 }

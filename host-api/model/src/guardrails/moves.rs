@@ -1,15 +1,17 @@
 //! Judges changes of replicas.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
+use super::disks::Disks;
 use super::marked;
 use crate::host::{ErrorCode, HostError, HostResult};
 use crate::{
-    BrokerId, Disk, Guardrail, Guardrails, Mark, Marks, Metadata, Partition, PartitionId, Storage, TopicName,
+    BrokerId, Guardrail, Guardrails, Mark, Marks, Metadata, Partition, PartitionId, Storage, TopicName,
     show_brokers,
 };
 
 /// The cluster as it was read just before the moves.
+#[derive(Default)]
 pub struct MoveFacts {
     /// The partitions to be judged.
     pub metadata: Metadata,
@@ -17,7 +19,12 @@ pub struct MoveFacts {
     pub moving: Metadata,
     /// Of both.
     pub storage: Storage,
+    /// Each topic's `min.insync.replicas`, beneath any lease.
     pub min_isr: HashMap<TopicName, usize>,
+    /// The topics whose `min.insync.replicas` must not be written now, and why.
+    pub min_isr_fixed: HashMap<TopicName, String>,
+    /// The directories that brokers have been asked to create replicas in.
+    pub placed: HashMap<(PartitionId, BrokerId), String>,
 }
 
 /// Judges moves one after another, counting those that it has admitted.
@@ -26,29 +33,45 @@ pub struct MoveJudge<'a> {
     marks: &'a Marks,
     facts: &'a MoveFacts,
     /// With all copies in flight counted as finished.
-    disks: BTreeMap<BrokerId, Disk>,
+    disks: Disks<'a>,
+    /// The brokers that Kafka itself has cordoned.
+    closed: BTreeSet<BrokerId>,
     in_flight: usize,
+    /// The directory that each admitted replica must be sent to. Left alone, a broker picks the one with the
+    /// fewest logs, however full it is.
+    pub steered: Vec<(PartitionId, BrokerId, String)>,
 }
 
 impl<'a> MoveJudge<'a> {
     pub fn new(rules: &'a Guardrails, marks: &'a Marks, facts: &'a MoveFacts) -> Self {
-        let mut judge = Self { rules, marks, facts, disks: facts.storage.disks(), in_flight: 0 };
+        let storage = &facts.storage;
+        let mut disks = Disks::new(storage);
+        let mut in_flight = 0;
         for (id, partition) in facts.moving.partitions() {
-            judge.in_flight += 1;
-            let size = facts.storage.size(&id).unwrap_or(0);
+            in_flight += 1;
+            let size = storage.size(&id).unwrap_or(0);
             for &broker in &partition.adding {
-                judge.fill(broker, size.saturating_sub(facts.storage.size_on(&id, broker).unwrap_or(0)));
+                match storage.logs(&id).iter().find(|log| log.broker == broker && !log.future) {
+                    Some(log) => disks.fill(log.dir, size.saturating_sub(log.bytes)),
+                    None => disks.fill_each(broker, size),
+                }
             }
         }
-        judge
+        for (topic, logs) in &storage.topics {
+            for copy in logs.iter().filter(|log| log.future) {
+                let size = storage.size(&PartitionId::new(topic.clone(), copy.partition)).unwrap_or(0);
+                disks.fill(copy.dir, size.saturating_sub(copy.bytes));
+            }
+        }
+        let cordoned = storage.dirs.iter().filter(|dir| dir.cordoned).map(|dir| dir.broker);
+        let closed = cordoned.filter(|&broker| storage.is_cordoned(broker)).collect();
+        Self { rules, marks, facts, disks, closed, in_flight, steered: Vec::new() }
     }
 
     /// For a whole plan, which is judged by where it ends: counts the space that this move will free.
     pub fn count_freed(&mut self, id: &PartitionId, target: &[BrokerId]) {
         for log in self.facts.storage.logs(id).iter().filter(|log| !target.contains(&log.broker)) {
-            if let Some(disk) = self.disks.get_mut(&log.broker) {
-                disk.used_bytes = disk.used_bytes.saturating_sub(log.bytes);
-            }
+            self.disks.free(log.dir, log.bytes);
         }
     }
 
@@ -57,12 +80,11 @@ impl<'a> MoveJudge<'a> {
         if self.in_flight < self.rules.max_moves {
             return Ok(());
         }
-        let refusal = self.rules.refuse(
-            Guardrail::MaxMoves,
-            id,
-            format_args!("{} moves are in flight", self.in_flight),
-        );
-        refusal.map_err(|error| HostError::new(ErrorCode::Busy, error.message))
+        self.delay(Guardrail::MaxMoves, id, format!("{} moves are in flight", self.in_flight))
+    }
+
+    fn delay(&self, rule: Guardrail, id: &PartitionId, cause: String) -> HostResult<()> {
+        self.rules.refuse(rule, id, cause).map_err(|error| HostError::new(ErrorCode::Busy, error.message))
     }
 
     /// `resize` says that a change of replication factor was asked for.
@@ -87,12 +109,27 @@ impl<'a> MoveJudge<'a> {
             self.rules.judge_leader(self.marks, id, original.first().copied(), target[0])?;
         }
         self.judge_sync(id, partition, target, &added)?;
-        self.judge_racks(id, &original, target)?;
-        let size = facts.storage.size(id).unwrap_or(0);
-        for &broker in &added {
-            self.judge_disk(id, broker, size)?;
+        self.judge_racks(id, partition, target)?;
+        let size = facts.storage.size(id);
+        if let Some(leader) = partition.leader.filter(|_| size.is_none() && !added.is_empty())
+            && self.disks.is_silent(leader)
+        {
+            self.delay(Guardrail::Disk, id, format!("broker {leader} does not say how large it is"))?;
         }
-        added.iter().for_each(|&broker| self.fill(broker, size));
+        let size = size.unwrap_or(0);
+        let dirs = added.iter().map(|&broker| self.find_room(id, broker, size));
+        for (&broker, dir) in added.iter().zip(dirs.collect::<HostResult<Vec<_>>>()?) {
+            let Some(dir) = dir else { continue };
+            // Kafka's own choice spreads empty logs better, as long as every volume has room.
+            let is_full = |&dir: &u32| self.disks.percent(dir, 0) > Some(self.rules.max_disk_percent);
+            if self.disks.has_several_volumes(broker)
+                && (size > 0 || self.disks.open_dirs(broker).iter().any(is_full))
+                && !facts.placed.contains_key(&(id.clone(), broker))
+            {
+                self.steered.push((id.clone(), broker, facts.storage.dirs[dir as usize].path.clone()));
+            }
+            self.disks.fill(dir, size);
+        }
         self.in_flight += usize::from(!added.is_empty());
         Ok(())
     }
@@ -105,6 +142,12 @@ impl<'a> MoveJudge<'a> {
         let mut seen = BTreeSet::new();
         if let Some(twice) = target.iter().find(|&&broker| !seen.insert(broker)) {
             return refuse(format!("broker {twice} is in its list of replicas twice"));
+        }
+        if let Some(broker) = target.iter().find(|broker| self.closed.contains(broker)) {
+            return refuse(format!(
+                "every log directory of broker {broker} is in its cordoned.log.dirs, so Kafka refuses a list of \
+                 replicas that names it"
+            ));
         }
         for &broker in added {
             match self.facts.metadata.broker(broker) {
@@ -148,20 +191,30 @@ impl<'a> MoveJudge<'a> {
                 format!("it would end with {in_sync} in-sync replicas, and min.insync.replicas is {needed}");
             return self.rules.refuse(Guardrail::MinIsr, id, cause);
         }
+        if !added.is_empty()
+            && (now.min_isr(needed)..needed).contains(&now.isr.len())
+            && let Some(why) = self.facts.min_isr_fixed.get(&id.topic)
+        {
+            let cause = format!(
+                "it would refuse writes while it is copied, unless min.insync.replicas is lowered, but {why}"
+            );
+            return self.rules.refuse(Guardrail::MinIsr, id, cause);
+        }
         Ok(())
     }
 
-    fn judge_racks(&self, id: &PartitionId, original: &[BrokerId], target: &[BrokerId]) -> HostResult<()> {
-        // A dead replica protects nothing, so replacing it from another rack is no loss.
+    fn judge_racks(&self, id: &PartitionId, now: &Partition, target: &[BrokerId]) -> HostResult<()> {
+        // A lost replica protects nothing, so replacing it from another rack is no loss.
         let spread = |brokers: &[BrokerId]| {
-            let known = brokers.iter().filter_map(|&broker| self.facts.metadata.broker(broker));
-            known
+            let working = brokers.iter().filter(|broker| !now.offline.contains(broker));
+            working
+                .filter_map(|&broker| self.facts.metadata.broker(broker))
                 .filter(|broker| broker.alive)
                 .filter_map(|broker| broker.rack.as_deref())
                 .collect::<BTreeSet<_>>()
                 .len()
         };
-        let (before, after) = (spread(original), spread(target));
+        let (before, after) = (spread(&now.originals()), spread(target));
         if after < before && after < target.len() {
             let cause =
                 format!("{} would be in {after} racks, and it is in {before} now", show_brokers(target));
@@ -170,34 +223,35 @@ impl<'a> MoveJudge<'a> {
         Ok(())
     }
 
-    fn judge_disk(&self, id: &PartitionId, broker: BrokerId, size: u64) -> HostResult<()> {
-        let dirs = &self.facts.storage.dirs;
-        let is_silent = || !dirs.is_empty() && !dirs.iter().any(|dir| dir.broker == broker);
-        if size > 0
-            && !self.disks.contains_key(&broker)
-            && self.facts.metadata.is_alive(broker)
-            && is_silent()
-        {
-            let cause = format!("broker {broker} does not say how full its disk is");
-            let refusal = self.rules.refuse(Guardrail::Disk, id, cause);
-            return refusal.map_err(|error| HostError::new(ErrorCode::Busy, error.message));
+    /// The directory for a new replica, if the broker's space is known.
+    fn find_room(&self, id: &PartitionId, broker: BrokerId, size: u64) -> HostResult<Option<u32>> {
+        if size > 0 && self.facts.metadata.is_alive(broker) && self.disks.is_silent(broker) {
+            self.delay(Guardrail::Disk, id, format!("broker {broker} does not say how full its disk is"))?;
         }
-        let Some(disk) = self.disks.get(&broker).filter(|disk| size > 0 && disk.total_bytes > 0) else {
-            return Ok(());
-        };
-        let percent = disk.used_bytes.saturating_add(size) as f64 * 100.0 / disk.total_bytes as f64;
-        if percent > self.rules.max_disk_percent {
-            let limit = self.rules.max_disk_percent;
-            let cause =
-                format!("it would fill broker {broker}'s disk to {percent:.1}%, and the limit is {limit}%");
-            return self.rules.refuse(Guardrail::Disk, id, cause);
-        }
-        Ok(())
+        let placed = self.facts.placed.get(&(id.clone(), broker));
+        let is_placed = |dir: &&u32| Some(&self.facts.storage.dirs[**dir as usize].path) == placed;
+        let dir = self.disks.open_dirs(broker).iter().find(is_placed).copied();
+        let dir = dir.or_else(|| self.disks.roomiest(broker, size));
+        dir.map(|dir| self.judge_dir(id, dir).map(|()| dir)).transpose()
     }
 
-    fn fill(&mut self, broker: BrokerId, bytes: u64) {
-        if let Some(disk) = self.disks.get_mut(&broker) {
-            disk.used_bytes = disk.used_bytes.saturating_add(bytes);
+    /// Judges a copy of the partition into a directory, given as an index into [`Storage::dirs`].
+    pub fn judge_dir(&self, id: &PartitionId, dir: u32) -> HostResult<()> {
+        let storage = &self.facts.storage;
+        let (broker, path) = (storage.dirs[dir as usize].broker, &storage.dirs[dir as usize].path);
+        if storage.dirs[dir as usize].cordoned {
+            let message = format!("{id}: {path} is in the cordoned.log.dirs of broker {broker}");
+            return Err(HostError::new(ErrorCode::Guardrail, message));
+        }
+        let (size, limit) = (storage.size(id).unwrap_or(0), self.rules.max_disk_percent);
+        match self.disks.percent(dir, size).filter(|&percent| size > 0 && percent > limit) {
+            Some(percent) => {
+                let cause = format!(
+                    "it would fill broker {broker}'s disk to {percent:.1}% ({path}), and the limit is {limit}%"
+                );
+                self.rules.refuse(Guardrail::Disk, id, cause)
+            }
+            None => Ok(()),
         }
     }
 }

@@ -181,7 +181,7 @@ impl Step<'_> {
         } else if endless(one, settings.bounds(self.context).map(|bounds| bounds.max)).is_some() {
             self.hold(at, "its traffic needs the higher rate of another time of day".to_owned(), u64::MAX);
         } else if let Some(retention) = settings.retention.as_ref().filter(|_| one.entry.copies())
-            && !self.state.trims.admit(self.host, retention, one.entry.topic_rank, &one.entry.id.topic)?
+            && !self.state.trims.admit(self.host, retention, &one.entry)?
         {
             let why = "its topic is being trimmed".to_owned();
             self.state.active[at].phase =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::governor::{DELIVERED, Governor, Needs};
-use crate::host::{BrokerId, Context, Error, Host, Partition, Result};
+use crate::host::{BrokerId, Code, Context, Error, Host, Partition, Result};
 use crate::plan::{self, Assignment};
 use crate::queue::{Entry, Queue};
 use crate::settings::Settings;
@@ -143,6 +143,7 @@ fn refusals(host: &dyn Host, settings: &Settings, entries: &[Entry]) -> Result<V
     for topic in copied.collect::<BTreeSet<_>>().into_iter().filter(|topic| retention.covers(topic)) {
         match host.estimate_trim(topic, retention.limit) {
             Ok(_) => {}
+            Err(error) if error.code == Code::Busy => {}
             Err(error) if error.is_temporary() => return Err(error),
             Err(error) => faults.push(Error { message: words::about(topic, &error.message), ..error }),
         }

@@ -143,6 +143,7 @@ pub trait Host {
             .or_else(|error| if error.code == Code::Denied { Ok(()) } else { Err(error) })
     }
 
+    fn is_tiered(&self, topic: &str) -> Result<bool>;
     fn estimate_trim(&self, topic: &str, limit: RetentionLimit) -> Result<Option<u64>>;
     fn lower_retention(&self, topic: &str, limit: RetentionLimit, for_ms: u64) -> Result<bool>;
     fn restore_retention(&self, topic: &str) -> Result<()>;

@@ -149,7 +149,7 @@ pub fn delay_ms(step: &Step, outlook: &Outlook) -> u64 {
         _ => {}
     }
     if let Some(due_ms) =
-        step.settings.retention.as_ref().and_then(|settings| state.trims.due_ms(now_ms, settings))
+        step.settings.retention.as_ref().filter(|_| step.hold.is_none()).and_then(|settings| state.trims.due_ms(now_ms, settings))
     {
         by(due_ms);
     }

@@ -156,7 +156,7 @@ fn summary(report: &Report, state: &State, stop: Option<&str>) -> String {
     add(report.skipped, &format!("skipped (deleted: {})", words::list(&report.deleted_topics, ", ")));
     add(state.tally.not_elected, "not led by the preferred replica");
     if let Some(trimmed) = &report.trimmed {
-        parts.push(format!("retention deleted {}", words::bytes(trimmed.bytes_deleted)));
+        parts.push(format!("trimmed about {}", words::bytes(trimmed.bytes_deleted)));
     }
     let done = parts.join(", ");
     if report.failures.is_empty() {

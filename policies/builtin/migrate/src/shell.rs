@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_sdk::run::{self, Event, Level, Severity};
 use kastellan_sdk::storage::{self, Scope};
-use kastellan_sdk::{Columns, Refusal, elect, metadata, metrics, reassign, retention, throttle};
+use kastellan_sdk::{Columns, Refusal, configs, elect, metadata, metrics, reassign, retention, throttle};
 
 use crate::host::{
     Block, BlockReason, BrokerId, Code, Context, Host, Lag, Log, Partition, PartitionId, Refusals, Replica,
@@ -185,6 +185,12 @@ impl Host for Sdk {
 
     fn clear_rates(&self, brokers: &[BrokerId]) -> Result<()> {
         throttle::clear(brokers)
+    }
+
+    fn is_tiered(&self, topic: &str) -> Result<bool> {
+        const KEY: &str = "remote.storage.enable";
+        let configs = configs::get(configs::Resource::Topic(topic), &[KEY])?;
+        Ok(configs.value(KEY).is_some_and(|on| on.eq_ignore_ascii_case("true")))
     }
 
     fn estimate_trim(&self, topic: &str, limit: RetentionLimit) -> Result<Option<u64>> {

@@ -116,7 +116,10 @@ impl Step<'_> {
         match &mut one.phase {
             Phase::Over | Phase::Electing { .. } => {}
             _ if arrived && housed => {
-                self.state.tally.bytes_copied = self.state.tally.bytes_copied.saturating_add(one.bytes());
+                // A sender's log may still hold deleted records, which are not copied.
+                let copies = entry.receivers().map(|broker| seen.log_on(broker).map(|log| log.bytes).or(one.size));
+                let bytes = copies.flatten().fold(0, u64::saturating_add);
+                self.state.tally.bytes_copied = self.state.tally.bytes_copied.saturating_add(bytes);
                 one.phase = Phase::Electing { since_ms: now_ms };
             }
             Phase::Ready | Phase::Held { .. } => {}
@@ -202,9 +205,9 @@ impl Step<'_> {
                 let after = words::duration(timeout_ms);
                 Some(AfterCancel::GiveUp(format!("cancelled after {after} without progress: {blocker}")))
             }
-            _ => ((window || preempted) && one.seen.is_moving()).then_some(AfterCancel::Retry),
+            _ => ((window || preempted) && (one.seen.is_moving() || !one.entry.dirs.is_empty())).then_some(AfterCancel::Retry),
         };
-        if matches!(then, Some(AfterCancel::GiveUp(_))) {
+        if then.is_some() {
             self.keep_dirs(one);
         }
         self.hurry |= then.is_some();
@@ -214,7 +217,8 @@ impl Step<'_> {
 
     /// Kafka cancels a copy between two directories when it is given the present one.
     fn keep_dirs(&self, one: &Move) {
-        let copies = one.seen.logs.iter().filter(|log| log.future);
+        let planned = |broker| one.entry.dirs.iter().any(|(other, _)| *other == broker);
+        let copies = one.seen.logs.iter().filter(|log| log.future && planned(log.broker));
         for log in copies.filter_map(|copy| one.seen.log_on(copy.broker)) {
             if let Err(error) = self.host.set_log_dir(&one.entry.id, log.broker, &log.dir) {
                 self.host.warn(&format!("broker {} goes on copying {}: {error}", log.broker, one.entry.id));

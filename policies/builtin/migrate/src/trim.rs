@@ -1,15 +1,16 @@
-//! Lowers a topic's retention before its first move, and restores it before that move starts.
+//! Trims a topic before its first move. Records go at once; only a tiered topic's logs take time to shrink.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Code, Host, Result};
+use crate::host::{Code, Error, Host, Result};
+use crate::queue::Entry;
 use crate::settings::Retention;
-use crate::words;
+use crate::{plan, words};
 
 const MAX_AT_ONCE: usize = 8;
-/// The host's own deadline for the lease comes this long after ours, so that it matters only if no step runs.
+/// The host's own deadline for a lease comes this long after ours, so that it matters only if no step runs.
 const LEASE_GRACE_MS: u64 = 5_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,14 +26,26 @@ pub struct Trims {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Trim {
-    topic: String,
-    /// Absent until retention is lowered. That waits for the step after the one that measured the topic,
-    /// so that a repeated step never takes a trimmed log for the whole one.
-    deadline_ms: Option<u64>,
+    /// One of the topic's moves, which holds its id.
+    entry: Entry,
+    stage: Stage,
     estimate: Option<u64>,
     gone: u64,
     /// Each partition's last size, and whether it has shrunk.
     logs: Vec<(u64, bool)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    /// The trim waits for the step after the one that measured the topic, so that a repeated step never takes a
+    /// trimmed log for the whole one.
+    Measured,
+    /// The host cannot tell yet who reads the topic.
+    Busy { until_ms: u64 },
+    /// A tiered topic's local retention is lowered.
+    Shrinking { until_ms: u64 },
+    Trimmed,
+    Untrimmed,
 }
 
 impl Trims {
@@ -43,11 +56,16 @@ impl Trims {
     /// When the next step is needed.
     pub fn due_ms(&self, now_ms: u64, settings: &Retention) -> Option<u64> {
         let look_ms = now_ms + (settings.deadline_ms / 300).clamp(500, 10_000);
-        self.running.values().map(|trim| trim.deadline_ms.map_or(now_ms, |ms| ms.min(look_ms))).min()
+        let due = |trim: &Trim| match trim.stage {
+            Stage::Busy { until_ms } | Stage::Shrinking { until_ms } => until_ms.min(look_ms),
+            _ => now_ms,
+        };
+        self.running.values().map(due).min()
     }
 
-    /// Whether the topic's moves may start. If not, its trim is under way or waiting for its turn.
-    pub fn admit(&mut self, host: &dyn Host, settings: &Retention, rank: u32, topic: &str) -> Result<bool> {
+    /// Whether the moves of the entry's topic may start. If not, its trim is under way or waiting for its turn.
+    pub fn admit(&mut self, host: &dyn Host, settings: &Retention, entry: &Entry) -> Result<bool> {
+        let (rank, topic) = (entry.topic_rank, &entry.id.topic);
         let done = self.done.get(rank as usize / 8).is_some_and(|bits| bits >> (rank % 8) & 1 == 1);
         if done || !settings.covers(topic) {
             return Ok(true);
@@ -55,47 +73,45 @@ impl Trims {
         if self.running.contains_key(&rank) || self.running.len() >= MAX_AT_ONCE {
             return Ok(false);
         }
-        let estimate = unless_refused(host, topic, host.estimate_trim(topic, settings.limit))?;
-        let Some(estimate) = estimate.filter(|estimate| *estimate != Some(0)) else {
+        let estimate = match host.estimate_trim(topic, settings.limit) {
+            Err(error) if error.code == Code::Busy => None,
+            Err(error) if error.is_temporary() => return Err(error),
+            Err(error) => {
+                note_refusal(host, topic, &error);
+                Some(0)
+            }
+            Ok(estimate) => estimate,
+        };
+        if estimate == Some(0) {
             self.mark_done(rank);
             return Ok(true);
-        };
+        }
         let logs = host.topic_sizes(topic)?.into_iter().map(|size| (size.unwrap_or(0), false)).collect();
-        self.running
-            .insert(rank, Trim { topic: topic.to_owned(), deadline_ms: None, estimate, gone: 0, logs });
+        self.running.insert(rank, Trim { entry: entry.clone(), stage: Stage::Measured, estimate, gone: 0, logs });
         Ok(false)
     }
 
-    /// Takes each trim a stage on. While the run is `blocked`, none goes on deleting data.
-    pub fn advance(
-        &mut self,
-        host: &dyn Host,
-        settings: &Retention,
-        now_ms: u64,
-        blocked: bool,
-    ) -> Result<()> {
+    /// Takes each trim a stage on. While the run is `blocked`, none deletes anything.
+    pub fn advance(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64, blocked: bool) -> Result<()> {
         for (rank, mut trim) in std::mem::take(&mut self.running) {
-            if !blocked && trim.goes_on(host, settings, now_ms)? {
+            trim.stage = match trim.stage {
+                Stage::Shrinking { .. } if blocked => {
+                    host.restore_retention(&trim.entry.id.topic)?;
+                    Stage::Measured
+                }
+                _ if blocked => Stage::Measured,
+                Stage::Shrinking { until_ms } => trim.watch(host, now_ms, until_ms)?,
+                _ => trim.cut(host, settings, now_ms)?,
+            };
+            if !matches!(trim.stage, Stage::Trimmed | Stage::Untrimmed) {
                 self.running.insert(rank, trim);
                 continue;
             }
-            host.restore_retention(&trim.topic)?;
-            self.bytes_gone = self.bytes_gone.saturating_add(trim.gone);
-            if blocked {
-                continue;
-            }
             self.mark_done(rank);
-            if trim.deadline_ms.is_some() {
+            self.bytes_gone = self.bytes_gone.saturating_add(trim.gone);
+            if trim.stage == Stage::Trimmed {
                 self.topics += 1;
                 self.bytes_estimated = self.bytes_estimated.saturating_add(trim.estimate.unwrap_or(0));
-                let (topic, gone) = (&trim.topic, words::bytes(trim.gone));
-                if trim.has_shrunk() {
-                    host.info(&format!("{topic} shrank by {gone}; its retention is restored"));
-                } else {
-                    host.warn(&format!(
-                        "{topic} had shrunk by {gone} at the deadline; its retention is restored"
-                    ));
-                }
             }
         }
         Ok(())
@@ -109,52 +125,72 @@ impl Trims {
 }
 
 impl Trim {
-    fn goes_on(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64) -> Result<bool> {
-        let Some(deadline_ms) = self.deadline_ms else {
-            // Nothing is deleted long before its move.
-            host.take_turn()?;
-            let for_ms = settings.deadline_ms.saturating_add(LEASE_GRACE_MS);
-            let lowered = host.lower_retention(&self.topic, settings.limit, for_ms);
-            let lowered = unless_refused(host, &self.topic, lowered)? == Some(true);
-            if lowered {
-                self.deadline_ms = Some(now_ms.saturating_add(settings.deadline_ms));
-                let estimate = self.estimate.map_or("an unknown amount".to_owned(), words::bytes);
-                host.info(&format!("lowered the retention of {}; {estimate} should go", self.topic));
+    fn cut(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64) -> Result<Stage> {
+        // Nothing is deleted long before its move.
+        host.take_turn()?;
+        let topic = self.entry.id.topic.clone();
+        let partition = host.partitions(&[&self.entry.id])?.pop().flatten();
+        if !partition.is_some_and(|partition| plan::is_same_topic(&self.entry, &partition)) {
+            return Ok(Stage::Untrimmed);
+        }
+        self.measure(host)?;
+        let until_ms = now_ms.saturating_add(settings.deadline_ms);
+        let busy_until_ms = if let Stage::Busy { until_ms } = self.stage { until_ms } else { until_ms };
+        match host.lower_retention(&topic, settings.limit, settings.deadline_ms.saturating_add(LEASE_GRACE_MS)) {
+            Ok(false) => Ok(Stage::Untrimmed),
+            Ok(true) if host.is_tiered(&topic)? => Ok(Stage::Shrinking { until_ms }),
+            Ok(true) => {
+                self.measure(host)?;
+                // A step that is repeated after a restart does not see the logs shrink.
+                self.gone = self.gone.max(self.estimate.unwrap_or(0));
+                Ok(Stage::Trimmed)
             }
-            return Ok(lowered);
-        };
-        let sizes = host.topic_sizes(&self.topic)?;
+            Err(error) if error.code == Code::Busy && now_ms < busy_until_ms => {
+                Ok(Stage::Busy { until_ms: busy_until_ms })
+            }
+            Err(error) if error.code != Code::Busy && error.is_temporary() => Err(error),
+            Err(error) => {
+                note_refusal(host, &topic, &error);
+                Ok(Stage::Untrimmed)
+            }
+        }
+    }
+
+    fn watch(&mut self, host: &dyn Host, now_ms: u64, until_ms: u64) -> Result<Stage> {
+        let exists = self.measure(host)?;
+        let enough = self.estimate.is_some_and(|estimate| self.gone >= estimate - estimate / 10);
+        let has_shrunk = enough || self.logs.iter().all(|&(size, shrunk)| shrunk || size == 0);
+        if exists && !has_shrunk && now_ms < until_ms {
+            return Ok(self.stage);
+        }
+        let (topic, gone) = (&self.entry.id.topic, words::bytes(self.gone));
+        host.restore_retention(topic)?;
+        if has_shrunk {
+            host.info(&format!("{topic} shrank by {gone}; its local retention is restored"));
+        } else {
+            host.warn(&format!("{topic} had shrunk by {gone} at the deadline; its local retention is restored"));
+        }
+        Ok(Stage::Trimmed)
+    }
+
+    /// Counts what has gone since the last look, and says whether the topic still exists.
+    fn measure(&mut self, host: &dyn Host) -> Result<bool> {
+        let sizes = host.topic_sizes(&self.entry.id.topic)?;
         for ((last, shrunk), size) in self.logs.iter_mut().zip(&sizes) {
             let Some(size) = *size else { continue };
             self.gone = self.gone.saturating_add(last.saturating_sub(size));
             *shrunk |= size < *last;
             *last = size;
         }
-        Ok(!sizes.is_empty() && !self.has_shrunk() && now_ms < deadline_ms)
-    }
-
-    fn has_shrunk(&self) -> bool {
-        let enough = self.estimate.is_some_and(|estimate| self.gone >= estimate - estimate / 10);
-        enough || self.logs.iter().all(|&(size, shrunk)| shrunk || size == 0)
+        Ok(!sizes.is_empty())
     }
 }
 
 /// The plan was checked, so a refusal now is news, such as a consumer that fell behind. The topic then moves whole.
-fn unless_refused<T>(host: &dyn Host, topic: &str, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if error.is_temporary() => Err(error),
-        Err(error) if error.code == Code::NotFound => Ok(None),
-        Err(error) => {
-            let message = format!("{topic} is moved without a trim: {}", error.message);
-            host.warn(&message);
-            host.finding(
-                "trim-refused",
-                topic,
-                &message,
-                "Expect its moves to take longer than the dry run said.",
-            );
-            Ok(None)
-        }
+fn note_refusal(host: &dyn Host, topic: &str, error: &Error) {
+    if error.code != Code::NotFound {
+        let message = format!("{topic} is moved without a trim: {}", error.message);
+        host.warn(&message);
+        host.finding("trim-refused", topic, &message, "Expect its moves to take longer than the dry run said.");
     }
 }

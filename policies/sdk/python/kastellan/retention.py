@@ -1,4 +1,4 @@
-"""Lowers a topic's retention for a while. That deletes data for good, so it needs the `retention` grant."""
+"""Trims a topic. That deletes data for good, so it needs the `retention` grant."""
 
 from datetime import timedelta
 
@@ -22,7 +22,10 @@ def estimate(topic: str, *, age: timedelta | None = None, size_bytes: int | None
 def lower(
     topic: str, period: timedelta, *, age: timedelta | None = None, size_bytes: int | None = None
 ) -> bool:
-    """Answers whether it lowered a limit. The host restores it after `period`, or when the run ends."""
+    """Deletes the records that the limit does not keep and every group has read, and answers whether any went.
+
+    On a tiered topic it lowers the local retention instead, for `period` or until the run ends.
+    """
     return call(host.lower, topic, _limit(age, size_bytes), millis(period))
 
 

@@ -1,4 +1,4 @@
-//! Lowers a topic's retention for a while. That deletes data for good, so it needs the `retention` grant.
+//! Trims a topic. That deletes data for good, so it needs the `retention` grant.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ pub fn estimate(topic: &str, limit: Limit) -> Result<Option<u64>> {
     host::estimate(topic, limit).map_err(Error::host)
 }
 
-/// Answers whether it lowered a limit. The host restores it after `period`, or when the run ends.
+/// Deletes the records that the limit does not keep and every group has read, and answers whether any went. On a
+/// tiered topic it lowers the local retention instead, for `period` or until the run ends.
 pub fn lower(topic: &str, limit: Limit, period: Duration) -> Result<bool> {
     host::lower(topic, limit, millis(period)).map_err(Error::host)
 }

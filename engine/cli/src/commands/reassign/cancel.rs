@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
+use kastellan_model::guardrails::judge_cancel;
 use kastellan_model::{Cluster, PartitionId, Scope};
 use serde_json::{Value, json};
 
@@ -94,16 +95,15 @@ async fn cancel_runs(session: &Session, runs: &[LiveRun], plan: &Plan) -> anyhow
 /// Cancels what no run of ours started, and gives the reason for each move that goes on.
 async fn cancel_moves(cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<BTreeMap<PartitionId, String>> {
     let metadata = cluster.metadata(Scope::Moving).await?;
+    let min_isr = cluster.min_isr(&metadata).await?;
     let (mut safe, mut refused) = (Vec::new(), BTreeMap::new());
     for (id, partition) in metadata.partitions().filter(|(id, _)| plan.contains_key(id)) {
-        // Kafka would go ahead on a topic that allows unclean elections.
-        if partition.originals().iter().any(|broker| partition.isr.contains(broker)) {
-            safe.push(id);
-        } else {
-            refused.insert(
-                id,
-                "none of its original replicas is in sync, so cancelling would lose data".to_owned(),
-            );
+        match judge_cancel(&id, partition, min_isr.get(&id.topic).copied().unwrap_or(1)) {
+            Ok(()) => safe.push(id),
+            Err(error) => {
+                let why = error.message.trim_start_matches(&format!("{id}: ")).to_owned();
+                refused.insert(id, why);
+            }
         }
     }
     if !safe.is_empty() {

@@ -52,8 +52,11 @@ pub struct World {
     pub peak: usize,
     /// By topic, when its retention was lowered.
     pub lowered: BTreeMap<String, u64>,
+    /// Only tiered topics take time to shrink.
     pub trim_takes_ms: u64,
-    pub unread: bool,
+    /// How the host refuses a trim.
+    pub unread: Option<Code>,
+    pub topic_id: String,
     /// Another run is moving data.
     pub busy: bool,
     pub copied_while_lowered: bool,
@@ -209,7 +212,7 @@ impl Host for Fake {
                 future: false,
             };
             Partition {
-                topic_id: String::new(),
+                topic_id: world.topic_id.clone(),
                 leader: Some(part.leader),
                 logs: replicas
                     .iter()
@@ -320,18 +323,28 @@ impl Host for Fake {
         self.changed(())
     }
 
+    fn is_tiered(&self, _: &str) -> Result<bool> {
+        Ok(self.world.borrow().trim_takes_ms > 0)
+    }
+
     fn estimate_trim(&self, topic: &str, _: RetentionLimit) -> Result<Option<u64>> {
-        if self.world.borrow().unread {
-            return Err(Error::coded(Code::Guardrail, "the group billing has not read it"));
+        if let Some(code) = self.world.borrow().unread.clone() {
+            return Err(Error::coded(code, "the group billing has not read it"));
         }
         Ok(Some(
             self.topic_sizes(topic)?.into_iter().flatten().map(|size| size.saturating_sub(10 * MB)).sum(),
         ))
     }
 
-    fn lower_retention(&self, topic: &str, _: RetentionLimit, _: u64) -> Result<bool> {
-        let now_ms = self.now_ms();
-        self.world.borrow_mut().lowered.entry(topic.to_owned()).or_insert(now_ms);
+    fn lower_retention(&self, topic: &str, limit: RetentionLimit, _: u64) -> Result<bool> {
+        self.estimate_trim(topic, limit)?;
+        let (now_ms, mut world) = (self.now_ms(), self.world.borrow_mut());
+        if world.trim_takes_ms > 0 {
+            world.lowered.entry(topic.to_owned()).or_insert(now_ms);
+        } else {
+            let parts = world.parts.iter_mut().filter(|(id, _)| id.topic == topic);
+            parts.for_each(|(_, part)| part.size = part.size.min(10 * MB));
+        }
         self.changed(true)
     }
 

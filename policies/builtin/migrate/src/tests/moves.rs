@@ -178,7 +178,7 @@ fn the_canary_goes_first_and_stops_the_run_if_the_cluster_suffers() {
 }
 
 #[test]
-fn retention_is_low_only_until_the_log_has_shrunk_or_the_deadline() {
+fn local_retention_is_low_only_until_the_log_has_shrunk_or_the_deadline() {
     for (takes_secs, copied_mb, at_most_secs) in [(20, 20, 30), (1000, 200, 80)] {
         let world = World { trim_takes_ms: takes_secs * 1000, ..world(&[100, 100]) };
         let settings = json!({ "throttle": 20 * MB, "retention": { "time": "1h", "deadline": "1m" } });
@@ -193,11 +193,34 @@ fn retention_is_low_only_until_the_log_has_shrunk_or_the_deadline() {
 
 #[test]
 fn a_trim_that_the_host_refuses_stops_the_run_before_any_change() {
-    let error = Run::new(World { unread: true, ..world(&[100]) }, TO_FOUR, json!({ "retention": "1h" }))
+    let error = Run::new(World { unread: Some(Code::Guardrail), ..world(&[100]) }, TO_FOUR, json!({ "retention": "1h" }))
         .err()
         .unwrap();
     assert_eq!(error.code, Code::Guardrail);
     assert_has(&error.message, "a: the group billing has not read it");
+}
+
+#[test]
+fn a_trim_waits_for_a_rebalancing_group_until_its_deadline() {
+    for (settles, copied_mb) in [(true, 10), (false, 100)] {
+        let world = World { unread: Some(Code::Busy), ..world(&[100]) };
+        let mut run = Run::new(world, TO_FOUR, json!({ "retention": "1h" })).unwrap();
+        run.pass(60);
+        assert!(run.world().starts.is_empty());
+        run.world().unread.take_if(|_| settles);
+        assert_eq!(run.finish().report.bytes_copied, copied_mb * MB);
+        assert_eq!(run.world().log.iter().any(|line| line.contains("moved without a trim")), !settles);
+    }
+}
+
+#[test]
+fn a_topic_that_is_created_again_while_the_run_waits_is_not_trimmed() {
+    let world = World { busy: true, topic_id: "old".into(), ..world(&[100]) };
+    let mut run = Run::new(world, TO_FOUR, json!({ "retention": "1h" })).unwrap();
+    run.pass(60);
+    run.event(|world| (world.busy, world.topic_id) = (false, "new".into()));
+    assert_eq!(run.finish().report.skipped, 1);
+    assert_eq!(run.world().part("a", 0).size, 100 * MB);
 }
 
 #[test]
