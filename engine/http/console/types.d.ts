@@ -258,6 +258,7 @@ interface Move {
   partition: number;
   original: number[];
   target: number[];
+  between_dirs?: { broker: number; from: string; to: string };
   size_bytes: Maybe<number>;
   state: string;
   started_at: string;

@@ -133,9 +133,9 @@ impl Runner {
         let (mut partitions, mut keys): (Vec<PartitionId>, Vec<Setting>) = Default::default();
         for action in &pending {
             match &action.target {
-                Target::Partition(partition) | Target::Replica { partition, .. } | Target::Log { partition, .. } => {
-                    partitions.push(partition.clone())
-                }
+                Target::Partition(partition)
+                | Target::Replica { partition, .. }
+                | Target::Log { partition, .. } => partitions.push(partition.clone()),
                 Target::Setting(setting) => keys.push(setting.clone()),
                 Target::Broker(_) => {}
             }

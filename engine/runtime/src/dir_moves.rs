@@ -11,7 +11,13 @@ use crate::runs::ActiveRun;
 use crate::since;
 
 /// What the cluster shows of a move that was in flight.
-fn observe(known: &Move, change: &DirChange, metadata: &Metadata, storage: &Storage, now: Timestamp) -> MoveState {
+fn observe(
+    known: &Move,
+    change: &DirChange,
+    metadata: &Metadata,
+    storage: &Storage,
+    now: Timestamp,
+) -> MoveState {
     let (id, broker) = (&known.partition, change.broker);
     let same_topic = metadata.topic(&id.topic).is_some_and(|topic| topic.id == known.topic_id);
     if !same_topic || !metadata.partition(id).is_some_and(|partition| partition.replicas.contains(&broker)) {
@@ -86,7 +92,11 @@ impl Acting<'_> {
         self.commit(Some(run), vec![Write::Moves(run.id, changed)]).await
     }
 
-    pub async fn cancel_dir_moves(&self, run: &ActiveRun, chosen: impl Fn(&Move) -> bool) -> HostResult<Refusals> {
+    pub async fn cancel_dir_moves(
+        &self,
+        run: &ActiveRun,
+        chosen: impl Fn(&Move) -> bool,
+    ) -> HostResult<Refusals> {
         self.observe_dir_moves(run).await?;
         let now = self.runner.now();
         let cancelling: Vec<Move> = (run.dir_moves().iter())

@@ -62,7 +62,11 @@ impl Acting<'_> {
         let (mut cancels, mut reorders) = (Vec::new(), Vec::new());
         for known in run.moves().into_iter().filter(|known| known.state == MoveState::Cancelling) {
             let Some(partition) = metadata.partition(&known.partition) else { continue };
-            match judge_cancel(&known.partition, partition, min_isr.get(&known.partition.topic).copied().unwrap_or(1)) {
+            match judge_cancel(
+                &known.partition,
+                partition,
+                min_isr.get(&known.partition.topic).copied().unwrap_or(1),
+            ) {
                 Err(error) => refusals.push((known.partition, error)),
                 Ok(()) if partition.is_moving() => cancels.push((known, partition.replicas.clone())),
                 Ok(()) if set(&partition.replicas) == set(&known.original) => {
@@ -218,7 +222,11 @@ impl Acting<'_> {
             if !partition.is_moving() && partition.replicas == known.original {
                 continue;
             }
-            match judge_cancel(&known.partition, partition, min_isr.get(&known.partition.topic).copied().unwrap_or(1)) {
+            match judge_cancel(
+                &known.partition,
+                partition,
+                min_isr.get(&known.partition.topic).copied().unwrap_or(1),
+            ) {
                 Ok(()) => cancelling.push(with_state(known, MoveState::Cancelling, now)),
                 Err(error) => refusals.push((known.partition.clone(), error)),
             }

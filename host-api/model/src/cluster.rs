@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId, Quota,
-    QuotaChange, Replicas, Storage, Timestamp, TopicName, keys,
+    BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId,
+    Quota, QuotaChange, Replicas, Storage, Timestamp, TopicName, keys,
 };
 
 /// Which partitions a read is about. Unknown ones are left out, and never created.

@@ -12,9 +12,11 @@ fn it_stays_throttled_in_a_pause_and_can_be_cancelled_and_rolled_back() {
     let kafka = TestCluster::shared();
     let topic = filled(&kafka, &[[1, 2]], LARGE + 15 * MB);
     let storage = || block_on(kafka.admin().storage(Scope::Partitions(&topic.ids()))).unwrap();
-    let dirs = || [false, true].map(|future| storage().dir_of(&topic.id(0), BrokerId(1), future).map(str::to_owned));
+    let dirs =
+        || [false, true].map(|future| storage().dir_of(&topic.id(0), BrokerId(1), future).map(str::to_owned));
     let (before, at_first) = (kafka.overrides(), dirs());
-    let other = storage().dirs.into_iter().find(|dir| dir.broker.0 == 1 && Some(&dir.path) != at_first[0].as_ref());
+    let other =
+        storage().dirs.into_iter().find(|dir| dir.broker.0 == 1 && Some(&dir.path) != at_first[0].as_ref());
     let other = other.unwrap().path;
     let mut plan = topic.plan([[1, 2]]);
     plan["partitions"][0]["log_dirs"] = json!([other, "any"]);

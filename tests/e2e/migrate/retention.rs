@@ -22,7 +22,8 @@ fn uneven(kafka: &TestCluster) -> TestTopic<'_> {
 fn migrate(topic: &TestTopic, keep: &str, flags: &[&str]) -> Output {
     let kastellan = Kastellan::new();
     kastellan.write("plan.json", topic.plan([[4, 2]]).to_string());
-    let command = ["run", "migrate", "--json", "--set", "plan=plan.json", "--set", &format!("retention.{keep}")];
+    let command =
+        ["run", "migrate", "--json", "--set", "plan=plan.json", "--set", &format!("retention.{keep}")];
     kastellan.run(&[&command[..], &["--bootstrap-server", topic.cluster().bootstrap()], flags].concat())
 }
 
@@ -41,7 +42,10 @@ fn a_trim_keeps_the_size_that_was_asked_and_the_new_replica_copies_only_that() {
     let (first, copied) = (topic.offsets().0, topic.bytes_on(4));
     assert!((6 * MB..6 * MB + 70_000).contains(&copied), "{copied} bytes are left, from offset {first}");
     assert_has(&dry["preview"]["irreversible"], &format!("deletes for good {first} records"));
-    assert_eq!((&actions(&run, "retention")[0]["after"], &run["report"]["bytes_copied"]), (&json!(first), &json!(copied)));
+    assert_eq!(
+        (&actions(&run, "retention")[0]["after"], &run["report"]["bytes_copied"]),
+        (&json!(first), &json!(copied))
+    );
     assert_eq!(kafka.overrides(), before);
 }
 

@@ -13,7 +13,7 @@ const MAX_VALUE_CHARS: usize = 32;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// List throttles, lowered retention and quota overrides, another Kastellan's included
+    /// List throttles, lowered configs and quota overrides, another Kastellan's included
     List,
     /// Put back the original values of the leases that no unfinished run needs
     Release(Release),

@@ -43,7 +43,8 @@ async fn way_back(cluster: &ManagedCluster, moves: Vec<Move>) -> HostResult<(Vec
                     None => now.replicas == done.target,
                 }
         };
-        let Some(now) = metadata.partition(&id).filter(|now| moves.values().all(|done| stands(now, done))) else {
+        let Some(now) = metadata.partition(&id).filter(|now| moves.values().all(|done| stands(now, done)))
+        else {
             changed.push(id);
             continue;
         };

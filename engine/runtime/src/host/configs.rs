@@ -2,7 +2,9 @@
 
 use kastellan_model::guardrails::{deletes_data, judge_config};
 use kastellan_model::host::{ErrorCode, HostError, HostResult, RetentionLimit};
-use kastellan_model::{ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Metadata, Scope, TopicName, keys};
+use kastellan_model::{
+    ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Metadata, Scope, TopicName, keys,
+};
 use kastellan_store::{ActionKind, Setting};
 
 use super::retention::refuse_unread;

@@ -38,8 +38,11 @@ impl StepHost {
             Ok(outcomes)
         };
         let outcomes = acting.perform(&self.run, intents, send).await?;
-        let mut refusals: Refusals =
-            replicas.iter().zip(outcomes).filter_map(|((id, ..), it)| Some((id.clone(), it.err()?.into()))).collect();
+        let mut refusals: Refusals = replicas
+            .iter()
+            .zip(outcomes)
+            .filter_map(|((id, ..), it)| Some((id.clone(), it.err()?.into())))
+            .collect();
         refusals.dedup_by(|a, b| a.0 == b.0);
         moves.retain(|known| refusals.iter().all(|(id, _)| *id != known.partition));
         Ok(refusals)
@@ -49,24 +52,32 @@ impl StepHost {
         self.granted(GrantKind::Reassign, [&*id.topic])?;
         let is_dir = |path: &str| path.trim_end_matches('/') == dir.trim_end_matches('/');
         let own = self.run.memory().dir_moves.get(&(id.clone(), broker)).cloned();
-        if let Some(own) = own.as_ref().filter(|it| it.between_dirs.as_ref().is_some_and(|it| is_dir(&it.from))) {
+        if let Some(own) =
+            own.as_ref().filter(|it| it.between_dirs.as_ref().is_some_and(|it| is_dir(&it.from)))
+        {
             // That cancels the run's own move, which is always allowed.
             let acting = self.runner.act(&self.run.cluster).await?;
             let refusals = acting.cancel_dir_moves(&self.run, |known| known.seq == own.seq).await?;
-            return refusals.into_iter().find(|(other, _)| *other == id).map_or(Ok(()), |(_, error)| Err(error));
+            return refusals
+                .into_iter()
+                .find(|(other, _)| *other == id)
+                .map_or(Ok(()), |(_, error)| Err(error));
         }
         let rules = self.guardrails();
         rules.judge_topic(&id.topic)?;
         let acting = self.begin_change().await?;
         let facts = self.facts(vec![id.clone()]).await?;
-        let (Some(topic), Some(partition)) = (facts.metadata.topic(&id.topic), facts.metadata.partition(&id)) else {
+        let (Some(topic), Some(partition)) = (facts.metadata.topic(&id.topic), facts.metadata.partition(&id))
+        else {
             return Err(HostError::new(ErrorCode::NotFound, format!("{id}: there is no such partition")));
         };
         let storage = &facts.storage;
         let dirs = || (0..).zip(&storage.dirs).filter(|(_, known)| known.broker == broker && !known.offline);
         let Some((at, destination)) = dirs().find(|(_, known)| is_dir(&known.path)) else {
             let paths = some_of(dirs().map(|(_, known)| &known.path));
-            return Err(invalid(format!("{id}: broker {broker} has no log directory {dir}; it has: {paths}")));
+            return Err(invalid(format!(
+                "{id}: broker {broker} has no log directory {dir}; it has: {paths}"
+            )));
         };
         let (from, to) = (storage.dir_of(&id, broker, false), destination.path.as_str());
         if storage.dir_of(&id, broker, true).or(from) == Some(to) {

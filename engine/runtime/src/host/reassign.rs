@@ -59,9 +59,12 @@ impl StepHost {
             }
             *value = cluster.min_isr_beneath(&topic.name, *value);
         }
-        let short = if short.is_empty() { Vec::new() } else { cluster.metadata(Scope::Topics(&short)).await?.topics };
-        let min_isr_fixed =
-            short.iter().filter_map(|topic| Some((topic.name.clone(), why_min_isr_is_fixed(topic)?))).collect();
+        let short =
+            if short.is_empty() { Vec::new() } else { cluster.metadata(Scope::Topics(&short)).await?.topics };
+        let min_isr_fixed = short
+            .iter()
+            .filter_map(|topic| Some((topic.name.clone(), why_min_isr_is_fixed(topic)?)))
+            .collect();
         let placed = self.run.memory().placed.clone();
         Ok(MoveFacts { metadata, moving, storage, min_isr, min_isr_fixed, placed })
     }
@@ -123,7 +126,13 @@ impl StepHost {
     }
 
     /// Sorts the targets into the moves to send and the refused. Those with nothing to do are in neither.
-    fn admit(&self, judge: &mut MoveJudge<'_>, facts: &MoveFacts, targets: Targets, resize: bool) -> (Vec<Move>, Refusals) {
+    fn admit(
+        &self,
+        judge: &mut MoveJudge<'_>,
+        facts: &MoveFacts,
+        targets: Targets,
+        resize: bool,
+    ) -> (Vec<Move>, Refusals) {
         let mut to_copy = facts.storage.clone();
         self.run.memory().remains.subtract_from(&mut to_copy);
         let own = self.run.memory().moves.clone();
@@ -234,7 +243,8 @@ impl StepHost {
         let targets: Targets =
             moves.iter().map(|known| (known.partition.clone(), known.target.clone())).collect();
         let outcomes = each(run.cluster.kafka()?.reassign(&targets).await, targets.len());
-        let sent: BTreeSet<_> = targets.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(it, _)| &it.0).collect();
+        let sent: BTreeSet<_> =
+            targets.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(it, _)| &it.0).collect();
         run.memory().placed.retain(|(id, _), _| !sent.contains(id));
         let now = self.runner.now();
         let after = |(known, outcome): (&Move, &kastellan_model::ClusterResult<()>)| {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use kastellan_input::Bytes;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level, RetentionLimit};
 use kastellan_model::{
-    ConfigResource, Configs, GrantKind, Group, Guardrail, Guardrails, Metadata, PartitionId, Scope, Topic, TopicName, keys,
+    ConfigResource, Configs, GrantKind, Group, Guardrail, Guardrails, Metadata, PartitionId, Scope, Topic,
+    TopicName, keys,
 };
 use kastellan_store::{ActionKind, Lease, LeaseKind, RunStatus, Setting, Target, Write};
 use serde_json::json;
@@ -40,7 +41,9 @@ pub(super) fn refuse_unread(rules: &Guardrails, id: &PartitionId, group: &Group)
     }
     let cause =
         format!("{kind} group {} may read it: the group is rebalancing, or ACLs hide its topics", group.id);
-    rules.refuse(Guardrail::UnreadData, id, cause).map_err(|error| HostError::new(ErrorCode::Busy, error.message))
+    rules
+        .refuse(Guardrail::UnreadData, id, cause)
+        .map_err(|error| HostError::new(ErrorCode::Busy, error.message))
 }
 
 fn amount(bytes: Option<u64>) -> String {
@@ -64,7 +67,10 @@ impl Trim {
 impl StepHost {
     pub(super) async fn topic_named(&self, name: &TopicName) -> HostResult<Arc<Topic>> {
         let mut metadata = self.run.cluster.metadata(Scope::Topics(std::slice::from_ref(name))).await?;
-        metadata.topics.pop().ok_or_else(|| HostError::new(ErrorCode::NotFound, format!("there is no topic {name}")))
+        metadata
+            .topics
+            .pop()
+            .ok_or_else(|| HostError::new(ErrorCode::NotFound, format!("there is no topic {name}")))
     }
 
     async fn judge_trim(&self, name: &str, asked: RetentionLimit) -> HostResult<Trim> {
@@ -73,7 +79,9 @@ impl StepHost {
         let topic = self.topic_named(&name.into()).await?;
         let configs = self.configs_of(&ConfigResource::Topic(topic.name.clone())).await?;
         let policy = configs.value(keys::CLEANUP_POLICY).unwrap_or("delete");
-        let never = |what| Err(HostError::new(ErrorCode::Guardrail, format!("topic {name} {what}, so it is never trimmed")));
+        let never = |what| {
+            Err(HostError::new(ErrorCode::Guardrail, format!("topic {name} {what}, so it is never trimmed")))
+        };
         if topic.internal || name.starts_with("__") {
             return never("is internal");
         } else if policy.contains("compact") {
@@ -85,7 +93,8 @@ impl StepHost {
         let lower = |asked: Option<u64>, whole, local| {
             // A local limit of -2 follows the whole one, and any other negative limit is none.
             let present = configs.number(local).filter(|&it| tiered && it != -2).or(configs.number(whole));
-            asked.filter(|&it| i64::try_from(it).is_ok_and(|it| present.is_none_or(|now| now < 0 || it < now)))
+            asked
+                .filter(|&it| i64::try_from(it).is_ok_and(|it| present.is_none_or(|now| now < 0 || it < now)))
         };
         let limit = RetentionLimit {
             ms: lower(asked.ms, keys::RETENTION_MS, keys::LOCAL_RETENTION_MS),
@@ -112,7 +121,12 @@ impl StepHost {
 
     /// Stops each cut at its slowest reader and at what an approver saw, and drops those that are then empty.
     /// Gives the groups that held one back, and refuses if they leave nothing to delete.
-    async fn narrow(&self, trim: &Trim, logs: &Logs<'_>, cuts: &mut Vec<Cut>) -> HostResult<BTreeSet<String>> {
+    async fn narrow(
+        &self,
+        trim: &Trim,
+        logs: &Logs<'_>,
+        cuts: &mut Vec<Cut>,
+    ) -> HostResult<BTreeSet<String>> {
         let rules = self.guardrails();
         cuts.retain(|cut| !cut.is_empty());
         let (mut holders, mut refusal) = (BTreeSet::new(), None);
@@ -180,7 +194,8 @@ impl StepHost {
         if cuts.is_empty() {
             return Ok(());
         }
-        let bytes: HashMap<_, _> = cuts.iter().map(|cut| cut.id.clone()).zip(logs.bytes(&cuts).await?).collect();
+        let bytes: HashMap<_, _> =
+            cuts.iter().map(|cut| cut.id.clone()).zip(logs.bytes(&cuts).await?).collect();
 
         // Measuring takes a while and holds nobody up, so the readers and the topic are read again.
         let acting = self.begin_change().await?;
@@ -223,12 +238,16 @@ impl StepHost {
         let repeated = run.status().untold_trims.contains(topic);
         let actions = acting.draft(run, intents, Some(reason));
         let begin = |status: &mut RunStatus| drop(status.untold_trims.insert(topic.to_owned()));
-        run.update(runner, vec![Write::Actions(run.id, actions.clone())], begin).await.map_err(unjournaled)?;
+        run.update(runner, vec![Write::Actions(run.id, actions.clone())], begin)
+            .await
+            .map_err(unjournaled)?;
 
         let offsets: Vec<_> = cuts.iter().map(|cut| (cut.id.clone(), cut.offset)).collect();
         let outcomes = each(run.cluster.kafka()?.delete_records(&offsets).await, cuts.len());
-        let made: Vec<_> = cuts.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(cut, _)| cut).collect();
-        let failure = outcomes.iter().filter_map(|it| it.as_ref().err()).max_by_key(|it| it.outcome_unknown());
+        let made: Vec<_> =
+            cuts.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()).map(|(cut, _)| cut).collect();
+        let failure =
+            outcomes.iter().filter_map(|it| it.as_ref().err()).max_by_key(|it| it.outcome_unknown());
         let in_vain = made.is_empty() && !repeated && failure.is_some_and(|error| !error.outcome_unknown());
         if let Some(error) = failure.filter(|_| !in_vain) {
             run.note(runner.now(), Level::Warn, format!("topic {topic} may be only partly trimmed: {error}"));
@@ -249,7 +268,8 @@ impl StepHost {
         let logs = Logs::read(&*kafka, &trim.topic, true).await?;
         let by_age = RetentionLimit { bytes: None, ..trim.limit };
         let cuts = logs.cuts(by_age, self.runner.now(), Bias::KeepMore).await?;
-        let segment = trim.configs.number(keys::SEGMENT_BYTES).map_or(DEFAULT_SEGMENT_BYTES, |it| it.max(1) as u64);
+        let segment =
+            trim.configs.number(keys::SEGMENT_BYTES).map_or(DEFAULT_SEGMENT_BYTES, |it| it.max(1) as u64);
         let goes = |(cut, by_age): (&Cut, Option<u64>)| {
             let size = logs.storage.size(&cut.id).filter(|_| !cut.unsure)?;
             let bytes = by_age?.max(trim.limit.bytes.map_or(0, |keep| size.saturating_sub(keep)));
@@ -269,9 +289,11 @@ impl StepHost {
         let size = amount(self.local_bytes(trim).await?);
         let resource = ConfigResource::Topic(name.clone());
         let (mut intents, mut wants) = (Vec::new(), Vec::new());
-        let limits = [(keys::LOCAL_RETENTION_MS, trim.limit.ms), (keys::LOCAL_RETENTION_BYTES, trim.limit.bytes)];
+        let limits =
+            [(keys::LOCAL_RETENTION_MS, trim.limit.ms), (keys::LOCAL_RETENTION_BYTES, trim.limit.bytes)];
         for (key, value) in limits.into_iter().filter_map(|(key, value)| Some((key, value?.to_string()))) {
-            let (setting, before) = (Setting::config(resource.clone(), key), trim.configs.overridden(&resource, key));
+            let (setting, before) =
+                (Setting::config(resource.clone(), key), trim.configs.overridden(&resource, key));
             intents.push(Intent::setting(ActionKind::Retention, &setting, before, Some(&value)));
             wants.push(Want {
                 setting,
@@ -287,7 +309,11 @@ impl StepHost {
             return Err(replaced(name));
         }
         let reason = format!("leaves {size} of topic {name} in remote storage alone");
-        self.run.note(self.runner.now(), Level::Info, format!("lowering the local retention, which {reason}"));
+        self.run.note(
+            self.runner.now(),
+            Level::Info,
+            format!("lowering the local retention, which {reason}"),
+        );
         acting.hold(&self.run, wants, &Metadata::default(), &reason).await.map(|()| true)
     }
 

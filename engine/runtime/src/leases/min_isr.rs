@@ -68,7 +68,13 @@ impl Acting<'_> {
             (!held.is_some_and(|lease| want.is_met_by(&lease, run))).then_some(want)
         };
         let wants = least.into_iter().filter_map(want).collect();
-        self.hold(run, wants, &facts.metadata, "keeps partitions with fewer replicas writable while they move").await
+        self.hold(
+            run,
+            wants,
+            &facts.metadata,
+            "keeps partitions with fewer replicas writable while they move",
+        )
+        .await
     }
 
     /// Undoes the run's leases on the topics that it no longer moves.

@@ -46,8 +46,11 @@ impl Runner {
                 .await?;
             let acting = self.act(cluster).await?;
             acting.check_claim().await?;
-            let ownerless =
-                |lease: &Lease| lease.run.is_none() && matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr) && !lease.released;
+            let ownerless = |lease: &Lease| {
+                lease.run.is_none()
+                    && matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr)
+                    && !lease.released
+            };
             if !cluster.leases(ownerless).is_empty()
                 && cluster.metadata(Scope::Moving).await?.topics.is_empty()
             {

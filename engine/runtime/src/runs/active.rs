@@ -139,7 +139,8 @@ impl ActiveRun {
 
     pub fn is_copying(&self) -> bool {
         let memory = self.memory();
-        !memory.dir_moves.is_empty() || memory.moves.values().any(|known| known.destinations().next().is_some())
+        !memory.dir_moves.is_empty()
+            || memory.moves.values().any(|known| known.destinations().next().is_some())
     }
 
     pub fn has_turn(&self) -> bool {

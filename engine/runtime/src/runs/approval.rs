@@ -67,14 +67,22 @@ fn topics_of<'a>(targets: impl Iterator<Item = &'a Target>) -> Vec<TopicName> {
 
 impl Runner {
     /// The intents that no approval covers, or `None` if the run may go ahead with all of them.
-    pub(crate) async fn unapproved(&self, run: &ActiveRun, intents: &[Intent]) -> HostResult<Option<Vec<Intent>>> {
+    pub(crate) async fn unapproved(
+        &self,
+        run: &ActiveRun,
+        intents: &[Intent],
+    ) -> HostResult<Option<Vec<Intent>>> {
         let Some(approved) = self.approved_so_far(run).await.map_err(unjournaled)? else {
             return Ok(run.spec.needs_approval.then(|| intents.to_vec()));
         };
         let names = topics_of(intents.iter().map(|intent| &intent.target));
-        let topics =
-            if names.is_empty() { Metadata::default() } else { run.cluster.metadata(Scope::Topics(&names)).await? };
-        let missing: Vec<Intent> = intents.iter().filter(|it| !approved.allow(it, &topics)).cloned().collect();
+        let topics = if names.is_empty() {
+            Metadata::default()
+        } else {
+            run.cluster.metadata(Scope::Topics(&names)).await?
+        };
+        let missing: Vec<Intent> =
+            intents.iter().filter(|it| !approved.allow(it, &topics)).cloned().collect();
         Ok((!missing.is_empty()).then_some(missing))
     }
 
@@ -86,7 +94,8 @@ impl Runner {
         if let Some(approved) = &run.memory().approved {
             return Ok(Some(approved.clone()));
         }
-        let approved: Arc<Changes> = read_part(&*self.journal, run.id, Part::Approved).await?.unwrap_or_default();
+        let approved: Arc<Changes> =
+            read_part(&*self.journal, run.id, Part::Approved).await?.unwrap_or_default();
         Ok(Some(run.memory().approved.insert(approved).clone()))
     }
 
@@ -100,7 +109,8 @@ impl Runner {
         let mut changes = foreseen.actions;
         changes.retain(|action| !is_free(action.kind));
         // The topics' ids are those of the cluster that the approver is shown.
-        let names = topics_of(changes.iter().map(|it| &it.target).chain(attempted.iter().map(|it| &it.target)));
+        let names =
+            topics_of(changes.iter().map(|it| &it.target).chain(attempted.iter().map(|it| &it.target)));
         let topics = foreseen.simulation.cluster().metadata(Scope::Topics(&names)).await?;
         let change = |action: &Action| Change::of(action.kind, &action.target, &action.after, &topics);
         let mut proposed = Changes(changes.iter().filter_map(change).collect());

@@ -97,7 +97,9 @@ async fn the_lease_is_undone_only_once_an_offline_partition_is_back() {
 #[tokio::test]
 async fn a_cancel_waits_while_it_would_stop_writes() {
     let mut world = World::new(cluster(&[&[1, 2]])).await;
-    world.apply(json!({"event": "broker-slows", "broker": 4, "produce_latency_ms": 1, "copy_bytes_per_sec": 0}));
+    world.apply(
+        json!({"event": "broker-slows", "broker": 4, "produce_latency_ms": 1, "copy_bytes_per_sec": 0}),
+    );
     let run = world.mid_copy(moving(&[&[3, 4]])).await;
     world.pass(secs(60)).await;
     world.apply(json!({"event": "broker-dies", "broker": 2}));
@@ -106,5 +108,8 @@ async fn a_cancel_waits_while_it_would_stop_writes() {
     assert!(world.status(run).reason.unwrap().contains("cancelling its move would stop its writes"));
     world.apply(json!({"event": "broker-returns", "broker": 2}));
     assert_eq!(world.finish(run).await.state, RunState::Cancelled);
-    assert_eq!((&world.replicas().await[&id("t", 0)], world.rig.sim.refused_writes()), (&on(&[1, 2]), [].into()));
+    assert_eq!(
+        (&world.replicas().await[&id("t", 0)], world.rig.sim.refused_writes()),
+        (&on(&[1, 2]), [].into())
+    );
 }

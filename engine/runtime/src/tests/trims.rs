@@ -32,7 +32,9 @@ fn group_at(offset: i64) -> Value {
 }
 
 fn trim(ms: Option<u64>, bytes: Option<u64>) -> RunRequest {
-    once(move |host| async move { host.lower_retention("t", RetentionLimit { ms, bytes }, secs(60)).await.map(drop) })
+    once(move |host| async move {
+        host.lower_retention("t", RetentionLimit { ms, bytes }, secs(60)).await.map(drop)
+    })
 }
 
 fn trimmed_migration(retention: Value) -> RunRequest {
@@ -44,6 +46,17 @@ fn trimmed_migration(retention: Value) -> RunRequest {
 impl World {
     async fn first_offset(&self) -> i64 {
         self.rig.sim.offsets(Scope::All, OffsetSpec::Earliest).await.unwrap()[&id("t", 0)]
+    }
+
+    fn create_again(&self) {
+        self.apply(json!({"event": "topic-deleted", "topic": "t"}));
+        self.apply(json!({"event": "topic-created", "topic": "t", "replicas": [[1, 2]]}));
+        self.write_10_mb();
+    }
+
+    fn write_10_mb(&self) {
+        let records = json!({"count": 1_000, "bytes": 10_000});
+        self.apply(json!({"event": "records-written", "topic": "t", "partition": 0, "records": records}));
     }
 
     async fn bytes_left(&self) -> u64 {
@@ -72,7 +85,8 @@ async fn a_trim_by_size_keeps_that_size_however_uneven_the_records() {
         let scale = if case % 2 == 0 { MB } else { 200 * MB };
         let runs: Vec<(u64, u64)> =
             (0..3).map(|_| ([50, 1_000, 200_000][rng.usize(..3)], rng.u64(2 * scale..5 * scale))).collect();
-        let records = runs.iter().map(|(bytes, total)| json!({"count": total / bytes, "bytes": bytes})).collect();
+        let records =
+            runs.iter().map(|(bytes, total)| json!({"count": total / bytes, "bytes": bytes})).collect();
         let keep = rng.u64(scale..5 * scale);
         let kept = after(cluster(records, json!([])), trim(None, Some(keep))).await.bytes_left().await;
         let slack = if scale == MB { 200_000 } else { keep / 10 };
@@ -88,7 +102,11 @@ async fn a_trim_stops_at_the_slowest_reader() {
         (json!([group_at(15_000)]), trim(None, Some(6 * MB)), 15_000),
         (json!([group_at(15_000), share]), trim(Some(HOUR_MS), None), 14_000),
         (json!([group_at(21_000)]), trim(Some(HOUR_MS), None), 20_000),
-        (json!([group_at(15_000)]), RunRequest { relax: [Guardrail::UnreadData].into(), ..trim(Some(HOUR_MS), None) }, 20_000),
+        (
+            json!([group_at(15_000)]),
+            RunRequest { relax: [Guardrail::UnreadData].into(), ..trim(Some(HOUR_MS), None) },
+            20_000,
+        ),
     ] {
         assert_eq!(after(cluster(uneven(), groups), request).await.first_offset().await, first);
     }
@@ -96,7 +114,10 @@ async fn a_trim_stops_at_the_slowest_reader() {
 
 #[tokio::test]
 async fn a_member_that_has_not_committed_has_read_nothing() {
-    for member in [json!({"id": "new", "assigned": [{"topic": "t", "partition": 0}]}), json!({"id": "new", "subscribed": ["t"]})] {
+    for member in [
+        json!({"id": "new", "assigned": [{"topic": "t", "partition": 0}]}),
+        json!({"id": "new", "subscribed": ["t"]}),
+    ] {
         let mut world = World::new(cluster(uneven(), json!([group_at(21_000), member]))).await;
         assert!(world.refusal(trim(None, Some(MB))).await.contains("consumer group new has not yet read"));
         assert_eq!(world.first_offset().await, 0);
@@ -122,7 +143,7 @@ async fn wherever_the_process_dies_the_trim_is_exact_and_reported() {
         let crash_at = world.rig.breaks.lock().calls + call;
         world.rig.breaks.lock().planned = [(crash_at, Break::Crash)].into();
         world.succeed(run).await;
-        world.apply(json!({"event": "records-written", "topic": "t", "partition": 0, "records": {"count": 1_000, "bytes": 10_000}}));
+        world.write_10_mb();
         let past_the_end = world.rig.breaks.lock().calls < crash_at;
         world.assert_clean(&before, "crashed").await;
         world.pass(secs(3_600)).await;
@@ -140,7 +161,8 @@ async fn wherever_the_process_dies_the_trim_is_exact_and_reported() {
 #[tokio::test]
 async fn no_more_is_deleted_than_the_approver_saw() {
     let mut world = World::new(cluster(uneven(), json!([group_at(15_000)]))).await;
-    let run = world.submit(RunRequest { approval: ApprovalRule::Manual, ..trimmed_migration(json!("1h")) }).await;
+    let run =
+        world.submit(RunRequest { approval: ApprovalRule::Manual, ..trimmed_migration(json!("1h")) }).await;
     world.pass(secs(7_200)).await;
     let preview: Preview = read_part(&*world.rig, run, Part::Preview).await.unwrap().unwrap();
     assert!(preview.irreversible[0].starts_with("deletes for good 15000 records"), "{preview:?}");
@@ -154,12 +176,10 @@ async fn no_more_is_deleted_than_the_approver_saw() {
 #[tokio::test]
 async fn an_approval_does_not_reach_a_topic_that_was_created_again() {
     for request in [trim(None, Some(MB)), setting("t", "retention.ms", "1")] {
-        let snapshot = cluster(uneven(), json!([]));
-        let mut world = World::new(snapshot.clone()).await;
+        let mut world = World::new(cluster(uneven(), json!([]))).await;
         let run = world.submit(RunRequest { approval: ApprovalRule::Manual, ..request }).await;
         world.pass(secs(1)).await;
-        world.apply(json!({"event": "topic-deleted", "topic": "t"}));
-        world.apply(json!({"event": "topic-created", "topic": snapshot["topics"][0]}));
+        world.create_again();
         world.runner.approve(&world.active(run), "ops").await.unwrap();
         world.pass(secs(600)).await;
         assert_eq!((world.status(run).state, world.first_offset().await), (RunState::AwaitingApproval, 0));
@@ -168,8 +188,7 @@ async fn an_approval_does_not_reach_a_topic_that_was_created_again() {
 
 #[tokio::test]
 async fn a_topic_that_was_created_again_since_its_estimate_is_not_trimmed() {
-    let snapshot = cluster(uneven(), json!([]));
-    let mut world = World::new(snapshot.clone()).await;
+    let mut world = World::new(cluster(uneven(), json!([]))).await;
     let limit = RetentionLimit { ms: None, bytes: Some(MB) };
     let run = world
         .submit(script(move |host, step| async move {
@@ -180,8 +199,7 @@ async fn a_topic_that_was_created_again_since_its_estimate_is_not_trimmed() {
         }))
         .await;
     world.pass(secs(1)).await;
-    world.apply(json!({"event": "topic-deleted", "topic": "t"}));
-    world.apply(json!({"event": "topic-created", "topic": snapshot["topics"][0]}));
+    world.create_again();
     assert!(world.finish(run).await.error.unwrap().message.contains("deleted and created again"));
     assert_eq!(world.first_offset().await, 0);
 }

@@ -130,13 +130,15 @@ impl<'a> Logs<'a> {
         readers: &'g [Group],
     ) -> ClusterResult<Option<(i64, &'g Group)>> {
         // A group that reads the topic will come to a partition for which it has no commit yet.
-        let position = |group: &Group| group.committed.get(&cut.id).map_or(cut.start, |&at| at.max(cut.start));
+        let position =
+            |group: &Group| group.committed.get(&cut.id).map_or(cut.start, |&at| at.max(cut.start));
         let mut behind: Vec<_> = readers.iter().map(|group| (position(group), group)).collect();
         behind.retain(|&(at, _)| at < cut.offset);
         let Some((mut at, slowest)) = behind.into_iter().min_by_key(|&(at, _)| at) else { return Ok(None) };
         if cut.offset - at <= MOST_MARKERS {
             // A consumer commits the offset after its last record, which may be that of a transaction marker.
-            let batches = sizes::fetch(self.kafka, &cut.id, at, (cut.offset - at) as u32 * MARKER_BYTES).await;
+            let batches =
+                sizes::fetch(self.kafka, &cut.id, at, (cut.offset - at) as u32 * MARKER_BYTES).await;
             let batches = if_readable(batches)?.unwrap_or_default();
             at = batches.iter().take_while(|batch| batch.control).last().map_or(at, |it| it.last_offset + 1);
         }

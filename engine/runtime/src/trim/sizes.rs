@@ -23,7 +23,12 @@ pub(crate) enum Bias {
 }
 
 /// Retention may have taken an offset since it was listed.
-pub(super) async fn fetch(kafka: &dyn Cluster, id: &PartitionId, from: i64, bytes: u32) -> ClusterResult<Vec<Batch>> {
+pub(super) async fn fetch(
+    kafka: &dyn Cluster,
+    id: &PartitionId,
+    from: i64,
+    bytes: u32,
+) -> ClusterResult<Vec<Batch>> {
     match kafka.batches(id, from, bytes).await {
         Err(ClusterError::Refused(_)) => Ok(Vec::new()),
         result => result,
@@ -45,8 +50,11 @@ pub(super) async fn offset_keeping(
     bias: Bias,
 ) -> ClusterResult<i64> {
     let exact = keep <= EXACT_BYTES;
-    let (fetch_bytes, stretch_bytes) =
-        if exact { (READ_BYTES, f64::from(READ_BYTES) * 0.9) } else { (SAMPLE_BYTES, (keep / STRETCHES) as f64) };
+    let (fetch_bytes, stretch_bytes) = if exact {
+        (READ_BYTES, f64::from(READ_BYTES) * 0.9)
+    } else {
+        (SAMPLE_BYTES, (keep / STRETCHES) as f64)
+    };
     // All from `reached` on is counted, and `missing` more bytes are needed.
     let (mut reached, mut missing, mut fetches) = (offsets.end, keep as f64, 0);
     // Bytes per offset just after `reached`. The first stretch is the last batch.
@@ -71,7 +79,8 @@ pub(super) async fn offset_keeping(
             (reached, density) = (from, density / 2.0);
             continue;
         };
-        let unread = |batches: &[Batch]| batches.last().map_or(0, |last| (reached - last.last_offset - 1).max(0));
+        let unread =
+            |batches: &[Batch]| batches.last().map_or(0, |last| (reached - last.last_offset - 1).max(0));
         if unread(&batches) as f64 * here > 2.0 * stretch_bytes {
             larger = Some((from, here));
             continue;
@@ -102,7 +111,11 @@ pub(super) async fn offset_keeping(
 }
 
 /// About how many bytes these offsets hold.
-pub(super) async fn bytes_in(kafka: &dyn Cluster, id: &PartitionId, offsets: Range<i64>) -> ClusterResult<u64> {
+pub(super) async fn bytes_in(
+    kafka: &dyn Cluster,
+    id: &PartitionId,
+    offsets: Range<i64>,
+) -> ClusterResult<u64> {
     let length = offsets.end - offsets.start;
     let samples = SAMPLES_FOR_A_SUM.min(length);
     let mut bytes = 0.0;

@@ -61,9 +61,15 @@ pub enum ActionOutcome {
 #[serde(rename_all = "kebab-case")]
 pub enum Target {
     Partition(PartitionId),
-    Replica { partition: PartitionId, broker: BrokerId },
+    Replica {
+        partition: PartitionId,
+        broker: BrokerId,
+    },
     /// A partition's records. A topic that is created again under the same name is another target.
-    Log { partition: PartitionId, topic_id: Option<Arc<str>> },
+    Log {
+        partition: PartitionId,
+        topic_id: Option<Arc<str>>,
+    },
     Broker(BrokerId),
     Setting(Setting),
 }

@@ -75,9 +75,11 @@ pub fn judge_config(
             };
             rules.refuse(Guardrail::UnreadData, &subject, cause)
         }
-        "remote.log.delete.on.disable" if value.is_some_and(is_on) && !current.is_true(key) => {
-            rules.refuse(Guardrail::UnreadData, &subject, "turning tiering off would then delete all remote data")
-        }
+        "remote.log.delete.on.disable" if value.is_some_and(is_on) && !current.is_true(key) => rules.refuse(
+            Guardrail::UnreadData,
+            &subject,
+            "turning tiering off would then delete all remote data",
+        ),
         keys::REMOTE_STORAGE if current.is_true(key) && !value.is_some_and(is_on) => {
             rules.refuse(Guardrail::UnreadData, &subject, "turning tiering off deletes all remote data")
         }

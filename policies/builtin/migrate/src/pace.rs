@@ -148,8 +148,12 @@ pub fn delay_ms(step: &Step, outlook: &Outlook) -> u64 {
         _ if state.active.is_empty() && step.hold.is_none() => by(now_ms),
         _ => {}
     }
-    if let Some(due_ms) =
-        step.settings.retention.as_ref().filter(|_| step.hold.is_none()).and_then(|settings| state.trims.due_ms(now_ms, settings))
+    if let Some(due_ms) = step
+        .settings
+        .retention
+        .as_ref()
+        .filter(|_| step.hold.is_none())
+        .and_then(|settings| state.trims.due_ms(now_ms, settings))
     {
         by(due_ms);
     }

@@ -117,7 +117,8 @@ impl Step<'_> {
             Phase::Over | Phase::Electing { .. } => {}
             _ if arrived && housed => {
                 // A sender's log may still hold deleted records, which are not copied.
-                let copies = entry.receivers().map(|broker| seen.log_on(broker).map(|log| log.bytes).or(one.size));
+                let copies =
+                    entry.receivers().map(|broker| seen.log_on(broker).map(|log| log.bytes).or(one.size));
                 let bytes = copies.flatten().fold(0, u64::saturating_add);
                 self.state.tally.bytes_copied = self.state.tally.bytes_copied.saturating_add(bytes);
                 one.phase = Phase::Electing { since_ms: now_ms };
@@ -205,7 +206,8 @@ impl Step<'_> {
                 let after = words::duration(timeout_ms);
                 Some(AfterCancel::GiveUp(format!("cancelled after {after} without progress: {blocker}")))
             }
-            _ => ((window || preempted) && (one.seen.is_moving() || !one.entry.dirs.is_empty())).then_some(AfterCancel::Retry),
+            _ => ((window || preempted) && (one.seen.is_moving() || !one.entry.dirs.is_empty()))
+                .then_some(AfterCancel::Retry),
         };
         if then.is_some() {
             self.keep_dirs(one);

@@ -41,9 +41,13 @@ enum Stage {
     /// trimmed log for the whole one.
     Measured,
     /// The host cannot tell yet who reads the topic.
-    Busy { until_ms: u64 },
+    Busy {
+        until_ms: u64,
+    },
     /// A tiered topic's local retention is lowered.
-    Shrinking { until_ms: u64 },
+    Shrinking {
+        until_ms: u64,
+    },
     Trimmed,
     Untrimmed,
 }
@@ -87,12 +91,19 @@ impl Trims {
             return Ok(true);
         }
         let logs = host.topic_sizes(topic)?.into_iter().map(|size| (size.unwrap_or(0), false)).collect();
-        self.running.insert(rank, Trim { entry: entry.clone(), stage: Stage::Measured, estimate, gone: 0, logs });
+        self.running
+            .insert(rank, Trim { entry: entry.clone(), stage: Stage::Measured, estimate, gone: 0, logs });
         Ok(false)
     }
 
     /// Takes each trim a stage on. While the run is `blocked`, none deletes anything.
-    pub fn advance(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64, blocked: bool) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        host: &dyn Host,
+        settings: &Retention,
+        now_ms: u64,
+        blocked: bool,
+    ) -> Result<()> {
         for (rank, mut trim) in std::mem::take(&mut self.running) {
             trim.stage = match trim.stage {
                 Stage::Shrinking { .. } if blocked => {
@@ -136,7 +147,11 @@ impl Trim {
         self.measure(host)?;
         let until_ms = now_ms.saturating_add(settings.deadline_ms);
         let busy_until_ms = if let Stage::Busy { until_ms } = self.stage { until_ms } else { until_ms };
-        match host.lower_retention(&topic, settings.limit, settings.deadline_ms.saturating_add(LEASE_GRACE_MS)) {
+        match host.lower_retention(
+            &topic,
+            settings.limit,
+            settings.deadline_ms.saturating_add(LEASE_GRACE_MS),
+        ) {
             Ok(false) => Ok(Stage::Untrimmed),
             Ok(true) if host.is_tiered(&topic)? => Ok(Stage::Shrinking { until_ms }),
             Ok(true) => {
@@ -168,7 +183,9 @@ impl Trim {
         if has_shrunk {
             host.info(&format!("{topic} shrank by {gone}; its local retention is restored"));
         } else {
-            host.warn(&format!("{topic} had shrunk by {gone} at the deadline; its local retention is restored"));
+            host.warn(&format!(
+                "{topic} had shrunk by {gone} at the deadline; its local retention is restored"
+            ));
         }
         Ok(Stage::Trimmed)
     }
@@ -191,6 +208,11 @@ fn note_refusal(host: &dyn Host, topic: &str, error: &Error) {
     if error.code != Code::NotFound {
         let message = format!("{topic} is moved without a trim: {}", error.message);
         host.warn(&message);
-        host.finding("trim-refused", topic, &message, "Expect its moves to take longer than the dry run said.");
+        host.finding(
+            "trim-refused",
+            topic,
+            &message,
+            "Expect its moves to take longer than the dry run said.",
+        );
     }
 }

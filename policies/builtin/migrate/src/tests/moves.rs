@@ -193,9 +193,13 @@ fn local_retention_is_low_only_until_the_log_has_shrunk_or_the_deadline() {
 
 #[test]
 fn a_trim_that_the_host_refuses_stops_the_run_before_any_change() {
-    let error = Run::new(World { unread: Some(Code::Guardrail), ..world(&[100]) }, TO_FOUR, json!({ "retention": "1h" }))
-        .err()
-        .unwrap();
+    let error = Run::new(
+        World { unread: Some(Code::Guardrail), ..world(&[100]) },
+        TO_FOUR,
+        json!({ "retention": "1h" }),
+    )
+    .err()
+    .unwrap();
     assert_eq!(error.code, Code::Guardrail);
     assert_has(&error.message, "a: the group billing has not read it");
 }
