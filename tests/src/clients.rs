@@ -33,7 +33,8 @@ impl TestTopic<'_> {
     /// To partition 0, which then ends with a transaction marker.
     pub fn write_transaction(&self, count: usize, bytes_each: usize) {
         let end = self.offsets().1 + count as i64 + 1;
-        let producer: BaseProducer = self.client_config(&[("transactional.id", &self.name)]).create().unwrap();
+        let producer: BaseProducer =
+            self.client_config(&[("transactional.id", &self.name)]).create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();
         producer.begin_transaction().unwrap();
         self.send(&producer, count, bytes_each);
@@ -43,8 +44,10 @@ impl TestTopic<'_> {
 
     /// Whether partition 0 acknowledges a record with `acks=all`, at the first try.
     pub fn takes_a_write(&self) -> bool {
-        let producer: FutureProducer = self.client_config(&[("acks", "all"), ("retries", "0")]).create().unwrap();
-        block_on(producer.send(FutureRecord::<(), _>::to(&self.name).partition(0).payload("x"), PATIENCE)).is_ok()
+        let producer: FutureProducer =
+            self.client_config(&[("acks", "all"), ("retries", "0")]).create().unwrap();
+        block_on(producer.send(FutureRecord::<(), _>::to(&self.name).partition(0).payload("x"), PATIENCE))
+            .is_ok()
     }
 
     /// The first offset of partition 0 and its end, as a consumer sees them.

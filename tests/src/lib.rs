@@ -3,6 +3,7 @@
 //! Everything here blocks, and panics when it fails, so a test is a plain `#[test]`. What a test sets up is undone
 //! when the value that stands for it is dropped.
 
+mod clients;
 mod cluster;
 mod faults;
 mod http;

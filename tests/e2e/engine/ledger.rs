@@ -1,7 +1,7 @@
 //! The ledger: a lost machine, a second Kastellan, a backup, and a cluster that allows no ledger.
 
 use kastellan_kafka::LEDGER_TOPIC;
-use kastellan_model::{Scope, keys};
+use kastellan_model::Scope;
 use kastellan_tests::{Kastellan, MB, TestCluster, wait_for, wait_until};
 use serde_json::json;
 

@@ -237,7 +237,7 @@ impl StepHost {
         let (run, runner) = (&*self.run, &*self.runner);
         let repeated = run.status().untold_trims.contains(topic);
         let actions = acting.draft(run, intents, Some(reason));
-        let begin = |status: &mut RunStatus| drop(status.untold_trims.insert(topic.to_owned()));
+        let begin = |status: &mut RunStatus| status.untold_trims.extend([topic.to_owned()]);
         run.update(runner, vec![Write::Actions(run.id, actions.clone())], begin)
             .await
             .map_err(unjournaled)?;
