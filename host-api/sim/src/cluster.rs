@@ -1,6 +1,6 @@
 //! The simulated cluster's public face.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use async_trait::async_trait;
 use kastellan_model::{
     Batch, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs,
     Group, Metadata, OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
-    Voter,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -27,11 +26,37 @@ impl Sim {
         Self { state: Mutex::new(State::new(snapshot, clock.now())), clock, origin: None }
     }
 
-    /// Asks the cluster that the snapshot came from for what no snapshot can hold: the offset at a past time.
-    /// That is the only call that it gets.
+    /// Asks the cluster that the snapshot came from for what no snapshot can hold: the offset at a past time,
+    /// and record batches. Those two reads are the only calls that it gets.
     #[must_use]
     pub fn with_origin(self, origin: Arc<dyn Cluster>) -> Self {
         Self { origin: Some(origin), ..self }
+    }
+
+    /// Gives offsets to the topics that have none and that no group reads, so that a trim can be rehearsed on a
+    /// snapshot that only has sizes.
+    #[must_use]
+    pub fn assuming_offsets(mut self) -> Self {
+        let state = self.state.get_mut();
+        let groups = state.groups().unwrap_or_default();
+        let read = |group: &Group| {
+            let partitions = group.committed.keys().chain(&group.assigned).map(|id| id.topic.clone());
+            partitions.chain(group.subscribed.iter().cloned()).collect::<Vec<_>>()
+        };
+        let read: HashSet<_> = groups.iter().flat_map(read).collect();
+        let unread: Vec<_> = state.topics.keys().filter(|name| !read.contains(*name)).cloned().collect();
+        for name in unread {
+            let logs = state.topics.get_mut(&name).into_iter().flat_map(|topic| &mut topic.logs);
+            logs.for_each(|log| log.assume_offsets(state.now));
+            state.review_writes(&name, None);
+        }
+        self
+    }
+
+    /// The partitions that have refused writes with `acks=all` at any moment so far, however short: they had no
+    /// leader, or fewer replicas in sync than their effective minimum.
+    pub fn refused_writes(&self) -> BTreeSet<PartitionId> {
+        self.now().refused_writes.clone()
     }
 
     /// An event that cannot happen changes nothing.
@@ -68,6 +93,13 @@ impl Sim {
     }
 }
 
+fn check_access(state: &State, resource: &ConfigResource) -> ClusterResult<()> {
+    match resource {
+        ConfigResource::Topic(name) => state.check_visible(name),
+        ConfigResource::Broker(_) | ConfigResource::Cluster => Ok(()),
+    }
+}
+
 #[async_trait]
 impl Cluster for Sim {
     async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata> {
@@ -80,7 +112,8 @@ impl Cluster for Sim {
 
     async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>> {
         let state = self.connect()?;
-        Ok(resources.iter().map(|resource| state.configs(resource, keys)).collect())
+        let read = |resource| check_access(&state, resource).and_then(|()| state.configs(resource, keys));
+        Ok(resources.iter().map(read).collect())
     }
 
     async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
@@ -88,7 +121,10 @@ impl Cluster for Sim {
         if let Some(change) = changes.iter().find(|change| !named.insert(&change.resource)) {
             return Err(ClusterError::Refused(format!("one request names {} twice", change.resource)));
         }
-        self.each(changes, State::alter_configs)
+        self.each(changes, |state, change| {
+            check_access(state, &change.resource)?;
+            state.alter_configs(change)
+        })
     }
 
     async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes> {
@@ -132,16 +168,30 @@ impl Cluster for Sim {
         Ok(self.connect()?.offsets(scope, spec))
     }
 
-    async fn batches(&self, _: &PartitionId, _: i64, _: u32) -> ClusterResult<Vec<Batch>> {
-        Err(ClusterError::Unsupported("reading batches".to_owned()))
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
+        let (end, simulated) = {
+            let state = self.connect()?;
+            let (log, start, end) = state.served_log(partition)?;
+            (end, from < start || log.is_simulated(from))
+        };
+        let Some(origin) = self.origin.as_ref().filter(|_| !simulated) else {
+            return self.connect()?.batches(partition, from, max_bytes);
+        };
+        let mut batches = origin.batches(partition, from, max_bytes).await?;
+        // The real log has grown since the snapshot.
+        batches.retain(|batch| batch.first_offset < end);
+        let mut state = self.connect()?;
+        let now = state.now;
+        state.log_mut(partition)?.learn(&batches, now);
+        Ok(batches)
     }
 
-    async fn delete_records(&self, _: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
-        Err(ClusterError::Unsupported("deleting records".to_owned()))
+    async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        self.each(cuts, |state, (id, offset)| state.delete_records(id, *offset))
     }
 
-    async fn unregister_broker(&self, _: BrokerId) -> ClusterResult<()> {
-        Err(ClusterError::Unsupported("unregistering a broker".to_owned()))
+    async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
+        self.connect()?.unregister(broker)
     }
 
     async fn groups(&self) -> ClusterResult<Vec<Group>> {
@@ -149,11 +199,7 @@ impl Cluster for Sim {
     }
 
     async fn quorum(&self) -> ClusterResult<Quorum> {
-        let quorum = self.connect()?.rest.quorum.clone();
-        let quorum =
-            quorum.ok_or_else(|| ClusterError::Unknown("the snapshot has no quorum key".to_owned()))?;
-        let voters = quorum.voters.into_iter().map(|id| Voter { id, caught_up: None }).collect();
-        Ok(Quorum { leader: quorum.leader, epoch: quorum.epoch, voters })
+        self.connect()?.quorum()
     }
 
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {

@@ -4,16 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::{
     BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs,
-    Topic, keys,
+    Topic, TopicName, keys,
 };
 
+use crate::dirs::CORDONED_DIRS;
+use crate::logs::Log;
 use crate::snapshot::ConfigValues;
 use crate::state::State;
 
 const MAX_VALUE_BYTES: usize = 32_767;
 
-const RETENTION_KEYS: [&str; 4] =
-    [keys::RETENTION_MS, keys::RETENTION_BYTES, keys::LOCAL_RETENTION_MS, keys::LOCAL_RETENTION_BYTES];
+const DELETE_ON_DISABLE: &str = "remote.log.delete.on.disable";
+
+/// The topic configs that decide what a retention check deletes, and their names as cluster defaults.
+const RETENTION_KEYS: [(&str, &str); 6] = [
+    (keys::RETENTION_MS, "log.retention.ms"),
+    (keys::RETENTION_BYTES, "log.retention.bytes"),
+    (keys::LOCAL_RETENTION_MS, "log.local.retention.ms"),
+    (keys::LOCAL_RETENTION_BYTES, "log.local.retention.bytes"),
+    (keys::CLEANUP_POLICY, "log.cleanup.policy"),
+    (keys::SEGMENT_BYTES, "log.segment.bytes"),
+];
+
+pub(crate) fn is_on(value: Option<&str>) -> bool {
+    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
 
 pub(crate) enum ReplicaList {
     All,
@@ -90,9 +105,13 @@ impl State {
                 if topic.configs_unknown {
                     return unknown();
                 }
-                let same_name = [keys::MIN_ISR, keys::UNCLEAN_ELECTION].into_iter();
+                let same_name = [keys::MIN_ISR, keys::UNCLEAN_ELECTION].map(|key| (key, key));
                 shared = same_name
-                    .filter_map(|key| Some((key.to_owned(), self.rest.cluster_configs.get(key)?.clone())))
+                    .into_iter()
+                    .chain(RETENTION_KEYS)
+                    .filter_map(|(key, default)| {
+                        Some((key.to_owned(), self.rest.cluster_configs.get(default)?.clone()))
+                    })
                     .collect();
                 &[
                     (&self.rest.topic_defaults, ConfigSource::Default),
@@ -134,10 +153,11 @@ impl State {
     /// All of the change or none.
     pub fn alter_configs(&mut self, change: &ConfigChange) -> ClusterResult<()> {
         let resource = &change.resource;
-        for (key, value) in change.values.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
-            check_value(key, value)
+        for (key, value) in &change.values {
+            self.check_config(resource, key, value.as_deref())
                 .map_err(|cause| ClusterError::Refused(format!("{key} of {resource} {cause}")))?;
         }
+        let writes = |key: &str| change.values.contains_key(key);
         let apply = |values: &mut ConfigValues| {
             for (key, value) in &change.values {
                 match value {
@@ -148,29 +168,97 @@ impl State {
         };
         match resource {
             ConfigResource::Topic(name) => {
-                let serial = self.topic(name)?.serial;
+                let topic = self.topic(name)?;
+                let (serial, mut configs) = (topic.serial, topic.configs.clone());
+                apply(&mut configs);
+                let tiering_ends = self.check_tiering(&topic.configs, &configs).map_err(|cause| {
+                    ClusterError::Refused(format!("cannot change the configs of {resource}: {cause}"))
+                })?;
                 self.charge_topic(name, -1.0);
                 if let Some(topic) = self.topics.get_mut(name) {
-                    apply(&mut topic.configs);
-                    topic.throttled = ThrottleLists::of(&topic.configs);
+                    topic.throttled = ThrottleLists::of(&configs);
+                    topic.configs = configs;
+                    topic.logs.iter_mut().filter(|_| tiering_ends).for_each(Log::delete_remote);
                 }
                 self.charge_topic(name, 1.0);
                 self.reroute(serial, None);
-                if RETENTION_KEYS.iter().any(|key| change.values.contains_key(*key)) {
-                    self.schedule_retention(name);
+                if writes(keys::MIN_ISR) {
+                    self.min_isr_written(name);
+                }
+                if RETENTION_KEYS.iter().any(|(key, _)| writes(key)) || writes(keys::REMOTE_STORAGE) {
+                    self.schedule_retention(name, self.now);
                 }
             }
             ConfigResource::Broker(id) => {
                 let at = self.live_node_index(*id)?;
                 apply(&mut self.nodes[at].configs);
                 self.reread_limits(at);
+                if writes(CORDONED_DIRS) {
+                    self.reread_cordon(at);
+                }
             }
             ConfigResource::Cluster => {
                 apply(&mut self.rest.cluster_configs);
                 (0..self.nodes.len()).for_each(|at| self.reread_limits(at));
+                let names: Vec<TopicName> = self.topics.keys().cloned().collect();
+                if writes(keys::MIN_ISR) {
+                    names.iter().for_each(|name| self.min_isr_written(name));
+                }
+                if RETENTION_KEYS.iter().any(|(_, default)| writes(default)) {
+                    names.iter().for_each(|name| self.schedule_retention(name, self.now));
+                }
             }
         }
         Ok(())
+    }
+
+    /// No value is a removal.
+    fn check_config(&self, resource: &ConfigResource, key: &str, value: Option<&str>) -> Result<(), String> {
+        match (resource, key, value) {
+            (ConfigResource::Broker(_), keys::MIN_ISR, Some(_)) if self.rest.elr => {
+                Err("cannot be set per broker while eligible leader replicas are enabled".to_owned())
+            }
+            (ConfigResource::Cluster, keys::MIN_ISR, None) if self.rest.elr => {
+                Err("cannot be removed while eligible leader replicas are enabled".to_owned())
+            }
+            (ConfigResource::Cluster, CORDONED_DIRS, Some(_)) => Err("can only be set per broker".to_owned()),
+            (ConfigResource::Broker(id), CORDONED_DIRS, Some(paths)) => {
+                self.node_of.get(id).map_or(Ok(()), |&at| self.check_cordon(at, paths))
+            }
+            (_, _, Some(value)) => check_value(key, value),
+            (_, _, None) => Ok(()),
+        }
+    }
+
+    /// Checks a topic's new overrides, and says whether they turn tiering off and so delete its remote data.
+    fn check_tiering(&self, old: &ConfigValues, new: &ConfigValues) -> Result<bool, String> {
+        let inherited = |key: &str| {
+            let default = RETENTION_KEYS.iter().find(|(of_topic, _)| *of_topic == key);
+            let dynamic = default.and_then(|(_, default)| self.rest.cluster_configs.get(*default));
+            dynamic.or(self.rest.topic_defaults.get(key))
+        };
+        let value = |key: &str| new.get(key).or(inherited(key)).map(String::as_str);
+        if !is_on(value(keys::REMOTE_STORAGE)) {
+            let was_on = is_on(old.get(keys::REMOTE_STORAGE).map(String::as_str));
+            if was_on && !is_on(value(DELETE_ON_DISABLE)) {
+                return Err(format!("tiering can only be turned off with {DELETE_ON_DISABLE}=true"));
+            }
+            return Ok(was_on);
+        }
+        if value(keys::CLEANUP_POLICY).is_some_and(|policy| policy.contains("compact")) {
+            return Err("a tiered topic cannot be compacted".to_owned());
+        }
+        let number = |key: &str| value(key)?.trim().parse::<i64>().ok();
+        for (local, whole) in [
+            (keys::LOCAL_RETENTION_MS, keys::RETENTION_MS),
+            (keys::LOCAL_RETENTION_BYTES, keys::RETENTION_BYTES),
+        ] {
+            if number(local).zip(number(whole)).is_some_and(|(it, most)| most >= 0 && (it == -1 || it > most))
+            {
+                return Err(format!("{local} cannot be above {whole}"));
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -193,7 +281,7 @@ fn check_value(key: &str, value: &str) -> Result<(), String> {
         keys::LEADER_REPLICAS | keys::FOLLOWER_REPLICAS => {
             (ReplicaList::parse(value).is_some(), "a list of PARTITION:BROKER, or *".to_owned())
         }
-        keys::UNCLEAN_ELECTION | keys::REMOTE_STORAGE => (
+        keys::UNCLEAN_ELECTION | keys::REMOTE_STORAGE | DELETE_ON_DISABLE => (
             ["true", "false"].iter().any(|word| value.trim().eq_ignore_ascii_case(word)),
             "true or false".to_owned(),
         ),

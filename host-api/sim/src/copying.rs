@@ -93,10 +93,21 @@ pub(crate) struct Copying {
 }
 
 impl Copying {
+    fn find(&self, topic_serial: u32, partition: i32, broker: BrokerId, future: bool) -> Option<&Transfer> {
+        let mut copies = self.transfers.iter();
+        copies.find(|copy| {
+            copy.is_of(topic_serial, partition) && copy.broker == broker && copy.future == future
+        })
+    }
+
+    /// The copy that makes a new replica.
     pub fn replica(&self, topic_serial: u32, partition: i32, broker: BrokerId) -> Option<&Transfer> {
-        self.transfers
-            .iter()
-            .find(|copy| copy.is_of(topic_serial, partition) && copy.broker == broker && !copy.future)
+        self.find(topic_serial, partition, broker, false)
+    }
+
+    /// The copy that takes a replica to another directory of its broker.
+    pub fn future(&self, topic_serial: u32, partition: i32, broker: BrokerId) -> Option<&Transfer> {
+        self.find(topic_serial, partition, broker, true)
     }
 
     /// Each copy's partition, broker, whether it is between directories, and the copy itself.
@@ -190,22 +201,21 @@ impl State {
         }
     }
 
+    /// The replica must have its directory.
     pub fn start_replica_copy(&mut self, id: &PartitionId, broker: BrokerId, copied_bytes: f64) {
-        if let Some(dir) = self.dir_of(id, broker) {
-            self.start_copy(id, broker, dir, false, copied_bytes);
+        let (Ok((topic, at)), Some(dir)) = (self.find(id), self.dir_of(id, broker)) else { return };
+        let deleted = topic.logs[at].disk_bytes() - topic.logs[at].bytes_to_copy(self.now);
+        if deleted > 0.0 {
+            self.lacking.insert((id.clone(), broker), deleted);
         }
+        self.start_copy(id, dir, false, copied_bytes);
     }
 
-    pub fn start_copy(
-        &mut self,
-        id: &PartitionId,
-        broker: BrokerId,
-        dir: DirIndex,
-        future: bool,
-        copied_bytes: f64,
-    ) {
-        let Ok((topic, at)) = self.find(id) else { return };
-        let size_bytes = topic.logs[at].bytes_to_copy();
+    pub fn start_copy(&mut self, id: &PartitionId, dir: DirIndex, future: bool, copied_bytes: f64) {
+        let Some(topic) = self.topics.get(&id.topic) else { return };
+        let broker = self.dirs[dir].broker;
+        let size_bytes = self.replica_bytes(id, broker);
+        self.dirs[dir].logs += usize::from(future);
         let copied_bytes = copied_bytes.min(size_bytes);
         self.copying.transfers.push(Transfer {
             id: id.clone(),
@@ -234,15 +244,17 @@ impl State {
         let Some(at) = self.copying.transfers.iter().position(wanted) else { return false };
         let copy = self.copying.transfers.swap_remove(at);
         self.grow_dir(copy.dir, -copy.copied_bytes);
+        self.dirs[copy.dir].logs -= usize::from(future);
         self.copying.next_change = None;
         true
     }
 
-    /// Retention deletes the oldest records, which are the first to be copied.
-    pub fn shrink_copies(&mut self, topic_serial: u32, partition: i32, bytes: f64) {
-        for copy in self.copying.transfers.iter_mut().filter(|copy| copy.is_of(topic_serial, partition)) {
-            let freed = bytes.min(copy.copied_bytes);
-            copy.size_bytes -= bytes;
+    /// A log grows at its end, and shrinks by its oldest records, which are the first to be copied.
+    pub fn resize_copies(&mut self, topic_serial: u32, partition: i32, broker: BrokerId, bytes: f64) {
+        let copies = self.copying.transfers.iter_mut();
+        for copy in copies.filter(|copy| copy.is_of(topic_serial, partition) && copy.broker == broker) {
+            let freed = (-bytes).min(copy.copied_bytes).max(0.0);
+            copy.size_bytes += bytes;
             copy.copied_bytes -= freed;
             self.volumes[copy.volume].used_bytes -= freed;
         }
@@ -270,6 +282,7 @@ impl State {
         let held_back =
             !self.held_back.is_empty() && self.held_back.contains(&(copy.id.clone(), copy.broker));
         match (self.live_node_index(copy.broker), source) {
+            _ if topic.layout.partitions[position].offline.contains(&copy.broker) => {}
             (Ok(to), _) if copy.future => {
                 budgets.extend([Limit::Receiving.of(to), Limit::LogDirThrottle.of(to)])
             }
@@ -311,8 +324,8 @@ impl State {
             }
         }
         for (volume, &filling) in self.volumes.iter().zip(&copying.filling_per_sec) {
-            if let Some(total) = volume.total_bytes.filter(|_| filling > 0.0) {
-                next = next.min(now + (total as f64 - volume.used_bytes).max(0.0) / filling);
+            if filling > 0.0 {
+                next = next.min(now + volume.room().max(0.0) / filling);
             }
         }
         copying.next_change = Some(next);
@@ -338,24 +351,25 @@ impl State {
         let done: Vec<Transfer> = self.copying.transfers.extract_if(.., whole).collect();
         let is_full = |copy: &&Transfer| {
             let (volume, filling) = (&self.volumes[copy.volume], self.copying.filling_per_sec[copy.volume]);
-            let room = volume.total_bytes.map_or(f64::INFINITY, |total| total as f64 - volume.used_bytes);
-            copy.gain_per_sec > 0.0 && room <= filling * instant
+            copy.gain_per_sec > 0.0 && volume.room() <= filling * instant
         };
-        let out_of_space: Vec<BrokerId> =
-            self.copying.transfers.iter().filter(is_full).map(|copy| copy.broker).collect();
+        let mut full: Vec<usize> =
+            self.copying.transfers.iter().filter(is_full).map(|it| it.volume).collect();
+        full.sort_unstable();
+        full.dedup();
         for copy in &done {
             self.grow_dir(copy.dir, copy.size_bytes - copy.copied_bytes);
         }
         for copy in done.iter().filter(|copy| copy.future) {
-            if let Some(old) = self.dir_of(&copy.id, copy.broker) {
+            if let Some(old) = self.unplace(&copy.id, copy.broker) {
                 self.grow_dir(old, -copy.size_bytes);
             }
-            self.placed.insert((copy.id.clone(), copy.broker), copy.dir);
+            self.dirs[copy.dir].logs -= 1;
+            self.place(&copy.id, copy.dir);
         }
         for copy in done.iter().filter(|copy| !copy.future) {
             self.join_isr(&copy.id, copy.broker);
         }
-        // Kafka halts when it cannot write.
-        out_of_space.into_iter().for_each(|broker| self.kill(broker));
+        full.into_iter().for_each(|volume| self.fail_volume(volume));
     }
 }

@@ -9,6 +9,7 @@ use kastellan_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::copying::UNTHROTTLED_BYTES_PER_SEC;
+use crate::seed::{Placement, TOPIC_ID_PREFIX};
 use crate::snapshot::{self, ConfigValues, Snapshot};
 use crate::state::State;
 
@@ -43,6 +44,23 @@ pub enum Event {
     BrokerRecovers {
         broker: BrokerId,
     },
+    /// Its replicas go offline. A broker whose last directory fails dies.
+    LogDirFails {
+        broker: BrokerId,
+        dir: String,
+    },
+    /// Its replicas are in sync two seconds later.
+    LogDirRecovers {
+        broker: BrokerId,
+        dir: String,
+    },
+    /// A voter of the quorum stops, or falls behind its leader.
+    ControllerLags {
+        controller: BrokerId,
+    },
+    ControllerCatchesUp {
+        controller: BrokerId,
+    },
     /// The replica leaves the in-sync set, or stops copying if it is being added.
     ReplicaLags {
         topic: TopicName,
@@ -73,6 +91,16 @@ pub enum Event {
         #[serde(default)]
         partition: Option<i32>,
         bytes_in_per_sec: f64,
+    },
+    /// A producer makes a log longer, on top of any steady traffic. No group reads these records by itself.
+    RecordsWritten {
+        topic: TopicName,
+        partition: i32,
+        records: snapshot::Records,
+    },
+    /// A group appears, or takes the place of the one with its id.
+    GroupChanged {
+        group: snapshot::Group,
     },
     /// Another tool starts a move.
     PartitionMoved {
@@ -123,6 +151,14 @@ impl State {
                 self.set_speed(*broker, Duration::from_millis(*produce_latency_ms), *copy_bytes_per_sec)?;
             }
             Event::BrokerRecovers { broker } => self.set_speed(*broker, HEALTHY_PRODUCE_LATENCY, None)?,
+            Event::LogDirFails { broker, dir } => self.fail_dirs(&[self.named_dir(*broker, dir)?]),
+            Event::LogDirRecovers { broker, dir } => self.repair_dir(self.named_dir(*broker, dir)?),
+            Event::ControllerLags { controller } => self.set_caught_up(*controller, false)?,
+            Event::ControllerCatchesUp { controller } => self.set_caught_up(*controller, true)?,
+            Event::RecordsWritten { topic, partition, records } => {
+                self.write_records(&id(topic, partition), records)?;
+            }
+            Event::GroupChanged { group } => self.set_group(group)?,
             Event::ReplicaLags { topic, partition, broker } => {
                 self.hold_back(id(topic, partition), *broker)?
             }
@@ -223,7 +259,10 @@ impl State {
         };
         let topic = snapshot::Topic {
             name: name.clone(),
-            id: Some(format!("simulated-{}", self.topics_made + 1)),
+            id: Some(format!(
+                "{TOPIC_ID_PREFIX}{}",
+                self.last_topic_id.max(self.topics_made.into()).wrapping_add(1)
+            )),
             configs: configs.clone(),
             partitions: replicas.iter().zip(0..).map(partition).collect(),
             ..snapshot::Topic::default()
@@ -234,23 +273,22 @@ impl State {
             ..Snapshot::default()
         };
         alone.check().map_err(|fault| refuse(fault.to_string()))?;
-        alone.topics.into_iter().for_each(|topic| self.add_topic(topic));
+        alone.topics.into_iter().for_each(|topic| self.add_topic(topic, Placement::New));
         Ok(())
     }
 
     fn delete_topic(&mut self, name: &TopicName) -> ClusterResult<()> {
         let topic = self.topic(name)?;
         let partitions = topic.layout.partitions.iter().enumerate();
-        let partitions: Vec<_> = partitions
-            .map(|(at, partition)| (topic.id(at), partition.replicas.clone(), topic.logs[at].bytes_to_copy()))
-            .collect();
+        let partitions: Vec<_> = partitions.map(|(at, it)| (topic.id(at), it.replicas.clone())).collect();
         self.charge_topic(name, -1.0);
-        for (id, replicas, size_bytes) in partitions {
-            replicas.into_iter().for_each(|broker| self.delete_replica(&id, broker, size_bytes));
+        for (id, replicas) in partitions {
+            replicas.into_iter().for_each(|broker| self.delete_replica(&id, broker));
             self.moving.remove(&id);
             self.out_of_sync.remove(&id);
         }
         self.topics.remove(name);
+        self.forget_commits(name);
         Ok(())
     }
 

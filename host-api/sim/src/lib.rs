@@ -3,16 +3,23 @@
 //! Nothing runs in the background. Each call first works out what has happened since the last one, and costs
 //! only as much as its scope and the moves in flight.
 
+mod availability;
+mod brokers;
 mod cluster;
 mod configs;
 mod copying;
+mod dirs;
 mod event;
+mod export;
+mod groups;
 mod ledger;
 mod logs;
 mod metrics;
 mod partitions;
 mod quotas;
 mod reads;
+mod records;
+mod retention;
 mod seed;
 pub mod snapshot;
 mod state;

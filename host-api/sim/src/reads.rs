@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use kastellan_model::{
-    ClusterError, ClusterResult, Group, LogDir, Metadata, OffsetSpec, PartitionId, ReplicaLog, Scope,
-    Storage, Topic,
-};
+use kastellan_model::{Broker, LogDir, Metadata, OffsetSpec, PartitionId, ReplicaLog, Scope, Storage, Topic};
 
-use crate::state::{State, TopicState};
+use crate::state::{Node, State, TopicState};
 
 /// A topic, and the positions of its partitions in scope unless they all are.
 struct Selected<'a> {
@@ -24,6 +21,12 @@ impl Selected<'_> {
 }
 
 impl State {
+    fn select_visible(&self, scope: Scope<'_>) -> Vec<Selected<'_>> {
+        let mut selected = self.select(scope);
+        selected.retain(|selected| !selected.topic.hidden);
+        selected
+    }
+
     /// By topic name, then partition.
     fn select(&self, scope: Scope<'_>) -> Vec<Selected<'_>> {
         let whole = |topic| Selected { topic, only: None };
@@ -66,10 +69,20 @@ impl State {
                 partitions,
             })
         };
+        let topics: Vec<Arc<Topic>> = self.select_visible(scope).into_iter().map(topic).collect();
+        let listed = |node: &Node| {
+            if node.broker.alive || (node.registered && !self.rest.zookeeper) {
+                return Some(node.broker.clone());
+            }
+            // All that is left of such a broker is its id in replica lists.
+            let id = node.broker.id;
+            let named = topics.iter().flat_map(|topic| &topic.partitions).any(|it| it.replicas.contains(&id));
+            named.then_some(Broker { id, rack: None, alive: false, address: None })
+        };
         Metadata {
             cluster_id: self.rest.cluster_id.clone().unwrap_or_else(|| "simulated".to_owned()),
-            brokers: self.node_of.values().map(|&at| self.nodes[at].broker.clone()).collect(),
-            topics: self.select(scope).into_iter().map(topic).collect(),
+            brokers: self.node_of.values().filter_map(|&at| listed(&self.nodes[at])).collect(),
+            topics,
         }
     }
 
@@ -77,23 +90,24 @@ impl State {
         let mut storage = Storage::default();
         // Where each directory that shows its replicas is in the answer.
         let mut listed: Vec<Option<u32>> = vec![None; self.dirs.len()];
-        for node in self.node_of.values().map(|&at| &self.nodes[at]).filter(|node| node.broker.alive) {
+        let nodes = self.node_of.values().map(|&at| &self.nodes[at]);
+        for node in nodes.filter(|node| node.broker.alive && !node.dirs_unknown) {
             for &at in &node.dirs {
                 let (dir, volume) = (&self.dirs[at], &self.volumes[self.dirs[at].volume]);
                 listed[at] = u32::try_from(storage.dirs.len()).ok().filter(|_| !dir.offline);
+                let total_bytes = volume.total_bytes.filter(|_| !dir.offline);
                 storage.dirs.push(LogDir {
                     broker: dir.broker,
                     path: dir.path.clone(),
-                    total_bytes: volume.total_bytes,
-                    usable_bytes: volume
-                        .total_bytes
-                        .map(|total| total.saturating_sub(volume.used_bytes.round() as u64)),
+                    total_bytes,
+                    usable_bytes: total_bytes.map(|_| volume.room().round() as u64),
                     offline: dir.offline,
-                    cordoned: false,
+                    cordoned: dir.cordoned,
                 });
             }
         }
-        let selected = self.select(scope);
+        let selected =
+            if matches!(scope, Scope::All) { self.select(scope) } else { self.select_visible(scope) };
         let copies = self.copying.all().filter(|_| !selected.is_empty());
         let copies: HashMap<_, _> =
             copies.map(|(id, broker, future, copy)| ((id, broker, future), copy)).collect();
@@ -102,7 +116,10 @@ impl State {
             let (topic, mut logs) = (selected.topic, Vec::new());
             for at in selected.positions() {
                 let (id, partition) = (topic.id(at), &topic.layout.partitions[at]);
-                let Some(size_bytes) = topic.logs[at].size_bytes() else { continue };
+                // Only its logs tell of a hidden topic, so they are listed whether or not their size is known.
+                let Some(oldest) = topic.logs[at].size_bytes().or(topic.hidden.then_some(0)) else {
+                    continue;
+                };
                 for &broker in &partition.replicas {
                     let mut add = |dir: usize, bytes: u64, future: bool| {
                         logs.extend(listed[dir].map(|dir| ReplicaLog {
@@ -118,7 +135,11 @@ impl State {
                     } else {
                         copies.get(&(&id, broker, false))
                     };
-                    if let Some(dir) = self.dir_of(&id, broker) {
+                    if let Some(dir) =
+                        self.dir_of(&id, broker).filter(|_| !partition.offline.contains(&broker))
+                    {
+                        let size_bytes =
+                            oldest.saturating_sub(self.lacking_bytes(&id, broker).round() as u64);
                         add(dir, partial.map_or(size_bytes, |copy| copy.copied_bytes.round() as u64), false);
                     }
                     if between_dirs && let Some(copy) = copies.get(&(&id, broker, true)) {
@@ -135,7 +156,7 @@ impl State {
 
     pub fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> HashMap<PartitionId, i64> {
         let mut offsets = HashMap::new();
-        for selected in self.select(scope) {
+        for selected in self.select_visible(scope) {
             let topic = selected.topic;
             for at in selected.positions().filter(|&at| topic.layout.partitions[at].leader.is_some()) {
                 let offset = match spec {
@@ -147,34 +168,5 @@ impl State {
             }
         }
         offsets
-    }
-
-    /// A group with members keeps its lag; any other stays where it is.
-    pub fn groups(&self) -> ClusterResult<Vec<Group>> {
-        let groups = self.rest.groups.as_ref();
-        let groups =
-            groups.ok_or_else(|| ClusterError::Unknown("the snapshot has no groups key".to_owned()))?;
-        let mut answer = Vec::new();
-        for group in groups {
-            let consuming = group.members.is_some_and(|members| members > 0);
-            let committed = group.committed.iter().filter_map(|commit| {
-                let id = PartitionId::new(commit.topic.clone(), commit.partition);
-                let (topic, at) = self.find(&id).ok()?;
-                let read = if consuming { topic.logs[at].records_written(self.now) } else { 0 };
-                Some((id, commit.offset.saturating_add(read)))
-            });
-            answer.push(Group {
-                id: group.id.clone(),
-                protocol: group.protocol.clone().unwrap_or_else(|| "classic".to_owned()),
-                state: group
-                    .state
-                    .clone()
-                    .unwrap_or_else(|| if consuming { "Stable" } else { "Empty" }.to_owned()),
-                members: group.members,
-                committed: committed.collect(),
-                ..Group::default()
-            });
-        }
-        Ok(answer)
     }
 }

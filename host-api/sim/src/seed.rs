@@ -1,4 +1,4 @@
-//! Turns a snapshot into the simulated cluster's state, and back.
+//! Turns a snapshot into the simulated cluster's state.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -7,19 +7,32 @@ use kastellan_model::{Broker, BrokerId, Partition, PartitionId, Replicas, Timest
 
 use crate::configs::ThrottleLists;
 use crate::copying::{Copying, UNTHROTTLED_BYTES_PER_SEC};
+use crate::dirs::CORDONED_DIRS;
 use crate::event::HEALTHY_PRODUCE_LATENCY;
 use crate::logs::Log;
 use crate::quotas::Quotas;
 use crate::snapshot::{self, NO_LEADER, Snapshot};
-use crate::state::{Dir, Node, State, TopicState, Volume};
+use crate::state::{Dir, DirIndex, Node, State, TopicState, Volume};
 
-const DEFAULT_DIR: &str = "/var/lib/kafka/data";
+pub(crate) const TOPIC_ID_PREFIX: &str = "simulated-";
+pub(crate) const DEFAULT_DIR: &str = "/var/lib/kafka/data";
 const KAFKAS_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
+
+/// Which directory holds a replica for which none is named.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Placement {
+    /// Its broker's first that works.
+    Existing,
+    /// The one that the broker chooses.
+    New,
+}
 
 impl State {
     pub fn new(mut snapshot: Snapshot, now: Timestamp) -> Self {
         let brokers = std::mem::take(&mut snapshot.brokers);
         let topics = std::mem::take(&mut snapshot.topics);
+        // Kafka has eligible leader replicas only where the feature is on.
+        snapshot.elr |= topics.iter().flat_map(|topic| &topic.partitions).any(|it| !it.eligible.is_empty());
         let mut state = Self {
             began: now,
             now: 0.0,
@@ -32,15 +45,20 @@ impl State {
             volumes: Vec::new(),
             topics: BTreeMap::new(),
             topics_made: 0,
+            last_topic_id: 0,
             moving: BTreeSet::new(),
             out_of_sync: BTreeSet::new(),
             held_back: BTreeSet::new(),
             placed: HashMap::new(),
+            asked_dirs: HashMap::new(),
+            lacking: HashMap::new(),
+            lost: BTreeSet::new(),
+            refused_writes: BTreeSet::new(),
             copying: Copying::default(),
             timers: BTreeSet::new(),
         };
         let stated_use: Vec<_> = brokers.into_iter().flat_map(|broker| state.add_broker(broker)).collect();
-        topics.into_iter().for_each(|topic| state.add_topic(topic));
+        topics.into_iter().for_each(|topic| state.add_topic(topic, Placement::Existing));
         // A disk also holds what is not Kafka's, so a stated figure outranks the sum of the replicas.
         for (volume, used_bytes) in stated_use {
             state.volumes[volume].used_bytes = used_bytes as f64;
@@ -53,7 +71,7 @@ impl State {
         let mut log_dirs = broker.log_dirs;
         if log_dirs.is_empty() {
             let path = DEFAULT_DIR.to_owned();
-            log_dirs.push(snapshot::LogDir { path, total_bytes: None, used_bytes: None, offline: false });
+            log_dirs.push(snapshot::LogDir { path, ..snapshot::LogDir::default() });
         }
         // Directories with no sizes of their own share the broker's disk.
         let sized = log_dirs.iter().any(|dir| dir.total_bytes.is_some());
@@ -74,12 +92,20 @@ impl State {
                 self.volumes.len() - 1
             });
             dirs.push(self.dirs.len());
-            self.dirs.push(Dir { broker: broker.id, path: dir.path, volume, offline: dir.offline });
+            let snapshot::LogDir { path, offline, cordoned, .. } = dir;
+            self.dirs.push(Dir { broker: broker.id, path, volume, offline, cordoned, logs: 0 });
         }
+        let home = dirs.iter().copied().find(|&dir| !self.dirs[dir].offline).unwrap_or(dirs[0]);
+        // The directories' own flags outrank the config that they follow from.
+        let cordon_in_config = dirs.iter().all(|&dir| !self.dirs[dir].cordoned)
+            && [&broker.configs, &broker.static_configs].iter().any(|it| it.contains_key(CORDONED_DIRS));
         self.node_of.insert(broker.id, self.nodes.len());
         self.nodes.push(Node {
             broker: Broker { id: broker.id, rack: broker.rack, alive: broker.alive, address: broker.address },
             dirs,
+            home,
+            dirs_unknown: broker.log_dirs_unknown,
+            registered: !broker.unregistered,
             configs: broker.configs,
             static_configs: broker.static_configs,
             configs_unknown: broker.configs_unknown,
@@ -89,24 +115,32 @@ impl State {
             copy_bytes_per_sec: UNTHROTTLED_BYTES_PER_SEC,
         });
         self.reread_limits(self.nodes.len() - 1);
+        if cordon_in_config {
+            self.reread_cordon(self.nodes.len() - 1);
+        }
         volumes.into_iter().filter_map(|(volume, _, used)| Some((volume, used?))).collect()
     }
 
-    pub fn add_topic(&mut self, mut topic: snapshot::Topic) {
+    pub fn add_topic(&mut self, mut topic: snapshot::Topic, placement: Placement) {
         topic.partitions.sort_by_key(|partition| partition.partition);
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         let mut logs = Vec::with_capacity(topic.partitions.len());
         let mut unsettled = Vec::new();
+        let described = topic.partitions.iter().any(|partition| !partition.records.is_empty());
         for given in topic.partitions {
             let id = PartitionId::new(topic.name.clone(), given.partition);
-            let partition = self.place_replicas(&id, &given);
-            logs.push(Log::new(&given, self.now));
-            if partition.is_moving() || partition.isr.len() < partition.replicas.len() {
+            let log = Log::new(&given, self.now);
+            let partition = self.place_replicas(&id, &given, log.disk_bytes(), placement);
+            logs.push(log);
+            let changes_dir = given.logs.iter().any(|log| log.future_dir.is_some());
+            if changes_dir || partition.is_moving() || partition.isr.len() < partition.replicas.len() {
                 unsettled.push((id, given.logs));
             }
             partitions.push(partition);
         }
         let internal = topic.internal.unwrap_or_else(|| KAFKAS_TOPICS.contains(&&*topic.name));
+        let number = topic.id.as_ref().and_then(|id| id.strip_prefix(TOPIC_ID_PREFIX)?.parse().ok());
+        self.last_topic_id = self.last_topic_id.max(number.unwrap_or(0));
         let layout = Topic { name: topic.name.clone(), id: topic.id.map(Arc::from), internal, partitions };
         self.topics_made += 1;
         let state = TopicState {
@@ -116,42 +150,68 @@ impl State {
             throttled: ThrottleLists::of(&topic.configs),
             configs: topic.configs,
             configs_unknown: topic.configs_unknown,
+            hidden: topic.hidden,
         };
         self.topics.insert(topic.name.clone(), state);
         self.charge_topic(&topic.name, 1.0);
+        self.review_writes(&topic.name, None);
+        if described {
+            self.schedule_retention(&topic.name, self.now);
+        }
         for (id, logs) in unsettled {
             self.resume(&id, &logs);
         }
     }
 
+    fn stated_dir(&self, given: &snapshot::Partition, broker: BrokerId) -> Option<DirIndex> {
+        let node = self.node(broker)?;
+        let path = given.logs.iter().find(|log| log.broker == broker).and_then(|log| log.dir.as_ref());
+        // A failed directory does not list its logs.
+        let lost = node.broker.alive && given.offline.contains(&broker);
+        let failed = || node.dirs.iter().copied().find(|&dir| lost && self.dirs[dir].offline);
+        Some(path.and_then(|path| self.dir_at(node, path)).or_else(failed).unwrap_or(node.home))
+    }
+
     /// Fills in the defaults, and takes the disk space of each replica that is not still being copied.
-    fn place_replicas(&mut self, id: &PartitionId, given: &snapshot::Partition) -> Partition {
-        let mut live = Replicas::new();
+    fn place_replicas(
+        &mut self,
+        id: &PartitionId,
+        given: &snapshot::Partition,
+        size_bytes: f64,
+        placement: Placement,
+    ) -> Partition {
+        let (mut live, mut offline) = (Replicas::new(), Replicas::new());
         for &broker in &given.replicas {
             // Kafka's own metadata names a dead broker only in its replica lists.
             if !self.node_of.contains_key(&broker) {
                 self.add_broker(snapshot::Broker { alive: false, ..snapshot::Broker::new(broker) });
             }
-            let Some(node) = self.node(broker) else { continue };
-            if node.broker.alive {
-                live.push(broker);
+            let dir = match placement {
+                Placement::Existing => self.stated_dir(given, broker),
+                Placement::New => self.dir_for_new_replica(id, broker),
+            };
+            let Some(dir) = dir else { continue };
+            self.place(id, dir);
+            let mut works = self.is_alive(broker) && !self.dirs[dir].offline;
+            if works && given.offline.contains(&broker) {
+                self.lost.insert((id.clone(), broker));
+                works = false;
             }
-            let path = given.logs.iter().find(|log| log.broker == broker).and_then(|log| log.dir.as_ref());
-            let elsewhere =
-                path.and_then(|path| node.dirs.iter().copied().find(|&dir| self.dirs[dir].path == *path));
-            let dir = elsewhere.unwrap_or(node.dirs[0]);
-            if elsewhere.is_some() {
-                self.placed.insert((id.clone(), broker), dir);
-            }
+            if works { &mut live } else { &mut offline }.push(broker);
             if !given.adding.contains(&broker) || given.isr.as_ref().is_some_and(|isr| isr.contains(&broker))
             {
-                self.grow_dir(dir, given.size_bytes.unwrap_or(0) as f64);
+                let own = given.logs.iter().find(|log| log.broker == broker).and_then(|log| log.size_bytes);
+                let own = own.map_or(size_bytes, |bytes| size_bytes.min(bytes as f64));
+                self.grow_dir(dir, own);
+                if own < size_bytes {
+                    self.lacking.insert((id.clone(), broker), size_bytes - own);
+                }
             }
         }
         let isr = given.isr.clone().unwrap_or_else(|| {
             let settled = |broker: &BrokerId| !given.adding.contains(broker);
             let in_sync: Replicas = live.iter().copied().filter(settled).collect();
-            if in_sync.is_empty() {
+            if in_sync.is_empty() && given.eligible.is_empty() {
                 given.replicas.iter().copied().filter(settled).take(1).collect()
             } else {
                 in_sync
@@ -170,98 +230,29 @@ impl State {
             isr,
             adding: given.adding.iter().copied().collect(),
             removing: given.removing.iter().copied().collect(),
-            ..Partition::default()
+            offline,
+            eligible: given.replicas.iter().copied().filter(|it| given.eligible.contains(it)).collect(),
         }
     }
 
-    /// Takes up a move in flight. Nothing says why a live replica lags, so it goes on lagging.
+    /// Takes up the moves in flight. Nothing says why a live replica lags, so it goes on lagging.
     fn resume(&mut self, id: &PartitionId, logs: &[snapshot::ReplicaLog]) {
         let Ok(partition) = self.partition(id).cloned() else { return };
-        let stuck: Vec<_> = partition.lagging().filter(|&broker| self.is_alive(broker)).collect();
+        let stuck: Vec<_> =
+            partition.lagging().filter(|broker| !partition.offline.contains(broker)).collect();
         self.held_back.extend(stuck.into_iter().map(|broker| (id.clone(), broker)));
         for &broker in partition.adding.iter().filter(|broker| !partition.isr.contains(broker)) {
             let copied = logs.iter().find(|log| log.broker == broker).and_then(|log| log.size_bytes);
             self.start_replica_copy(id, broker, copied.unwrap_or(0) as f64);
         }
+        let settled = |broker| !partition.adding.contains(broker) || partition.isr.contains(broker);
+        for log in logs.iter().filter(|log| partition.replicas.contains(&log.broker) && settled(&log.broker))
+        {
+            let named = log.future_dir.as_ref().and_then(|path| self.named_dir(log.broker, path).ok());
+            if let Some(dir) = named.filter(|&dir| Some(dir) != self.dir_of(id, log.broker)) {
+                self.start_copy(id, dir, true, log.future_bytes.unwrap_or(0) as f64);
+            }
+        }
         self.index(id, &partition);
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            taken_at: Some(self.time()),
-            brokers: self.node_of.values().map(|&at| self.broker_snapshot(&self.nodes[at])).collect(),
-            topics: self.topics.values().map(|topic| self.topic_snapshot(topic)).collect(),
-            quotas: self.quotas.list().ok(),
-            groups: self.groups().ok().map(|groups| groups.into_iter().map(Into::into).collect()),
-            ..self.rest.clone()
-        }
-    }
-
-    fn broker_snapshot(&self, node: &Node) -> snapshot::Broker {
-        let dirs = || node.dirs.iter().map(|&dir| &self.dirs[dir]);
-        let volumes: BTreeSet<usize> = dirs().map(|dir| dir.volume).collect();
-        let volumes = || volumes.iter().map(|&volume| &self.volumes[volume]);
-        let disk_bytes =
-            volumes().try_fold(0u64, |sum, volume| Some(sum.saturating_add(volume.total_bytes?)));
-        let log_dir = |dir: &Dir| {
-            let volume = &self.volumes[dir.volume];
-            let used_bytes = volume.total_bytes.map(|_| volume.used_bytes.round() as u64);
-            snapshot::LogDir {
-                path: dir.path.clone(),
-                total_bytes: volume.total_bytes,
-                used_bytes,
-                offline: dir.offline,
-            }
-        };
-        let plain = dirs().all(|dir| dir.path == DEFAULT_DIR && !dir.offline);
-        snapshot::Broker {
-            id: node.broker.id,
-            rack: node.broker.rack.clone(),
-            alive: node.broker.alive,
-            address: node.broker.address.clone(),
-            disk_bytes,
-            disk_used_bytes: disk_bytes
-                .map(|_| volumes().map(|volume| volume.used_bytes).sum::<f64>().round() as u64),
-            log_dirs: if plain { Vec::new() } else { dirs().map(log_dir).collect() },
-            configs: node.configs.clone(),
-            static_configs: node.static_configs.clone(),
-            configs_unknown: node.configs_unknown,
-            unreachable: node.unreachable,
-        }
-    }
-
-    fn topic_snapshot(&self, topic: &TopicState) -> snapshot::Topic {
-        let partition = |(at, partition): (usize, &Partition)| {
-            let (id, log) = (topic.id(at), &topic.logs[at]);
-            let replica_log = |&broker: &BrokerId| {
-                let dir = self.placed.get(&(id.clone(), broker)).map(|&dir| self.dirs[dir].path.clone());
-                let copy = partition
-                    .adding
-                    .contains(&broker)
-                    .then(|| self.copying.replica(topic.serial, id.partition, broker));
-                let size_bytes = copy.flatten().map(|copy| copy.copied_bytes.round() as u64);
-                (dir.is_some() || size_bytes.is_some()).then_some(snapshot::ReplicaLog {
-                    broker,
-                    dir,
-                    size_bytes,
-                })
-            };
-            snapshot::Partition {
-                size_bytes: log.size_bytes(),
-                bytes_in_per_sec: log.known_traffic(),
-                start_offset: log.start_offset(self.now),
-                end_offset: log.end_offset(self.now),
-                logs: partition.replicas.iter().filter_map(replica_log).collect(),
-                ..partition.into()
-            }
-        };
-        snapshot::Topic {
-            name: topic.layout.name.clone(),
-            id: topic.layout.id.as_deref().map(str::to_owned),
-            internal: topic.layout.internal.then_some(true),
-            configs: topic.configs.clone(),
-            configs_unknown: topic.configs_unknown,
-            partitions: topic.layout.partitions.iter().enumerate().map(partition).collect(),
-        }
     }
 }

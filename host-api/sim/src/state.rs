@@ -37,12 +37,22 @@ pub(crate) struct State {
     pub volumes: Vec<Volume>,
     pub topics: BTreeMap<TopicName, TopicState>,
     pub topics_made: u32,
+    /// The highest number in an id that the simulation gave a topic, this one or the one that the snapshot is of.
+    pub last_topic_id: u64,
     pub moving: BTreeSet<PartitionId>,
     pub out_of_sync: BTreeSet<PartitionId>,
     /// Replicas that make no progress until an event says so.
     pub held_back: BTreeSet<(PartitionId, BrokerId)>,
-    /// Where a replica is, or will be made, if not in its broker's first directory.
+    /// Where a replica is, if not in its broker's [`Node::home`].
     pub placed: HashMap<(PartitionId, BrokerId), DirIndex>,
+    /// Where a replica that a broker does not have yet is to be made.
+    pub asked_dirs: HashMap<(PartitionId, BrokerId), DirIndex>,
+    /// The oldest bytes of a log that a replica never had, as they were deleted before it was made.
+    pub lacking: HashMap<(PartitionId, BrokerId), f64>,
+    /// Replicas that the snapshot calls offline, on a live broker of which it shows no failed directory.
+    pub lost: BTreeSet<(PartitionId, BrokerId)>,
+    /// The partitions that have refused writes at any time.
+    pub refused_writes: BTreeSet<PartitionId>,
     pub copying: Copying,
     pub quotas: Quotas,
     /// By the millisecond at which each is due.
@@ -53,6 +63,10 @@ pub(crate) struct Node {
     pub broker: Broker,
     /// Never empty.
     pub dirs: Vec<DirIndex>,
+    /// The first of them that worked when the simulation began.
+    pub home: DirIndex,
+    pub dirs_unknown: bool,
+    pub registered: bool,
     pub configs: ConfigValues,
     pub static_configs: ConfigValues,
     pub configs_unknown: bool,
@@ -67,11 +81,20 @@ pub(crate) struct Dir {
     pub path: String,
     pub volume: usize,
     pub offline: bool,
+    pub cordoned: bool,
+    /// How many it holds, those on their way from another directory included.
+    pub logs: usize,
 }
 
 pub(crate) struct Volume {
     pub total_bytes: Option<u64>,
     pub used_bytes: f64,
+}
+
+impl Volume {
+    pub fn room(&self) -> f64 {
+        self.total_bytes.map_or(f64::INFINITY, |total| total as f64 - self.used_bytes)
+    }
 }
 
 pub(crate) struct TopicState {
@@ -82,6 +105,8 @@ pub(crate) struct TopicState {
     pub logs: Vec<Log>,
     pub configs: ConfigValues,
     pub configs_unknown: bool,
+    /// ACLs keep Kastellan from describing it.
+    pub hidden: bool,
     pub throttled: ThrottleLists,
 }
 
@@ -179,15 +204,16 @@ impl State {
         ids
     }
 
-    /// The directory that holds, or would hold, a replica.
-    pub fn dir_of(&self, id: &PartitionId, broker: BrokerId) -> Option<DirIndex> {
-        let node = self.node(broker)?;
-        let placed = if node.dirs.len() > 1 { self.placed.get(&(id.clone(), broker)) } else { None };
-        placed.or(node.dirs.first()).copied()
+    pub fn log_mut(&mut self, id: &PartitionId) -> ClusterResult<&mut Log> {
+        let topic = self.topics.get_mut(&id.topic);
+        let log = topic.and_then(|topic| topic.position(id.partition).map(|at| &mut topic.logs[at]));
+        log.ok_or_else(|| ClusterError::NotFound(format!("there is no partition {id}")))
     }
 
-    pub fn grow_dir(&mut self, dir: DirIndex, bytes: f64) {
-        let volume = &mut self.volumes[self.dirs[dir].volume];
-        volume.used_bytes = (volume.used_bytes + bytes).max(0.0);
+    pub fn check_visible(&self, name: &str) -> ClusterResult<()> {
+        if self.topics.get(name).is_some_and(|topic| topic.hidden) {
+            return Err(ClusterError::Unauthorized(format!("ACLs deny access to topic {name}")));
+        }
+        Ok(())
     }
 }

@@ -110,7 +110,7 @@ impl Simulation {
         let sim = Sim::new(snapshot, clock.clone());
         let sim = Arc::new(match &setup.origin {
             Some(origin) => sim.with_origin(origin.cluster.clone()),
-            None => sim,
+            None => sim.assuming_offsets(),
         });
         let metrics = setup.origin.map_or_else(|| sim.clone() as _, |origin| origin.metrics);
         let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics });

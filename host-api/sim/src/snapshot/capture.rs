@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::TimeDelta;
 use kastellan_model::{
     self as model, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigResource, ConfigSource,
-    Configs, Metadata, Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock,
+    Configs, Metadata, Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock, TopicName,
 };
 
 use super::{
@@ -33,27 +33,33 @@ impl Snapshot {
             cluster.quotas(),
             cluster.quorum(),
         );
-        let logs = Logs {
-            storage: storage.unwrap_or_default(),
-            starts: starts.unwrap_or_default(),
-            ends: ends.unwrap_or_default(),
-        };
+        let storage = storage.unwrap_or_default();
+        let mut first_dirs = HashMap::new();
+        for (dir, at) in storage.dirs.iter().zip(0..) {
+            first_dirs.entry(dir.broker).or_insert(at);
+        }
+        let logs =
+            Logs { storage, first_dirs, starts: starts.unwrap_or_default(), ends: ends.unwrap_or_default() };
         let mut snapshot = Self {
             cluster_id: Some(metadata.cluster_id.clone()),
             taken_at: Some(SystemClock.now()),
             brokers: brokers(&metadata, &logs.storage, metrics),
             topics: logs.topics(&metadata, metrics),
-            quorum: quorum.ok().map(|quorum| Quorum {
-                leader: quorum.leader,
-                epoch: quorum.epoch,
-                voters: quorum.voters.iter().map(|voter| voter.id).collect(),
-            }),
+            zookeeper: matches!(quorum, Err(ClusterError::Unsupported(_))),
+            quorum: quorum.ok().map(Quorum::from),
             quotas: quotas.ok(),
             groups: groups.map(|groups| groups.into_iter().map(Group::from).collect()),
             metrics: sampled(metrics).await,
             ..Self::default()
         };
         snapshot.read_configs(cluster).await;
+        let mut hidden: Vec<TopicName> = logs.storage.hidden(&metadata).into_keys().cloned().collect();
+        if !hidden.is_empty() {
+            // A topic that was created between the two reads is not hidden.
+            let created = cluster.metadata(Scope::Topics(&hidden)).await.unwrap_or_default();
+            hidden.retain(|name| created.topic(name).is_none());
+            snapshot.topics.extend(hidden.into_iter().map(|name| logs.hidden_topic(name)));
+        }
         Ok(snapshot)
     }
 
@@ -116,6 +122,7 @@ fn brokers(metadata: &Metadata, storage: &Storage, metrics: &dyn Metrics) -> Vec
     for seen in metrics.missing_brokers().iter().chain(&metadata.brokers) {
         let broker = brokers.entry(seen.id).or_insert_with(|| Broker::new(seen.id));
         broker.alive = seen.alive;
+        broker.unregistered = !seen.alive && metadata.broker(seen.id).is_none();
         broker.rack = seen.rack.clone().or(broker.rack.take());
         broker.address = seen.address.clone().or(broker.address.take());
         broker.disk_bytes = disks.get(&seen.id).map(|disk| disk.total_bytes).filter(|&total| total > 0);
@@ -131,23 +138,25 @@ fn brokers(metadata: &Metadata, storage: &Storage, metrics: &dyn Metrics) -> Vec
                 .zip(dir.usable_bytes)
                 .map(|(total, usable)| total.saturating_sub(usable)),
             offline: dir.offline,
+            cordoned: dir.cordoned,
         });
+    }
+    for broker in brokers.values_mut() {
+        broker.log_dirs_unknown = broker.alive && broker.log_dirs.is_empty();
     }
     brokers.into_values().collect()
 }
 
 struct Logs {
     storage: Storage,
+    /// Indexes into its directories.
+    first_dirs: HashMap<BrokerId, u32>,
     starts: HashMap<PartitionId, i64>,
     ends: HashMap<PartitionId, i64>,
 }
 
 impl Logs {
     fn topics(&self, metadata: &Metadata, metrics: &dyn Metrics) -> Vec<Topic> {
-        let mut first_dirs = HashMap::new();
-        for (dir, at) in self.storage.dirs.iter().zip(0..) {
-            first_dirs.entry(dir.broker).or_insert(at);
-        }
         let topic = |topic: &model::Topic| {
             let traffic = metrics.partition_bytes_in(&topic.name);
             let partitions = topic.partitions.iter().map(|partition| Partition {
@@ -155,11 +164,7 @@ impl Logs {
                     .ok()
                     .and_then(|at| traffic.get(at).copied())
                     .filter(|rate| rate.is_finite()),
-                ..self.partition(
-                    &PartitionId::new(topic.name.clone(), partition.index),
-                    partition,
-                    &first_dirs,
-                )
+                ..self.partition(&PartitionId::new(topic.name.clone(), partition.index), partition)
             });
             Topic {
                 name: topic.name.clone(),
@@ -172,25 +177,35 @@ impl Logs {
         metadata.topics.iter().map(|shared| topic(shared)).collect()
     }
 
-    fn partition(
-        &self,
-        id: &PartitionId,
-        now: &model::Partition,
-        first_dirs: &HashMap<BrokerId, u32>,
-    ) -> Partition {
-        let current =
-            self.storage.logs(id).iter().filter(|log| !log.future && now.replicas.contains(&log.broker));
-        let logs = current.filter_map(|log| {
-            let elsewhere = first_dirs.get(&log.broker) != Some(&log.dir);
-            let dir =
-                self.storage.dirs.get(log.dir as usize).filter(|_| elsewhere).map(|dir| dir.path.clone());
-            let size_bytes =
-                (now.adding.contains(&log.broker) && !now.isr.contains(&log.broker)).then_some(log.bytes);
-            (dir.is_some() || size_bytes.is_some()).then_some(ReplicaLog {
+    /// Its replicas are the logs on the brokers that answered. Whether they are in sync is not to be had.
+    fn hidden_topic(&self, name: TopicName) -> Topic {
+        let partition = |logs: &[model::ReplicaLog]| {
+            let mut replicas: model::Replicas = logs.iter().map(|log| log.broker).collect();
+            replicas.sort_unstable();
+            replicas.dedup();
+            let seen = model::Partition { index: logs[0].partition, replicas, ..Default::default() };
+            let id = PartitionId::new(name.clone(), seen.index);
+            Partition { leader: None, isr: None, ..self.partition(&id, &seen) }
+        };
+        let partitions = self.storage.topics[&name].chunk_by(|a, b| a.partition == b.partition);
+        Topic { partitions: partitions.map(partition).collect(), name, hidden: true, ..Topic::default() }
+    }
+
+    fn partition(&self, id: &PartitionId, now: &model::Partition) -> Partition {
+        let (all, largest) = (self.storage.logs(id), self.storage.size(id).unwrap_or(0));
+        let path = |log: &model::ReplicaLog| Some(self.storage.dirs.get(log.dir as usize)?.path.clone());
+        let logs = all.iter().filter(|log| !log.future && now.replicas.contains(&log.broker)).map(|log| {
+            let copying = now.adding.contains(&log.broker) && !now.isr.contains(&log.broker);
+            // Replicas always differ a little, and listing them all would triple a snapshot.
+            let smaller = log.bytes < largest - largest / 10;
+            let future = all.iter().find(|other| other.future && other.broker == log.broker);
+            ReplicaLog {
                 broker: log.broker,
-                dir,
-                size_bytes,
-            })
+                dir: (self.first_dirs.get(&log.broker) != Some(&log.dir)).then(|| path(log)).flatten(),
+                size_bytes: (copying || smaller).then_some(log.bytes),
+                future_dir: future.and_then(path),
+                future_bytes: future.map(|future| future.bytes),
+            }
         });
         let end_offset = self.ends.get(id).copied();
         Partition {
@@ -198,7 +213,7 @@ impl Logs {
             // The two are read at different moments.
             start_offset: self.starts.get(id).map(|&start| start.min(end_offset.unwrap_or(start))),
             end_offset,
-            logs: logs.collect(),
+            logs: logs.filter(ReplicaLog::says_anything).collect(),
             ..Partition::from(now)
         }
     }
@@ -242,6 +257,8 @@ async fn sampled(metrics: &dyn Metrics) -> Vec<Series> {
 
 impl From<&model::Partition> for Partition {
     fn from(partition: &model::Partition) -> Self {
+        let among =
+            |list: &[BrokerId]| partition.replicas.iter().copied().filter(|it| list.contains(it)).collect();
         Self {
             partition: partition.index,
             replicas: partition.replicas.clone(),
@@ -250,6 +267,8 @@ impl From<&model::Partition> for Partition {
             isr: Some(partition.isr.clone()),
             adding: partition.adding.as_slice().into(),
             removing: partition.removing.as_slice().into(),
+            offline: among(&partition.offline),
+            eligible: among(&partition.eligible),
             ..Self::default()
         }
     }
@@ -265,6 +284,22 @@ impl From<model::Group> for Group {
             state: Some(group.state),
             members: group.members,
             committed: group.committed.into_iter().map(commit).collect(),
+            assigned: group.assigned.into_iter().collect(),
+            subscribed: group.subscribed.into_iter().collect(),
+        }
+    }
+}
+
+impl From<model::Quorum> for Quorum {
+    fn from(quorum: model::Quorum) -> Self {
+        let voters = || quorum.voters.iter();
+        let those = |caught_up| voters().filter(|it| it.caught_up == caught_up).map(|it| it.id).collect();
+        Self {
+            leader: quorum.leader,
+            epoch: quorum.epoch,
+            voters: voters().map(|voter| voter.id).collect(),
+            lagging: those(Some(false)),
+            caught_up_unknown: those(None),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use kastellan_input::{json, text};
 use kastellan_model::{BrokerId, show_brokers};
 
-use super::{NO_LEADER, Partition, Snapshot, VERSION};
+use super::{NO_LEADER, Partition, Records, Snapshot, VERSION};
 
 /// Names the place and the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,10 +47,25 @@ impl Snapshot {
             if !brokers.insert(broker.id) {
                 return Err(format!("brokers[{at}].id: broker {} is listed twice", broker.id));
             }
+            if broker.unregistered && broker.alive {
+                return Err(format!("brokers[{at}].unregistered: such a broker needs \"alive\": false"));
+            }
             if broker.disk_bytes == Some(0) {
                 return Err(format!(
                     "brokers[{at}].disk_bytes: a disk cannot be of size 0; leave it out if unknown"
                 ));
+            }
+        }
+        if self.zookeeper && (self.quorum.is_some() || self.elr) {
+            return Err("zookeeper: a cluster in ZooKeeper mode has neither quorum nor elr".to_owned());
+        }
+        if let Some(quorum) = &self.quorum {
+            for (key, list) in
+                [("lagging", &quorum.lagging), ("caught_up_unknown", &quorum.caught_up_unknown)]
+            {
+                if let Some(id) = list.iter().find(|id| !quorum.voters.contains(id)) {
+                    return Err(format!("quorum.{key}: {id} is not one of the voters"));
+                }
             }
         }
         let mut names = HashSet::new();
@@ -101,11 +116,13 @@ fn check_partition(partition: &Partition) -> Result<(), String> {
         return Err(format!("replica {broker} is not a broker's id"));
     }
     let isr = partition.isr.as_deref();
-    let lists: [(&str, &[BrokerId]); 4] = [
+    let lists: [(&str, &[BrokerId]); 6] = [
         ("replicas", replicas),
         ("isr", isr.unwrap_or_default()),
         ("adding", &partition.adding),
         ("removing", &partition.removing),
+        ("offline", &partition.offline),
+        ("eligible", &partition.eligible),
     ];
     for (key, list) in lists {
         for (at, broker) in list.iter().enumerate() {
@@ -138,5 +155,22 @@ fn check_partition(partition: &Partition) -> Result<(), String> {
     if start < 0 || partition.end_offset.is_some_and(|end| end < start) {
         return Err("start_offset must be from 0 to end_offset".to_owned());
     }
+    let mut end = start;
+    for (at, records) in partition.records.iter().enumerate() {
+        records.check().map_err(|cause| format!("records[{at}]: {cause}"))?;
+        end = end.checked_add(records.count.into()).ok_or("its records pass the highest offset")?;
+    }
+    if let Some(stated) = partition.end_offset.filter(|&it| !partition.records.is_empty() && it != end) {
+        return Err(format!("its records end at offset {end}, but end_offset is {stated}"));
+    }
     Ok(())
+}
+
+impl Records {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if !(0.0..=f64::from(i32::MAX)).contains(&self.record_bytes()) {
+            return Err(format!("bytes must be the size of one record, from 0 to {}", i32::MAX));
+        }
+        Ok(())
+    }
 }

@@ -7,7 +7,7 @@ pub(crate) mod written;
 use std::collections::BTreeMap;
 
 use kastellan_input::lenient;
-use kastellan_model::{BrokerId, Marks, Quota, Region, Replicas, Timestamp, TopicName};
+use kastellan_model::{BrokerId, Marks, PartitionId, Quota, Region, Replicas, Timestamp, TopicName};
 use serde::{Deserialize, Serialize};
 
 pub use check::SnapshotError;
@@ -55,6 +55,12 @@ pub struct Snapshot {
     /// A move ends only once its whole target is in sync, as on Kafka 3.8 to 4.2.
     #[serde(skip_serializing_if = "is_default")]
     pub moves_wait_for_all_replicas: bool,
+    /// Eligible leader replicas are enabled. A partition that has some implies it.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub elr: bool,
+    /// The cluster runs in ZooKeeper mode, and so has no quorum.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub zookeeper: bool,
 }
 
 impl Default for Snapshot {
@@ -75,6 +81,8 @@ impl Default for Snapshot {
             groups: None,
             metrics: Vec::new(),
             moves_wait_for_all_replicas: false,
+            elr: false,
+            zookeeper: false,
         }
     }
 }
@@ -117,6 +125,12 @@ pub struct Broker {
     /// Kafka counts it as alive, but it did not answer when asked for its configs.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
     pub unreachable: bool,
+    /// It is alive, but did not describe its log directories.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub log_dirs_unknown: bool,
+    /// It is down, and the controller has forgotten it. Any other dead broker is fenced but registered.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub unregistered: bool,
 }
 
 impl Broker {
@@ -133,11 +147,13 @@ impl Broker {
             static_configs: ConfigValues::new(),
             configs_unknown: false,
             unreachable: false,
+            log_dirs_unknown: false,
+            unregistered: false,
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogDir {
     pub path: String,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
@@ -146,6 +162,8 @@ pub struct LogDir {
     pub used_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
     pub offline: bool,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub cordoned: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,6 +184,9 @@ pub struct Topic {
     /// The configs could not be read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub configs_unknown: bool,
+    /// ACLs keep it out of the metadata. Only the log directories show it.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub hidden: bool,
     #[serde(default)]
     pub partitions: Vec<Partition>,
 }
@@ -193,6 +214,11 @@ pub struct Partition {
     pub adding: Box<[BrokerId]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
     pub removing: Box<[BrokerId]>,
+    /// Those on dead brokers, or in directories that `logs` names and that have failed, need not be listed.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub offline: Box<[BrokerId]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub eligible: Box<[BrokerId]>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
     pub size_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
@@ -201,9 +227,35 @@ pub struct Partition {
     pub start_offset: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
     pub end_offset: Option<i64>,
-    /// The replicas that are not whole copies in their broker's first directory.
+    /// From `start_offset` on. By default, `size_bytes` is spread evenly over the offsets.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub records: Box<[Records]>,
+    /// The replicas that are not whole copies at rest in their broker's first working directory.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub logs: Box<[ReplicaLog]>,
+}
+
+/// Records in a row that are alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Records {
+    #[serde(deserialize_with = "lenient::number")]
+    pub count: u32,
+    /// Of each, as stored. A marker has its own size.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub bytes: Option<f64>,
+    /// They are transaction markers.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub marker: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub age_ms: Option<u64>,
+}
+
+impl Records {
+    const MARKER_BYTES: f64 = 78.0;
+
+    pub(crate) fn record_bytes(&self) -> f64 {
+        if self.marker { Self::MARKER_BYTES } else { self.bytes.unwrap_or(f64::NAN) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,12 +264,23 @@ pub struct ReplicaLog {
     pub broker: BrokerId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dir: Option<String>,
-    /// How much a replica that is being added has copied.
+    /// Of a replica that is smaller than the others, or how much one that is being added has copied.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
     pub size_bytes: Option<u64>,
+    /// The directory that it is moving to, and how much is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub future_dir: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub future_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl ReplicaLog {
+    pub(crate) fn says_anything(&self) -> bool {
+        self.dir.is_some() || self.size_bytes.is_some() || self.future_dir.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quorum {
     #[serde(default)]
     pub leader: Option<BrokerId>,
@@ -225,9 +288,14 @@ pub struct Quorum {
     pub epoch: i32,
     #[serde(default, deserialize_with = "written::brokers")]
     pub voters: Vec<BrokerId>,
+    /// The voters that are down or behind the leader. A dead broker need not be listed.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub lagging: Vec<BrokerId>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub caught_up_unknown: Vec<BrokerId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     pub id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -238,6 +306,11 @@ pub struct Group {
     pub members: Option<u32>,
     #[serde(default)]
     pub committed: Vec<Commit>,
+    /// What its live members hold and ask for, with a commit or without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assigned: Vec<PartitionId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subscribed: Vec<TopicName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

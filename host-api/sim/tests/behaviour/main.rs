@@ -1,8 +1,12 @@
 //! The simulated cluster, through its public face. The contract suite compares it with real Kafka.
 
+mod availability;
 mod copying;
+mod dirs;
 mod partitions;
+mod records;
 mod snapshots;
+mod visibility;
 
 use std::sync::Arc;
 
@@ -78,6 +82,23 @@ impl Bench {
 
     async fn size_on(&self, partition: i32, broker: i32) -> u64 {
         self.sim.storage(Scope::All).await.unwrap().size_on(&t(partition), BrokerId(broker)).unwrap()
+    }
+
+    /// The same cluster again, from a capture and from its own snapshot.
+    async fn copies(&self) -> [Bench; 2] {
+        let captured = Snapshot::capture(&self.sim, &self.sim).await.unwrap();
+        [captured, self.sim.snapshot()].map(|snapshot| bench_of(serde_json::to_value(snapshot).unwrap()))
+    }
+
+    /// Checks that each copy gives the answers that this cluster does.
+    async fn assert_reads_back(&self) {
+        let answers = async |sim: &Sim| {
+            let quorum = sim.quorum().await.map_err(|error| std::mem::discriminant(&error));
+            (sim.metadata(Scope::All).await, sim.storage(Scope::All).await, sim.groups().await, quorum)
+        };
+        for copy in self.copies().await {
+            assert_eq!(answers(&copy.sim).await, answers(&self.sim).await);
+        }
     }
 
     async fn disk_used(&self, broker: i32) -> u64 {

@@ -90,7 +90,12 @@ fn snapshot(quick: bool) -> Snapshot {
             ("unclean.leader.election.enable", "false"),
         ]),
         broker_defaults: values([("auto.leader.rebalance.enable", "false")]),
-        quorum: Some(Quorum { leader: Some(BrokerId(2)), epoch: 1, voters: [1, 2, 3].map(BrokerId).into() }),
+        quorum: Some(Quorum {
+            leader: Some(BrokerId(2)),
+            epoch: 1,
+            voters: [1, 2, 3].map(BrokerId).into(),
+            ..Quorum::default()
+        }),
         quotas: Some(vec![Quota {
             entity: quota_entity(),
             key: QUOTA_KEY.to_owned(),
@@ -107,7 +112,7 @@ fn group(id: &str, topic: &Topic, lag: i64) -> Group {
         offset: (partition.end_offset.unwrap_or(0) - lag).max(0),
     };
     let committed = topic.partitions.iter().map(commit).collect();
-    Group { id: id.to_owned(), protocol: None, state: None, members: Some(3), committed }
+    Group { id: id.to_owned(), members: Some(3), committed, ..Group::default() }
 }
 
 fn values<const N: usize>(pairs: [(&str, &str); N]) -> ConfigValues {
