@@ -2,6 +2,7 @@
 
 use kastellan_model::{BrokerId, ClusterError, ClusterResult, Quorum, Voter};
 
+use crate::snapshot::ReadError;
 use crate::state::{Seconds, State, Timer};
 
 /// How long the replicas of a broker that has returned take to be in sync.
@@ -77,9 +78,8 @@ impl State {
 
     pub fn quorum(&self) -> ClusterResult<Quorum> {
         self.needs_kraft("describe the controller quorum")?;
-        let quorum = self.rest.quorum.as_ref();
-        let quorum =
-            quorum.ok_or_else(|| ClusterError::Unknown("the snapshot has no quorum key".to_owned()))?;
+        let missing = || ReadError::replay(self.rest.quorum_error.as_ref(), "quorum");
+        let quorum = self.rest.quorum.as_ref().ok_or_else(missing)?;
         let voter = |&id: &BrokerId| {
             let up = self.voter_is_up(id);
             Voter { id, caught_up: (!up || !quorum.caught_up_unknown.contains(&id)).then_some(up) }

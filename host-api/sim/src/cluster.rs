@@ -187,6 +187,10 @@ impl Cluster for Sim {
     }
 
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        let mut named = HashSet::new();
+        if let Some((id, _)) = cuts.iter().find(|(id, _)| !named.insert(id)) {
+            return Err(ClusterError::Refused(format!("one request names {id} twice")));
+        }
         self.each(cuts, |state, (id, offset)| state.delete_records(id, *offset))
     }
 

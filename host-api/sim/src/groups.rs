@@ -1,8 +1,8 @@
 //! The groups that read the cluster's topics.
 
-use kastellan_model::{ClusterError, ClusterResult, Group, PartitionId};
+use kastellan_model::{ClusterResult, Group, PartitionId};
 
-use crate::snapshot;
+use crate::snapshot::{self, ReadError};
 use crate::state::State;
 
 fn has_members(group: &snapshot::Group) -> bool {
@@ -17,9 +17,8 @@ impl State {
     }
 
     pub fn groups(&self) -> ClusterResult<Vec<Group>> {
-        let groups = self.rest.groups.as_ref();
-        let groups =
-            groups.ok_or_else(|| ClusterError::Unknown("the snapshot has no groups key".to_owned()))?;
+        let missing = || ReadError::replay(self.rest.groups_error.as_ref(), "groups");
+        let groups = self.rest.groups.as_ref().ok_or_else(missing)?;
         let group = |group: &snapshot::Group| {
             let committed = group.committed.iter().filter_map(|commit| {
                 let id = PartitionId::new(commit.topic.clone(), commit.partition);
@@ -36,6 +35,7 @@ impl State {
                 committed: committed.collect(),
                 assigned: group.assigned.iter().cloned().collect(),
                 subscribed: group.subscribed.iter().cloned().collect(),
+                topics_unknown: group.topics_unknown,
             }
         };
         Ok(groups.iter().map(group).collect())

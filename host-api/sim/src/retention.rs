@@ -59,8 +59,8 @@ impl State {
         if !deletes(&self.configs(&ConfigResource::Topic(id.topic.clone()), &[]).unwrap_or_default()) {
             return refuse(format!("the topic's {} lacks delete", keys::CLEANUP_POLICY));
         }
-        if !(0..=end).contains(&offset) {
-            return refuse(format!("the offset must be from 0 to the high watermark, {end}"));
+        if offset > end {
+            return refuse(format!("its high watermark is {end}"));
         }
         let now = self.now;
         let log = self.log_mut(id)?;

@@ -9,8 +9,8 @@ use kastellan_model::{
 };
 
 use super::{
-    Broker, Commit, ConfigValues, Group, LogDir, NO_LEADER, Partition, Quorum, ReplicaLog, Series, Snapshot,
-    Topic,
+    Broker, Commit, ConfigValues, Group, LogDir, NO_LEADER, Partition, Quorum, ReadError, ReplicaLog, Series,
+    Snapshot, Topic,
 };
 
 /// As far back as a built-in policy looks.
@@ -25,7 +25,7 @@ impl Snapshot {
     pub async fn capture(cluster: &dyn Cluster, metrics: &dyn Metrics) -> ClusterResult<Self> {
         let metadata = cluster.metadata(Scope::All).await?;
         // Commits before offsets, so that no commit lies past the end of its log.
-        let groups = cluster.groups().await.ok();
+        let groups = cluster.groups().await;
         let (storage, starts, ends, quotas, quorum) = futures::join!(
             cluster.storage(Scope::All),
             cluster.offsets(Scope::All, OffsetSpec::Earliest),
@@ -40,15 +40,18 @@ impl Snapshot {
         }
         let logs =
             Logs { storage, first_dirs, starts: starts.unwrap_or_default(), ends: ends.unwrap_or_default() };
+        let zookeeper = matches!(quorum, Err(ClusterError::Unsupported(_)));
         let mut snapshot = Self {
             cluster_id: Some(metadata.cluster_id.clone()),
             taken_at: Some(SystemClock.now()),
             brokers: brokers(&metadata, &logs.storage, metrics),
             topics: logs.topics(&metadata, metrics),
-            zookeeper: matches!(quorum, Err(ClusterError::Unsupported(_))),
+            zookeeper,
+            quorum_error: quorum.as_ref().err().and_then(read_error).filter(|_| !zookeeper),
             quorum: quorum.ok().map(Quorum::from),
             quotas: quotas.ok(),
-            groups: groups.map(|groups| groups.into_iter().map(Group::from).collect()),
+            groups_error: groups.as_ref().err().and_then(read_error),
+            groups: groups.ok().map(|groups| groups.into_iter().map(Group::from).collect()),
             metrics: sampled(metrics).await,
             ..Self::default()
         };
@@ -102,6 +105,14 @@ impl Snapshot {
             .map(|(_, key, value)| (key, value))
             .collect();
         self.cluster_configs.extend(defaults);
+    }
+}
+
+fn read_error(error: &ClusterError) -> Option<ReadError> {
+    match error {
+        ClusterError::Unknown(_) => None,
+        ClusterError::Unauthorized(message) => Some(ReadError::Unauthorized(message.clone())),
+        other => Some(ReadError::Unreachable(other.to_string())),
     }
 }
 
@@ -286,6 +297,7 @@ impl From<model::Group> for Group {
             committed: group.committed.into_iter().map(commit).collect(),
             assigned: group.assigned.into_iter().collect(),
             subscribed: group.subscribed.into_iter().collect(),
+            topics_unknown: group.topics_unknown,
         }
     }
 }

@@ -7,7 +7,9 @@ pub(crate) mod written;
 use std::collections::BTreeMap;
 
 use kastellan_input::lenient;
-use kastellan_model::{BrokerId, Marks, PartitionId, Quota, Region, Replicas, Timestamp, TopicName};
+use kastellan_model::{
+    BrokerId, ClusterError, Marks, PartitionId, Quota, Region, Replicas, Timestamp, TopicName,
+};
 use serde::{Deserialize, Serialize};
 
 pub use check::SnapshotError;
@@ -61,6 +63,11 @@ pub struct Snapshot {
     /// The cluster runs in ZooKeeper mode, and so has no quorum.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
     pub zookeeper: bool,
+    /// Why `quorum` or `groups` is missing. The simulated cluster fails the read in the same way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quorum_error: Option<ReadError>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups_error: Option<ReadError>,
 }
 
 impl Default for Snapshot {
@@ -83,6 +90,27 @@ impl Default for Snapshot {
             moves_wait_for_all_replicas: false,
             elr: false,
             zookeeper: false,
+            quorum_error: None,
+            groups_error: None,
+        }
+    }
+}
+
+/// How a read failed, with its message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadError {
+    Unauthorized(String),
+    Unreachable(String),
+}
+
+impl ReadError {
+    /// The error of a read whose `key` the snapshot lacks.
+    pub(crate) fn replay(recorded: Option<&Self>, key: &str) -> ClusterError {
+        match recorded.cloned() {
+            Some(Self::Unauthorized(message)) => ClusterError::Unauthorized(message),
+            Some(Self::Unreachable(message)) => ClusterError::Unreachable(message),
+            None => ClusterError::Unknown(format!("the snapshot has no {key} key")),
         }
     }
 }
@@ -311,6 +339,9 @@ pub struct Group {
     pub assigned: Vec<PartitionId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subscribed: Vec<TopicName>,
+    /// Its members do not show what they ask for, so it may read any topic.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub topics_unknown: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,6 +17,15 @@ async fn a_hidden_topic_shows_only_in_the_log_directories() {
 }
 
 #[tokio::test]
+async fn a_read_that_failed_for_the_snapshot_fails_again_and_is_not_merely_unknown() {
+    let bench = bench_of(json!({"brokers": [{"id": 1}], "quorum_error": {"unreachable": "no answer"},
+        "groups_error": {"unauthorized": "no Describe"}}));
+    assert_eq!(bench.sim.quorum().await, Err(ClusterError::Unreachable("no answer".to_owned())));
+    assert_eq!(bench.sim.groups().await, Err(ClusterError::Unauthorized("no Describe".to_owned())));
+    bench.assert_reads_back().await;
+}
+
+#[tokio::test]
 async fn a_group_reads_a_topic_before_its_first_commit() {
     let bench = bench(json!([{"partition": 0, "replicas": [1]}]));
     let holds = json!({"id": "queue", "protocol": "share", "members": 1, "assigned": [{"topic": "t", "partition": 0}]});
