@@ -1,6 +1,8 @@
 //! How far each consumer group is behind.
 
-use kastellan_model::{Group, PartitionId};
+use std::collections::BTreeSet;
+
+use kastellan_model::{Group, PartitionId, TopicName};
 
 use crate::observe::Observation;
 use crate::{GroupTopic, GroupView};
@@ -11,8 +13,13 @@ pub(crate) fn group_view(group: &Group, seen: &Observation) -> GroupView {
         .filter(|&(id, &offset)| offset >= 0 && seen.metadata.partition(id).is_some())
         .map(|(id, &offset)| (id, offset))
         .collect();
-    let topics = commits.chunk_by(|a, b| a.0.topic == b.0.topic).map(|commits| {
-        let name = &commits[0].0.topic;
+    // A member reads a topic before its first commit.
+    let held = commits.iter().map(|&(id, _)| id).chain(&group.assigned).map(|id| &id.topic);
+    let names: BTreeSet<&TopicName> =
+        held.chain(&group.subscribed).filter(|name| seen.metadata.topic(name).is_some()).collect();
+    let topics = names.into_iter().map(|name| {
+        let commits = &commits[commits.partition_point(|(id, _)| id.topic < *name)..];
+        let commits = &commits[..commits.partition_point(|(id, _)| id.topic == *name)];
         let partitions = seen.metadata.topic(name).map_or(0, |topic| topic.partitions.len());
         GroupTopic {
             topic: name.to_string(),

@@ -1,5 +1,6 @@
 //! Samples a cluster through its admin API, keeps the history, and shows both to policies and operators.
 
+mod disks;
 mod error;
 mod history;
 mod lag;

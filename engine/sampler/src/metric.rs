@@ -4,7 +4,7 @@ use kastellan_model::Reading;
 
 use crate::history::{Keep, Rollup};
 use crate::sample::{BrokerSample, Sample};
-use crate::{BrokerView, ClientRequest, ClientView, Figure, TopicView};
+use crate::{BrokerView, ClientRequest, ClientView, Figure, LogDirView, TopicView};
 
 /// Summed from its brokers' history when it is asked for, so that it follows a change of regions.
 pub const REGION_BYTES_IN: &str = "region.bytes_in_per_sec";
@@ -23,6 +23,8 @@ enum Source {
     /// What happened to a broker since the sample before.
     BrokerEvents(fn(&BrokerSample) -> usize),
     DownSecs,
+    /// By `BROKER:PATH`.
+    LogDir(fn(&LogDirView) -> Option<Figure>),
     Voters,
     Topic(fn(&TopicView) -> Option<Figure>),
     GroupLag,
@@ -63,7 +65,7 @@ fn all_events(sample: &Sample, events: fn(&BrokerSample) -> usize) -> Option<Fig
 
 pub const ALL: &[Metric] = {
     use ClientRequest::{Fetch, Produce};
-    use Source::{Broker, BrokerEvents, Client, Cluster, DownSecs, GroupLag, Topic, Voters};
+    use Source::{Broker, BrokerEvents, Client, Cluster, DownSecs, GroupLag, LogDir, Topic, Voters};
     &[
         mean("cluster.bytes_in_per_sec", Cluster(|s| over_brokers(s, |b| b.bytes_in_per_sec))),
         mean("cluster.bytes_out_per_sec", Cluster(|s| over_brokers(s, |b| b.bytes_out_per_sec))),
@@ -91,6 +93,7 @@ pub const ALL: &[Metric] = {
         events("broker.leaders_gained", BrokerEvents(|b| b.leaders_gained)),
         events("broker.isr_shrinks", BrokerEvents(|b| b.isr_shrinks)),
         latest_only("broker.down_secs", DownSecs),
+        mean("log_dir.disk_used_bytes", LogDir(|d| bytes(d.used_bytes))),
         latest_only("controller.voter", Voters),
         mean("topic.bytes_in_per_sec", Topic(|t| t.bytes_in_per_sec)),
         latest_only("topic.bytes_out_per_sec", Topic(|t| t.bytes_out_per_sec)),
@@ -137,6 +140,9 @@ impl Metric {
             Source::DownSecs => known(brokers.map(|(id, broker)| {
                 let down = broker.view.down_since.map_or(0, |since| (sample.at - since).num_seconds().max(0));
                 (id, Some(Figure::measured(down as f64)))
+            })),
+            Source::LogDir(get) => known(brokers.flat_map(|(id, broker)| {
+                broker.view.log_dirs.iter().map(move |dir| (format!("{id}:{}", dir.path), get(dir)))
             })),
             Source::Voters => {
                 known(sample.quorum.iter().flat_map(|it| &it.voters).map(|it| (&it.id, count(1))))

@@ -1,10 +1,10 @@
 //! Asks a cluster for everything that one sample needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use kastellan_model::{
-    Clock, Cluster, ClusterError, ClusterResult, ConfigResource, Configs, Group, Metadata, OffsetSpec,
-    PartitionId, Quorum, Quota, Scope, Storage, Timestamp, TopicName, keys,
+    BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigResource, Configs, Group, Metadata,
+    OffsetSpec, PartitionId, Quorum, Quota, Scope, Storage, Timestamp, TopicName, keys,
 };
 
 pub(crate) type Offsets = HashMap<PartitionId, i64>;
@@ -36,6 +36,14 @@ pub(crate) async fn observe(cluster: &dyn Cluster, clock: &dyn Clock) -> Cluster
     let starts = cluster.offsets(Scope::All, OffsetSpec::Earliest).await;
 
     let mut problems = Vec::new();
+    if let Ok(storage) = &storage {
+        let answered: HashSet<BrokerId> = storage.dirs.iter().map(|dir| dir.broker).collect();
+        let silent = metadata.brokers.iter().filter(|broker| broker.alive && !answered.contains(&broker.id));
+        problems
+            .extend(silent.map(|broker| format!("cannot read the log directories of broker {}", broker.id)));
+    }
+    // A cluster in ZooKeeper mode has no quorum to read.
+    let quorum = Some(quorum).filter(|answer| !matches!(answer, Err(ClusterError::Unsupported(_))));
     Ok(Observation {
         at,
         metadata,
@@ -44,7 +52,7 @@ pub(crate) async fn observe(cluster: &dyn Cluster, clock: &dyn Clock) -> Cluster
         ends: part("end offsets", ends, &mut problems).unwrap_or_default(),
         groups: part("consumer groups", groups, &mut problems),
         quotas: part("quotas", quotas, &mut problems),
-        quorum: part("the controller", quorum, &mut problems),
+        quorum: quorum.and_then(|quorum| part("the controller", quorum, &mut problems)),
         problems,
     })
 }

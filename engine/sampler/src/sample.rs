@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_model::{BrokerId, Metadata, Partition, Quorum, Quota, Storage, Timestamp, Topic};
 
+use crate::disks::count_storage;
 use crate::lag::group_view;
 use crate::memory::{KnownBroker, Memory};
 use crate::observe::{Observation, PlainTopics};
@@ -180,6 +181,8 @@ impl BrokerSample {
             log_bytes: None,
             disk_used_bytes: None,
             disk_total_bytes: None,
+            fullest_disk_percent: None,
+            log_dirs: Vec::new(),
             bytes_in_per_sec: None,
             bytes_out_per_sec: None,
             messages_in_per_sec: None,
@@ -215,19 +218,5 @@ fn count_partition(
         } else if in_sync && figures.counts {
             broker.followed.add(figures.bytes_in_per_sec);
         }
-    }
-}
-
-fn count_storage(brokers: &mut BTreeMap<BrokerId, BrokerSample>, storage: &Storage) {
-    let mut logs: BTreeMap<BrokerId, u64> = BTreeMap::new();
-    for log in storage.topics.values().flatten() {
-        let bytes = logs.entry(log.broker).or_default();
-        *bytes = bytes.saturating_add(log.bytes);
-    }
-    let disks = storage.disks();
-    for (id, BrokerSample { view, .. }) in brokers.iter_mut().filter(|(_, broker)| broker.view.alive) {
-        view.log_bytes = logs.get(id).copied().or((view.replicas == 0).then_some(0));
-        view.disk_used_bytes = disks.get(id).map(|disk| disk.used_bytes);
-        view.disk_total_bytes = disks.get(id).map(|disk| disk.total_bytes);
     }
 }

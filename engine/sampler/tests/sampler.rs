@@ -249,3 +249,41 @@ fn every_metric_is_documented() {
         assert!(page.contains(&format!("`{}`", metric.name)), "{}", metric.name);
     }
 }
+
+#[tokio::test]
+async fn a_full_volume_and_a_failed_directory_are_not_lost_in_their_brokers_sum() {
+    let dir = |path, total, used| json!({"path": path, "total_bytes": total, "used_bytes": used});
+    let dirs = [dir("/big", 1_000, 20), dir("/small", 100, 95), dir("/small-too", 100, 95)];
+    let rig = Rig::new(json!({"brokers": [{"id": 1, "log_dirs": dirs}], "zookeeper": true})).await;
+    let broker = rig.sampler.broker(BrokerId(1), &Marks::new()).await.unwrap().broker;
+    assert_eq!((broker.disk_used_bytes, broker.fullest_disk_percent), (Some(115), Some(95.0)));
+    assert_eq!(broker.fullest_dir().unwrap().path, "/small");
+    assert_eq!(broker.log_dirs.iter().map(|dir| dir.volume).collect::<Vec<_>>(), [1, 2, 2].map(Some));
+    let regions = rig.sampler.regions(&sorted("fullest_disk_percent")).await.unwrap();
+    assert_eq!(regions.items[0].fullest_disk_percent, Some(95.0));
+    assert_eq!((rig.sampler.summary().health, rig.sampler.summary().problems), (Health::Healthy, vec![]));
+
+    rig.happen(json!({"event": "log-dir-fails", "broker": 1, "dir": "/big"}));
+    rig.sample_after(1).await;
+    let summary = rig.sampler.summary();
+    assert_eq!((summary.health, &*summary.failed_log_dirs[0].path), (Health::Degraded, "/big"));
+    assert_eq!(rig.latest("log_dir.disk_used_bytes").await, [95.0, 95.0]);
+    assert!(rig.history("log_dir.disk_used_bytes", "1:/small").await.ends_with("95.0]"));
+}
+
+#[tokio::test]
+async fn a_broker_that_does_not_describe_its_directories_is_named_and_not_empty() {
+    let rig = Rig::new(json!({"brokers": [{"id": 1, "log_dirs_unknown": true}]})).await;
+    let summary = rig.sampler.summary();
+    assert_eq!(summary.problems, ["cannot read the log directories of broker 1"]);
+    assert_eq!(summary.log_bytes, None);
+}
+
+#[tokio::test]
+async fn a_group_lists_a_topic_before_its_first_commit() {
+    let mut snapshot = shop();
+    snapshot["groups"] = json!([{"id": "new", "protocol": "share", "members": 1, "subscribed": ["orders"]}]);
+    let groups = Rig::new(snapshot).await.sampler.groups(&ListQuery::default()).await.unwrap();
+    let topic = &groups.items[0].topics[0];
+    assert_eq!((&*topic.topic, topic.lag, topic.uncommitted_partitions), ("orders", None, 2));
+}

@@ -16,8 +16,9 @@ row! {
     search(id, rack, address),
     sort(
         id, rack, address, alive, down_since, controller, leaders, preferred_leaders, replicas,
-        out_of_sync_replicas, log_bytes, disk_used_bytes, disk_total_bytes, bytes_in_per_sec, bytes_out_per_sec,
-        messages_in_per_sec, replication_in_bytes_per_sec, replication_out_bytes_per_sec
+        out_of_sync_replicas, log_bytes, disk_used_bytes, disk_total_bytes, fullest_disk_percent,
+        bytes_in_per_sec, bytes_out_per_sec, messages_in_per_sec, replication_in_bytes_per_sec,
+        replication_out_bytes_per_sec
     )
 }
 

@@ -12,8 +12,8 @@ use self::page::row;
 use crate::sample::Sample;
 use crate::topic::PartitionSample;
 use crate::{
-    BrokerView, ClusterSummary, ControllerChange, Figure, GroupView, Health, ListQuery, Page, PartitionView,
-    RegionView, Sampler, SamplerError, SamplerResult, TopicView,
+    BrokerView, ClusterSummary, ControllerChange, FailedLogDir, Figure, GroupView, Health, ListQuery, Page,
+    PartitionView, RegionView, Sampler, SamplerError, SamplerResult, TopicView,
 };
 
 /// The one region of a cluster that declares none.
@@ -41,7 +41,7 @@ row! {
     search(name),
     sort(
         name, live_brokers, broker_capacity_bytes_per_sec, capacity_bytes_per_sec, bytes_in_per_sec,
-        disk_used_bytes, disk_total_bytes
+        disk_used_bytes, disk_total_bytes, fullest_disk_percent
     )
 }
 row!(ControllerChange, search(controller), sort(at, controller, previous, epoch));
@@ -98,9 +98,13 @@ impl Sampler {
         let live_brokers = sample.live_brokers().count();
         let offline = count(|topic| topic.offline_partitions);
         let under_replicated = count(|topic| topic.under_replicated_partitions);
+        let failed =
+            sample.live_brokers().flat_map(|broker| broker.failed_dirs().map(|dir| (broker.id, dir)));
+        let failed_log_dirs: Vec<_> =
+            failed.map(|(broker, dir)| FailedLogDir { broker, path: dir.path.clone() }).collect();
         let health = if offline > 0 || sample.quorum.as_ref().is_some_and(|quorum| quorum.leader.is_none()) {
             Health::Critical
-        } else if under_replicated > 0 || live_brokers < brokers {
+        } else if under_replicated > 0 || live_brokers < brokers || !failed_log_dirs.is_empty() {
             Health::Degraded
         } else {
             Health::Healthy
@@ -116,6 +120,7 @@ impl Sampler {
             controller: sample.quorum.as_ref().and_then(|quorum| quorum.leader),
             brokers: Some(brokers),
             live_brokers: Some(live_brokers),
+            failed_log_dirs,
             topics: Some(sample.topics.len()),
             partitions: Some(count(|topic| topic.partitions)),
             offline_partitions: Some(offline),
@@ -175,6 +180,7 @@ fn region_view(region: Region, sample: &Sample) -> RegionView {
         bytes_in_per_sec: Figure::sum(live.iter().map(|broker| broker.bytes_in_per_sec)),
         disk_used_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_used_bytes),
         disk_total_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_total_bytes),
+        fullest_disk_percent: live.iter().filter_map(|broker| broker.fullest_disk_percent).reduce(f64::max),
     }
 }
 

@@ -19,7 +19,7 @@ pub enum Health {
     #[default]
     Unknown,
     Healthy,
-    /// A broker is down or a partition is under-replicated.
+    /// A broker is down, a log directory has failed, or a partition is under-replicated.
     Degraded,
     /// A partition is offline, or there is no controller.
     Critical,
@@ -44,6 +44,8 @@ pub struct ClusterSummary {
     pub controller: Option<BrokerId>,
     pub brokers: Option<usize>,
     pub live_brokers: Option<usize>,
+    /// On the brokers that described their directories; `problems` names any other.
+    pub failed_log_dirs: Vec<FailedLogDir>,
     pub topics: Option<usize>,
     pub partitions: Option<usize>,
     pub offline_partitions: Option<usize>,
@@ -57,6 +59,28 @@ pub struct ClusterSummary {
     pub bytes_in_per_sec: Option<Figure>,
     pub bytes_out_per_sec: Option<Figure>,
     pub messages_in_per_sec: Option<Figure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FailedLogDir {
+    pub broker: BrokerId,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LogDirView {
+    pub path: String,
+    /// Kafka has taken it offline, and its replicas with it.
+    pub failed: bool,
+    /// Listed in the broker's `cordoned.log.dirs`.
+    pub cordoned: bool,
+    /// The broker's directories that share a file system have the same number.
+    pub volume: Option<u32>,
+    /// These two are of its volume.
+    pub used_bytes: Option<u64>,
+    pub total_bytes: Option<u64>,
+    /// The size of its replicas.
+    pub log_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -78,8 +102,13 @@ pub struct BrokerView {
     pub out_of_sync_replicas: usize,
     /// The size of its replicas.
     pub log_bytes: Option<u64>,
+    /// These two sum its working volumes, each of which fills by itself.
     pub disk_used_bytes: Option<u64>,
     pub disk_total_bytes: Option<u64>,
+    /// Of its fullest volume.
+    pub fullest_disk_percent: Option<f64>,
+    /// Empty if they are unknown.
+    pub log_dirs: Vec<LogDirView>,
     pub bytes_in_per_sec: Option<Figure>,
     pub bytes_out_per_sec: Option<Figure>,
     pub messages_in_per_sec: Option<Figure>,
@@ -157,7 +186,7 @@ pub struct PartitionView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GroupView {
     pub id: String,
-    /// `classic` or `consumer` (KIP-848).
+    /// `classic`, `consumer` (KIP-848), `streams` or `share`.
     pub protocol: String,
     pub state: String,
     pub members: Option<u32>,
@@ -192,6 +221,8 @@ pub struct RegionView {
     pub bytes_in_per_sec: Option<Figure>,
     pub disk_used_bytes: Option<u64>,
     pub disk_total_bytes: Option<u64>,
+    /// Of the fullest volume whose size is known.
+    pub fullest_disk_percent: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -182,6 +182,9 @@ impl Status<'_> {
             return output::json(&detail);
         }
         output::line(tables::brokers(std::slice::from_ref(&detail.broker)))?;
+        if !detail.broker.log_dirs.is_empty() {
+            output::line(format_args!("\nLog directories:\n{}", tables::log_dirs(&detail.broker.log_dirs)))?;
+        }
         if !detail.topics.is_empty() {
             let (shown, all) = (detail.topics.len(), output::count(detail.topics_total, "topic"));
             let heading =

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use kastellan_model::show_brokers;
 use kastellan_sampler::{
     BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView, Health,
-    PartitionView, QuotaView, RegionView, TopicShare, TopicView,
+    LogDirView, PartitionView, QuotaView, RegionView, TopicShare, TopicView,
 };
 
 use crate::output::{self, Table, known};
@@ -50,6 +50,15 @@ fn disk(used: Option<u64>, total: Option<u64>) -> String {
     })
 }
 
+/// A sum would hide a full volume behind an empty one.
+fn fullest_disk(broker: &BrokerView) -> String {
+    known(broker.fullest_dir(), |dir| {
+        let space = disk(dir.used_bytes, dir.total_bytes);
+        let is_alone = broker.log_dirs.iter().all(|other| other.volume == dir.volume);
+        if is_alone { space } else { format!("{space} ({})", dir.path) }
+    })
+}
+
 fn words(words: impl IntoIterator<Item = impl Display>) -> String {
     let words: Vec<String> = words.into_iter().map(|word| word.to_string()).collect();
     if words.is_empty() { "-".to_owned() } else { words.join(",") }
@@ -91,6 +100,12 @@ pub fn summary(cluster: &ClusterSummary) -> String {
             None => "Traffic     unknown until there are two samples; try --rates".to_owned(),
         },
     ];
+    lines.extend(cluster.failed_log_dirs.iter().map(|dir| {
+        format!(
+            "Problem     log directory {} of broker {} has failed, and its replicas are offline",
+            dir.path, dir.broker
+        )
+    }));
     lines.extend(
         cluster.error.iter().chain(&cluster.problems).map(|problem| format!("Problem     {problem}")),
     );
@@ -98,7 +113,11 @@ pub fn summary(cluster: &ClusterSummary) -> String {
 }
 
 fn broker_state(broker: &BrokerView) -> String {
-    let life = if broker.alive { "up" } else { "down" };
+    let life = match (broker.alive, broker.failed_dirs().next()) {
+        (false, _) => "down",
+        (true, Some(_)) => "failed-disk",
+        (true, None) => "up",
+    };
     let marks = broker.marks.iter().map(|mark| mark.name());
     words([life].into_iter().chain(broker.controller.then_some("controller")).chain(marks))
 }
@@ -114,10 +133,29 @@ pub fn brokers(rows: &[BrokerView]) -> Table {
             (">REPLICAS", |it| it.replicas.to_string()),
             (">OUT OF SYNC", |it| it.out_of_sync_replicas.to_string()),
             (">DATA", |it| bytes(it.log_bytes)),
-            (">DISK", |it| disk(it.disk_used_bytes, it.disk_total_bytes)),
+            (">DISK", fullest_disk),
             (">IN", |it| rate(it.bytes_in_per_sec)),
             (">OUT", |it| rate(it.bytes_out_per_sec)),
             (">MSG/S", |it| messages(it.messages_in_per_sec)),
+        ],
+    )
+}
+
+pub fn log_dirs(rows: &[LogDirView]) -> Table {
+    table(
+        rows,
+        &[
+            ("DIRECTORY", |it| it.path.clone()),
+            ("STATE", |it| {
+                words(
+                    [if it.failed { "failed" } else { "online" }]
+                        .into_iter()
+                        .chain(it.cordoned.then_some("cordoned")),
+                )
+            }),
+            (">VOLUME", |it| plain(it.volume)),
+            (">DISK", |it| disk(it.used_bytes, it.total_bytes)),
+            (">DATA", |it| bytes(it.log_bytes)),
         ],
     )
 }
@@ -214,6 +252,7 @@ pub fn regions(rows: &[RegionView]) -> Table {
             }),
             (">IN", |it| rate(it.bytes_in_per_sec)),
             (">DISK", |it| disk(it.disk_used_bytes, it.disk_total_bytes)),
+            (">FULLEST DISK", |it| percent(it.fullest_disk_percent)),
             ("LOGICAL CLUSTERS", |it| words(&it.logical_clusters)),
         ],
     )
