@@ -6,6 +6,7 @@ mod edge;
 mod engine;
 mod migrate;
 mod planner;
+mod production;
 mod sampler;
 mod sandbox;
 mod security;

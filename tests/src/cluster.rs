@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kastellan_kafka::{Kafka, OWN_TOPIC_PREFIX};
+use kastellan_model::keys::MIN_ISR;
 use kastellan_model::{
     BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Metadata, PartitionId, QuotaChange, Scope,
 };
@@ -21,8 +22,17 @@ pub type Overrides = BTreeMap<String, String>;
 /// A private cluster's ports lie this far above the shared one's.
 const PRIVATE_PORTS: u16 = 100;
 
+/// The kinds of cluster that `scripts/kafka --help` describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    Basic,
+    Production,
+    ZooKeeper,
+}
+
 pub struct TestCluster {
     port: u16,
+    profile: Profile,
     private: bool,
     bootstrap: String,
     admin: Kafka,
@@ -39,13 +49,17 @@ impl TestCluster {
 
     /// The shared cluster if it was started with these options of `scripts/kafka up`, and else a private one.
     pub fn with(options: &str) -> Self {
-        let dir = script(shared_port(), &["dir"]).stdout;
-        let has = std::fs::read_to_string(PathBuf::from(dir.trim()).join("options")).unwrap_or_default();
+        let has = script(shared_port(), &["options"]).stdout;
         if options.split("--").all(|option| has.contains(option.trim())) {
             Self::shared()
         } else {
             Self::private(options)
         }
+    }
+
+    /// For the tests in the module `production`, for which `scripts/test` starts one shared cluster.
+    pub fn production() -> Self {
+        Self::with("--profile production")
     }
 
     /// A new cluster, with these options of `scripts/kafka up`, which ends with the test.
@@ -67,7 +81,23 @@ impl TestCluster {
         }
         let bootstrap = started.success().stdout.trim().to_owned();
         let admin = Kafka::new(&bootstrap, None).unwrap();
-        Self { port, private: options.is_some(), bootstrap, admin, _turn: turn }
+        let profile = match script(port, &["options"]).success().stdout.split(' ').nth(1) {
+            Some("basic") => Profile::Basic,
+            Some("production") => Profile::Production,
+            Some("zookeeper") => Profile::ZooKeeper,
+            other => panic!("scripts/kafka names an unknown profile: {other:?}"),
+        };
+        Self { port, profile, private: options.is_some(), bootstrap, admin, _turn: turn }
+    }
+
+    pub fn profile(&self) -> Profile {
+        self.profile
+    }
+
+    /// The nodes that are no brokers: a production cluster's controllers, or ZooKeeper.
+    pub fn dedicated_nodes(&self) -> Vec<i32> {
+        let dir = self.dir();
+        (11..).take_while(|node: &i32| dir.join(node.to_string()).exists()).collect()
     }
 
     pub fn bootstrap(&self) -> &str {
@@ -181,14 +211,10 @@ impl TestCluster {
         });
     }
 
-    /// Removes the tests' topics, the ledger, moves, broker overrides and quotas, and restores internal leaders.
+    /// Starts dead nodes, removes the tests' topics, the ledger, moves, broker overrides and quotas, and
+    /// restores internal leaders.
     pub fn reset(&self) {
-        let alive = block_on(self.admin.metadata(Scope::Nothing));
-        for broker in
-            self.brokers().filter(|&broker| !alive.as_ref().is_ok_and(|all| all.is_alive(BrokerId(broker))))
-        {
-            self.script(&["start", &broker.to_string()]).success();
-        }
+        self.script(&["start"]).success();
         for topic in self.metadata(Scope::All).topics {
             if topic.name.starts_with(OWN_TOPIC_PREFIX) || topic.name.contains(TEST_TOPIC_MARK) {
                 block_on(self.admin.delete_topic(&topic.name)).unwrap();
@@ -201,8 +227,12 @@ impl TestCluster {
         let mut changes = self.overrides_of(broker_resources(&metadata).collect());
         for change in &mut changes {
             // Kafka 4 sets this one itself, and does not let it go.
-            change.values.remove(kastellan_model::keys::MIN_ISR);
+            let min_isr = change.values.remove(MIN_ISR).flatten();
             change.values.values_mut().for_each(|value| *value = None);
+            let default = if self.profile == Profile::Production { "2" } else { "1" };
+            if min_isr.is_some_and(|min_isr| min_isr != default) {
+                change.values.insert(MIN_ISR.to_owned(), Some(default.to_owned()));
+            }
         }
         changes.retain(|change| !change.values.is_empty());
         all(block_on(self.admin.alter_configs(&changes)));

@@ -1,5 +1,7 @@
-//! Kills, stops, pauses and slows brokers. Brokers 1 to 3 are also the controllers: take one of them at a time.
+//! Kills, stops, pauses and slows brokers and dedicated controllers. In a basic cluster, brokers 1 to 3 are also
+//! the controllers: take one of them at a time.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use kastellan_model::{BrokerId, Cluster, Scope};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::wait::clean_up;
-use crate::{TestCluster, block_on, wait_until};
+use crate::{TestCluster, block_on, wait_for, wait_until};
 
 /// A broker that is down. Dropping this starts it, and waits until all replicas are in sync.
 #[must_use = "the broker starts again when this is dropped"]
@@ -24,7 +26,37 @@ pub struct Pause {
     thread: Option<JoinHandle<()>>,
 }
 
+/// A log directory that is gone from under its running broker. Dropping this puts it back, restarts the broker
+/// and waits until all replicas are in sync.
+#[must_use = "the directory comes back when this is dropped"]
+pub struct FailedDir<'a> {
+    cluster: &'a TestCluster,
+    broker: i32,
+    path: PathBuf,
+}
+
 impl TestCluster {
+    /// The node that leads the metadata quorum. [`Self::stop`], [`Self::kill`] and [`Self::pause`] take it too.
+    pub fn active_controller(&self) -> i32 {
+        wait_for("an active controller", || Some(block_on(self.admin().quorum()).ok()?.leader?.0))
+    }
+
+    /// The path of a broker's first or second log directory, as the broker names it.
+    pub fn log_dir(&self, broker: i32, number: u8) -> String {
+        format!("{}/{broker}/data-{number}", self.dir().display())
+    }
+
+    /// On return the broker has taken the directory offline. The controller learns of it a moment later.
+    pub fn fail_log_dir(&self, broker: i32, path: &str) -> FailedDir<'_> {
+        let failed = FailedDir { cluster: self, broker, path: path.into() };
+        std::fs::rename(path, failed.hidden()).unwrap();
+        let log = self.dir().join(format!("{broker}/log"));
+        wait_until("the broker to notice a failed directory", || {
+            std::fs::read_to_string(&log).unwrap().contains(&format!("Stopping serving logs in dir {path}"))
+        });
+        failed
+    }
+
     /// SIGKILL. The cluster takes some 9 s to notice: see [`Outage::noticed`].
     pub fn kill(&self, broker: i32) -> Outage<'_> {
         self.script(&["kill", &broker.to_string()]).success();
@@ -86,6 +118,21 @@ impl Drop for Outage<'_> {
         clean_up(|| {
             self.cluster.script(&["start", &self.broker.to_string()]).success();
             self.cluster.wait_until_healthy();
+        });
+    }
+}
+
+impl FailedDir<'_> {
+    fn hidden(&self) -> PathBuf {
+        self.path.with_extension("failed")
+    }
+}
+
+impl Drop for FailedDir<'_> {
+    fn drop(&mut self) {
+        clean_up(|| {
+            let _outage = self.cluster.stop(self.broker);
+            std::fs::rename(self.hidden(), &self.path).unwrap();
         });
     }
 }

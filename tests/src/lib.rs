@@ -11,17 +11,19 @@ mod kastellan;
 mod load;
 mod server;
 mod topic;
+mod user;
 mod wait;
 
 use std::path::{Path, PathBuf};
 
-pub use cluster::{Overrides, TestCluster};
-pub use faults::{Outage, Pause};
+pub use cluster::{Overrides, Profile, TestCluster};
+pub use faults::{FailedDir, Outage, Pause};
 pub use http::{Http, Response};
 pub use kastellan::{Kastellan, Output, Process};
 pub use load::{Load, LoadReport};
 pub use server::Server;
 pub use topic::{TestTopic, replicas};
+pub use user::TestUser;
 pub use wait::{PATIENCE, block_on, wait_for, wait_for_within, wait_until};
 
 pub const MB: u64 = 1_000_000;

@@ -1,0 +1,4 @@
+//! What needs a cluster like production. `scripts/test production` runs these on one shared cluster, which each
+//! test takes with `TestCluster::production()`.
+
+mod profile;
