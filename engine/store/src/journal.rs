@@ -20,6 +20,9 @@ pub trait Journal: Send + Sync {
     /// The bytes that a job's runs have stored.
     async fn job_bytes(&self, job: &str) -> StoreResult<u64>;
 
+    /// A job's open findings.
+    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>>;
+
     /// What a new process starts from.
     async fn recover(&self) -> StoreResult<Recovered>;
 }
@@ -47,7 +50,14 @@ pub enum Write {
         findings: Vec<Finding>,
         webhooks: Vec<String>,
     },
-    /// Resolves the job's findings that no run from `run` on has reported.
+    /// Lets `run` carry over the open findings with these codes and subjects, which it could not check.
+    KeepFindings {
+        cluster: String,
+        job: String,
+        run: RunId,
+        findings: Vec<(String, String)>,
+    },
+    /// Resolves the job's findings that no run from `run` on has reported or kept.
     ResolveFindings {
         cluster: String,
         job: String,

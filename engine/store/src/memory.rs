@@ -94,6 +94,13 @@ impl Tables {
                     .into_iter()
                     .map(|found| ((found.job.clone(), found.code.clone(), found.subject.clone()), found)),
             ),
+            Write::KeepFindings { job, run, findings, .. } => {
+                for (code, subject) in findings {
+                    if let Some(found) = self.findings.get_mut(&(job.clone(), code, subject)) {
+                        found.run = found.run.max(run);
+                    }
+                }
+            }
             Write::ResolveFindings { job, run, .. } => {
                 self.findings.retain(|_, found| found.job != job || found.run >= run);
             }
@@ -126,6 +133,10 @@ impl Journal for MemoryJournal {
             _ => 0,
         };
         Ok(self.tables.lock().values.iter().map(size).sum())
+    }
+
+    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
+        Ok(self.open_findings().into_iter().filter(|it| it.cluster == cluster && it.job == job).collect())
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {

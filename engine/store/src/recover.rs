@@ -8,7 +8,7 @@ use serde_json::from_str;
 use sqlx::{Row, query, query_as, query_scalar};
 
 use crate::read::{parse_run, time};
-use crate::{Journal, Key, LiveRun, Recovered, RunId, Store, StoreResult, Write};
+use crate::{Finding, Journal, Key, LiveRun, Recovered, RunId, Store, StoreResult, Write};
 
 #[async_trait]
 impl Journal for Store {
@@ -31,6 +31,10 @@ impl Journal for Store {
     async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
         let sql = "SELECT coalesce(sum(octet_length(key) + length(data)), 0) FROM job_values WHERE job = ?";
         Ok(query_scalar(sql).bind(job).fetch_one(&self.readers).await?)
+    }
+
+    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
+        self.findings(cluster, Some(&[job.to_owned()]), false, 0, u32::MAX).await
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {

@@ -109,6 +109,14 @@ async fn apply(db: &mut SqliteConnection, write: &Write) -> StoreResult<()> {
             query("DELETE FROM leases WHERE cluster = ? AND setting = ?").bind(cluster).bind(to_string(setting)?)
         }
         Write::Findings { findings, webhooks } => return report(db, findings, webhooks).await,
+        Write::KeepFindings { cluster, job, run, findings } => query(
+            "UPDATE findings SET run = max(run, ?) WHERE cluster = ? AND job = ? AND resolved_ms IS NULL
+               AND (code, subject) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
+        )
+        .bind(run.0)
+        .bind(cluster)
+        .bind(job)
+        .bind(to_string(findings)?),
         Write::ResolveFindings { cluster, job, run, at } => {
             query("UPDATE findings SET resolved_ms = ? WHERE cluster = ? AND job = ? AND run < ? AND resolved_ms IS NULL")
                 .bind(at.timestamp_millis())

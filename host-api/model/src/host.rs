@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BrokerId, ClusterError, ConfigChange, ConfigResource, Configs, Marks, Metadata, PartitionId, Quota,
-    QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp,
+    BrokerId, ClusterError, ConfigChange, ConfigResource, Configs, Hidden, Marks, Metadata, PartitionId,
+    Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +102,13 @@ pub struct NewFinding {
     pub remedy: String,
 }
 
+/// Findings that a run could not look for. `None` stands for any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unchecked {
+    pub code: Option<String>,
+    pub subject: Option<String>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum StorageScope {
     Run,
@@ -161,6 +168,7 @@ pub trait Host: Send + Sync {
     fn log(&self, level: Level, message: &str);
     fn progress(&self, json: &str);
     fn finding(&self, finding: NewFinding);
+    fn not_checked(&self, findings: Vec<Unchecked>);
 
     async fn get(&self, scope: StorageScope, key: &str) -> HostResult<Option<Vec<u8>>>;
     /// `None` deletes.
@@ -169,6 +177,8 @@ pub trait Host: Send + Sync {
     async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata>;
     async fn storage(&self, scope: Scope<'_>) -> HostResult<Storage>;
     async fn controller(&self) -> HostResult<Option<BrokerId>>;
+    async fn voters(&self) -> HostResult<Vec<Voter>>;
+    async fn hidden(&self) -> HostResult<Hidden>;
     fn marks(&self) -> Marks;
     fn regions(&self) -> Vec<Region>;
     /// Whether the topic is protected, or outside the topics that the job's grants are limited to.

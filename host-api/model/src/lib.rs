@@ -5,6 +5,7 @@ mod cluster;
 mod configs;
 mod error;
 mod grants;
+mod hidden;
 mod ids;
 mod metadata;
 mod metrics;
@@ -20,6 +21,7 @@ pub use cluster::{Batch, Cluster, Group, Ledger, LedgerRecord, OffsetSpec, Outco
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
+pub use hidden::Hidden;
 pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers};
 pub use metadata::{Broker, Mark, Marks, Metadata, Partition, Region, Topic};
 pub use metrics::{Metrics, NoMetrics, Reading, Series};

@@ -29,6 +29,7 @@ export default policy({
       if (samples.some((rate) => rate > 0)) continue;
       if (samples.length * stepMs < idle_for * ENOUGH) {
         unknown.push(name);
+        run.notChecked({ subject: name });
         continue;
       }
       const megabytes =

@@ -23,7 +23,7 @@ import { call, known, lowerId, names } from "./host.js";
  */
 
 const [INTERNAL, OFF_LIMITS] = [1, 2];
-const [IN_SYNC, ADDING, REMOVING] = [1, 2, 4];
+const [IN_SYNC, ADDING, REMOVING, OFFLINE, ELIGIBLE] = [1, 2, 4, 8, 16];
 
 export class Partition {
   #figures;
@@ -39,6 +39,16 @@ export class Partition {
   adding = [];
   /** @type {number[]} */
   removing = [];
+  /**
+   * On a dead broker or in a failed log directory.
+   * @type {number[]}
+   */
+  offline = [];
+  /**
+   * Outside the ISR, but still eligible as leader (ELR).
+   * @type {number[]}
+   */
+  eligible = [];
 
   /**
    * @param {string} topic
@@ -104,6 +114,8 @@ function read(ask) {
         if (flags[replica] & IN_SYNC) partition.isr.push(replicas[replica]);
         if (flags[replica] & ADDING) partition.adding.push(replicas[replica]);
         if (flags[replica] & REMOVING) partition.removing.push(replicas[replica]);
+        if (flags[replica] & OFFLINE) partition.offline.push(replicas[replica]);
+        if (flags[replica] & ELIGIBLE) partition.eligible.push(replicas[replica]);
       }
       partitions.push(partition);
     }
@@ -164,23 +176,63 @@ export const outOfSync = () => readPartitions(host.outOfSync);
 export const moving = () => readPartitions(host.moving);
 
 /**
+ * @template {{ totalBytes?: bigint, usedBytes?: bigint }} T
+ * @param {T} disk
+ */
+const withSpace = ({ totalBytes, usedBytes, ...rest }) => ({
+  ...rest,
+  totalBytes: known(totalBytes),
+  usedBytes: known(usedBytes),
+});
+
+/**
  * Live brokers only.
  * @type {() => { broker: number, totalBytes?: number, usedBytes?: number }[]}
  */
-export const disks = () =>
-  call(host.disks).map((disk) => ({
-    ...disk,
-    totalBytes: known(disk.totalBytes),
-    usedBytes: known(disk.usedBytes),
-  }));
+export const disks = () => call(host.disks).map(withSpace);
+
+/**
+ * @typedef {object} LogDir
+ * @property {number} broker
+ * @property {string} path
+ * @property {number} [volume] Equal for the directories that share a file system.
+ * @property {number} [totalBytes] Of the volume.
+ * @property {number} [usedBytes]
+ * @property {boolean} offline It has failed, and its replicas are lost.
+ * @property {boolean} cordoned Kafka puts no new replica there.
+ */
+
+/**
+ * By broker. One that is down or does not answer is left out.
+ * @type {() => LogDir[]}
+ */
+export const logDirs = () => call(host.logDirs).map(withSpace);
+
+/** @typedef {{ partition: PartitionId, broker: number, dir: string, sizeBytes: number, future: boolean }} ReplicaLog */
+
+/** @type {(log: host.ReplicaLog) => ReplicaLog} */
+const liftLog = (log) => ({ ...log, sizeBytes: Number(log.sizeBytes) });
 
 /**
  * Each copy of these partitions on a broker's disk.
- * @param {Iterable<PartitionId>} of
- * @returns {{ partition: PartitionId, broker: number, dir: string, sizeBytes: number, future: boolean }[]}
+ * @type {(of: Iterable<PartitionId>) => ReplicaLog[]}
  */
-export const logs = (of) =>
-  call(() => host.logs(Array.from(of, lowerId))).map((log) => ({ ...log, sizeBytes: Number(log.sizeBytes) }));
+export const logs = (of) => call(() => host.logs(Array.from(of, lowerId))).map(liftLog);
+
+/**
+ * The logs of the topics that ACLs hide, and the brokers that could not be asked. Reads every log.
+ * @returns {{ logs: ReplicaLog[], unread: number[] }}
+ */
+export function hiddenLogs() {
+  const hidden = call(host.hiddenLogs);
+  return { logs: hidden.logs.map(liftLog), unread: [...hidden.unread] };
+}
 
 /** @type {() => number | undefined} */
 export const controller = () => call(host.controller);
+
+/**
+ * The KRaft quorum, by id. `unsupported` in ZooKeeper mode.
+ * @type {() => { id: number, caughtUp?: boolean }[]}
+ */
+export const voters = () => call(host.voters);

@@ -46,7 +46,7 @@ export const log = (message, level = "info") => host.log(level, String(message))
 export const progress = (progress) => host.progress(toJson(progress));
 
 /**
- * Reports a problem, which stays open until a later successful run of the job omits its code and subject.
+ * Reports a problem, which stays open until a later successful run of the job checks it and omits it.
  * @param {string} code
  * @param {unknown} subject
  * @param {string} message
@@ -54,4 +54,13 @@ export const progress = (progress) => host.progress(toJson(progress));
  */
 export function finding(code, subject, message, { severity = "warning", remedy = "" } = {}) {
   host.finding(code, String(subject), severity, message, remedy);
+}
+
+/**
+ * Keeps these findings open, though the run does not report them. An absent part stands for any. A step that goes
+ * on after a failed read keeps all of the job's findings open, unless it calls this, even with none.
+ * @param {...{ code?: string, subject?: unknown }} findings
+ */
+export function notChecked(...findings) {
+  host.notChecked(findings.map(({ code, subject }) => ({ code, subject: subject?.toString() })));
 }

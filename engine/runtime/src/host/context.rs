@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kastellan_model::host::{Level, NewFinding};
+use kastellan_model::host::{HostResult, Level, NewFinding, Unchecked};
 use kastellan_store::{Finding, Severity};
 
 use super::{Abandon, StepHost};
@@ -68,6 +68,18 @@ impl StepHost {
             Ok(raw) => self.draft.lock().progress = Some(Arc::from(raw)),
             Err(error) => self.add_line(Level::Warn, &format!("its progress is not JSON: {error}")),
         }
+    }
+
+    pub(super) fn add_unchecked(&self, findings: Vec<Unchecked>) {
+        let clean = |name: Option<String>| name.map(|name| printable(&name, NAME_BYTES));
+        let findings =
+            findings.into_iter().map(|it| Unchecked { code: clean(it.code), subject: clean(it.subject) });
+        self.draft.lock().gaps.declare(findings);
+    }
+
+    /// A policy that goes on without an answer has not checked what depends on it.
+    pub(super) fn answer_read<T>(&self, result: HostResult<T>) -> HostResult<T> {
+        self.answer(result).inspect_err(|error| self.draft.lock().gaps.note_failed_read(error))
     }
 
     pub(super) fn add_finding(&self, new: &NewFinding) {

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use chrono::Offset;
 use kastellan_model::host::{
     Block, Host, HostResult, Level, MoveInFlight, NewFinding, QuotaOverride, RateBounds, Refusals,
-    RetentionLimit, StorageScope,
+    RetentionLimit, StorageScope, Unchecked,
 };
 use kastellan_model::{
-    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Marks, Metadata, PartitionId,
-    Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp,
+    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks, Metadata,
+    PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
 };
 use kastellan_store::{Move, MoveState};
 
@@ -22,7 +22,7 @@ use crate::Connection;
 impl StepHost {
     async fn ask<T>(&self, call: impl AsyncFnOnce(Connection) -> ClusterResult<T>) -> HostResult<T> {
         let answer = async { call(self.run.cluster.connection()?).await };
-        self.answer(answer.await.map_err(Into::into))
+        self.answer_read(answer.await.map_err(Into::into))
     }
 
     /// Kafka forgets a dead broker, or its rack; the sampler remembers both.
@@ -93,6 +93,10 @@ impl Host for StepHost {
         self.add_finding(&finding);
     }
 
+    fn not_checked(&self, findings: Vec<Unchecked>) {
+        self.add_unchecked(findings);
+    }
+
     async fn get(&self, scope: StorageScope, key: &str) -> HostResult<Option<Vec<u8>>> {
         Ok(self.answer(self.stored(scope, key).await)?.map(|value| value.to_vec()))
     }
@@ -102,7 +106,7 @@ impl Host for StepHost {
     }
 
     async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata> {
-        let mut metadata = self.answer(self.run.cluster.metadata(scope).await)?;
+        let mut metadata = self.answer_read(self.run.cluster.metadata(scope).await)?;
         if self.run.cluster.state().identified_at.is_none() {
             // So that the policy sees all its marks, and a later change is refused if the address leads elsewhere.
             self.answer(self.runner.identify(&self.run.cluster).await)?;
@@ -119,6 +123,14 @@ impl Host for StepHost {
 
     async fn controller(&self) -> HostResult<Option<BrokerId>> {
         Ok(self.ask(async |to| to.cluster.quorum().await).await?.leader)
+    }
+
+    async fn voters(&self) -> HostResult<Vec<Voter>> {
+        Ok(self.ask(async |to| to.cluster.quorum().await).await?.voters)
+    }
+
+    async fn hidden(&self) -> HostResult<Hidden> {
+        self.answer_read(self.run.cluster.hidden().await)
     }
 
     fn marks(&self) -> Marks {
@@ -211,7 +223,7 @@ impl Host for StepHost {
         keys: &[&str],
     ) -> HostResult<Vec<HostResult<Configs>>> {
         let answers = self.ask(async |to| to.cluster.configs(resources, keys).await).await?;
-        Ok(answers.into_iter().map(|answer| self.answer(answer.map_err(Into::into))).collect())
+        Ok(answers.into_iter().map(|answer| self.answer_read(answer.map_err(Into::into))).collect())
     }
 
     async fn set_configs(&self, change: ConfigChange) -> HostResult<()> {

@@ -22,7 +22,7 @@ use serde_json::value::RawValue;
 
 use crate::Runner;
 use crate::actions::Intent;
-use crate::runs::ActiveRun;
+use crate::runs::{ActiveRun, Gaps};
 
 pub(crate) struct StepHost {
     runner: Arc<Runner>,
@@ -42,6 +42,7 @@ pub(crate) struct Draft {
     pub busy: Option<String>,
     /// The topics for which the step was told whether they are trimmed.
     pub told_trims: BTreeSet<String>,
+    pub gaps: Gaps,
     values: BTreeMap<(StorageScope, String), Option<Arc<[u8]>>>,
     findings: BTreeMap<(String, String), Finding>,
     log_lines: usize,
@@ -78,6 +79,10 @@ impl Draft {
     /// Whether the policy failed with this code, and the host really gave it such an error.
     pub fn saw(&self, failure_code: &str, code: ErrorCode) -> bool {
         failure_code == code.name() && self.errors_given.contains(&code)
+    }
+
+    pub fn reports(&self, finding: &Finding) -> bool {
+        self.findings.contains_key(&(finding.code.clone(), finding.subject.clone()))
     }
 
     pub fn writes(&self, runner: &Runner, run: &ActiveRun) -> Vec<Write> {

@@ -6,6 +6,7 @@ mod approval;
 mod cleanup;
 mod control;
 mod dry_run;
+mod findings;
 mod pace;
 mod program;
 mod step;
@@ -15,6 +16,7 @@ mod watch;
 
 pub(crate) use active::ActiveRun;
 pub(crate) use approval::Changes;
+pub(crate) use findings::Gaps;
 pub(crate) use program::{Program, json_part, read_part};
 pub(crate) use submit::Checked;
 pub(crate) use watch::WAKE_EVENTS;

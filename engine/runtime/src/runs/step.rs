@@ -162,7 +162,9 @@ impl Runner {
         change: impl FnOnce(&mut RunStatus),
     ) -> StoreResult<()> {
         let pace = self.note_pace(run, draft.progress.as_deref()).await?;
-        let writes = draft.writes(self, run).into_iter().chain(more).chain(pace).collect();
+        let last_step = more.iter().any(|write| matches!(write, Write::ResolveFindings { .. }));
+        let kept = self.keep_unchecked(run, &draft, last_step).await?;
+        let writes = draft.writes(self, run).into_iter().chain(kept).chain(more).chain(pace).collect();
         let reason = self.block(run).map(|block| block.message).or(draft.busy.filter(|_| !run.is_copying()));
         let next_step_at = self.after(delay.max(SHORTEST_DELAY));
         let keep = |status: &mut RunStatus| {

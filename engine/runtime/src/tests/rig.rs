@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kastellan_model::*;
 use kastellan_sim::{MemoryLedger, Sim};
-use kastellan_store::{Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
+use kastellan_store::{Finding, Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -209,6 +209,10 @@ impl Journal for Rig {
 
     async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
         self.journal.job_bytes(job).await
+    }
+
+    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
+        self.journal.job_findings(cluster, job).await
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {

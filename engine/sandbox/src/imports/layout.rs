@@ -16,6 +16,8 @@ const OFF_LIMITS: u8 = 2;
 const IN_SYNC: u8 = 1;
 const ADDING: u8 = 2;
 const REMOVING: u8 = 4;
+const OFFLINE: u8 = 8;
+const ELIGIBLE: u8 = 16;
 
 /// Built in one pass, since the model's partitions are too large to stay in the processor's cache for several.
 #[derive(Debug, Default, PartialEq)]
@@ -68,10 +70,13 @@ impl Layout {
         self.leaders.push(partition.leader.map_or(-1, |leader| leader.0));
         self.replica_counts.push(count);
         let (isr, adding, removing) = (&*partition.isr, &*partition.adding, &*partition.removing);
+        let (offline, eligible) = (&*partition.offline, &*partition.eligible);
         for broker in &partition.replicas[..count.into()] {
             let flag = |list: &[BrokerId], flag| if list.iter().any(|it| it == broker) { flag } else { 0 };
             self.replicas.push(broker.0);
-            self.replica_flags.push(flag(isr, IN_SYNC) | flag(adding, ADDING) | flag(removing, REMOVING));
+            let moves = flag(adding, ADDING) | flag(removing, REMOVING);
+            let health = flag(isr, IN_SYNC) | flag(offline, OFFLINE) | flag(eligible, ELIGIBLE);
+            self.replica_flags.push(moves | health);
         }
     }
 
@@ -216,12 +221,18 @@ mod tests {
             removing: brokers(&[1]),
             ..Partition::default()
         };
-        let offline = Partition { index: 5, replicas: brokers(&[3]), ..Partition::default() };
+        let offline = Partition {
+            index: 5,
+            replicas: brokers(&[3]),
+            offline: brokers(&[3]),
+            eligible: brokers(&[3]),
+            ..Partition::default()
+        };
         let topic = Topic { name: "a".into(), id: None, internal: false, partitions: vec![moving, offline] };
         let layout = Layout::new(&[Arc::new(topic)], false);
         assert_eq!(layout.leaders, [1, -1]);
         assert_eq!(layout.replica_counts, [3, 1]);
-        assert_eq!(layout.replica_flags, [ADDING, IN_SYNC, IN_SYNC | REMOVING, 0]);
+        assert_eq!(layout.replica_flags, [ADDING, IN_SYNC, IN_SYNC | REMOVING, OFFLINE | ELIGIBLE]);
 
         let log =
             |partition, bytes| ReplicaLog { partition, broker: BrokerId(1), dir: 0, bytes, future: false };

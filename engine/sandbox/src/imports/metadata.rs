@@ -1,6 +1,6 @@
 //! `metadata`, but for the layout's columns.
 
-use kastellan_model::{Broker, Mark, Region, Scope, Storage, TopicName};
+use kastellan_model::{Broker, Mark, PartitionId, Region, ReplicaLog, Scope, Storage, TopicName};
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -38,6 +38,11 @@ impl metadata::Host for Guest {
         Ok(self.answer(host.storage(Scope::Nothing)).await?.map(|storage| disks(&storage)))
     }
 
+    async fn log_dirs(&mut self) -> Answer<Vec<metadata::LogDir>> {
+        let host = self.host()?;
+        Ok(self.answer(host.storage(Scope::Nothing)).await?.map(|storage| log_dirs(&storage)))
+    }
+
     async fn all(&mut self) -> Answer<Resource<Layout>> {
         self.read_layout(Scope::All).await
     }
@@ -66,14 +71,27 @@ impl metadata::Host for Guest {
         partitions.dedup();
         Ok(self.answer(host.storage(Scope::Partitions(&partitions))).await?.map(|storage| {
             let logs = partitions.iter().flat_map(|id| storage.logs(id).iter().map(move |log| (id, log)));
-            logs.map(|(id, log)| metadata::ReplicaLog {
-                partition: id.into(),
-                broker: log.broker.0,
-                dir: storage.dirs.get(log.dir as usize).map(|dir| dir.path.clone()).unwrap_or_default(),
-                size_bytes: log.bytes,
-                future: log.future,
-            })
-            .collect()
+            logs.map(|(id, log)| replica_log(&storage, id, log)).collect()
+        }))
+    }
+
+    async fn hidden_logs(&mut self) -> Answer<metadata::Hidden> {
+        let host = self.host()?;
+        Ok(self.answer(host.hidden()).await?.map(|hidden| {
+            let mut topics = Vec::from_iter(&hidden.storage.topics);
+            topics.sort_unstable_by_key(|(name, _)| *name);
+            let logs = topics.into_iter().flat_map(|(name, logs)| logs.iter().map(move |log| (name, log)));
+            let logs = logs.map(|(name, log)| {
+                replica_log(&hidden.storage, &PartitionId::new(name.clone(), log.partition), log)
+            });
+            metadata::Hidden { logs: logs.collect(), unread: hidden.unread.iter().map(|id| id.0).collect() }
+        }))
+    }
+
+    async fn voters(&mut self) -> Answer<Vec<metadata::Voter>> {
+        let host = self.host()?;
+        Ok(self.answer(host.voters()).await?.map(|voters| {
+            voters.iter().map(|it| metadata::Voter { id: it.id.0, caught_up: it.caught_up }).collect()
         }))
     }
 
@@ -81,6 +99,38 @@ impl metadata::Host for Guest {
         let host = self.host()?;
         Ok(self.answer(host.controller()).await?.map(|controller| controller.map(|id| id.0)))
     }
+}
+
+fn replica_log(storage: &Storage, id: &PartitionId, log: &ReplicaLog) -> metadata::ReplicaLog {
+    metadata::ReplicaLog {
+        partition: id.into(),
+        broker: log.broker.0,
+        dir: storage.dirs.get(log.dir as usize).map(|dir| dir.path.clone()).unwrap_or_default(),
+        size_bytes: log.bytes,
+        future: log.future,
+    }
+}
+
+fn log_dirs(storage: &Storage) -> Vec<metadata::LogDir> {
+    let dirs = storage.dirs.iter().map(|dir| metadata::LogDir {
+        broker: dir.broker.0,
+        path: dir.path.clone(),
+        volume: None,
+        total_bytes: None,
+        used_bytes: None,
+        offline: dir.offline,
+        cordoned: dir.cordoned,
+    });
+    let mut dirs: Vec<_> = dirs.collect();
+    for (number, volume) in (0..).zip(storage.volumes()) {
+        for at in volume.dirs {
+            let dir = &mut dirs[at as usize];
+            (dir.volume, dir.total_bytes, dir.used_bytes) =
+                (Some(number), Some(volume.total_bytes), Some(volume.used_bytes));
+        }
+    }
+    dirs.sort_by_key(|dir| dir.broker);
+    dirs
 }
 
 /// One for each broker that answered, whether or not it knows its space.

@@ -1,6 +1,6 @@
 //! `run` and `storage`.
 
-use kastellan_model::host::{Level, NewFinding, StorageScope};
+use kastellan_model::host::{Level, NewFinding, StorageScope, Unchecked};
 use kastellan_model::policy::Fault;
 use wasmtime::Result;
 
@@ -65,6 +65,11 @@ impl run::Host for Guest {
         remedy: String,
     ) -> Result<()> {
         self.ask(|host| host.finding(NewFinding { code, subject, severity, message, remedy }))
+    }
+
+    async fn not_checked(&mut self, findings: Vec<run::Unchecked>) -> Result<()> {
+        let findings = findings.into_iter().map(|it| Unchecked { code: it.code, subject: it.subject });
+        self.ask(|host| host.not_checked(findings.collect()))
     }
 
     async fn abort(&mut self, message: String) -> Result<()> {

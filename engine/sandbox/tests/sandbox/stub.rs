@@ -94,6 +94,7 @@ host! {
         log(Level, &str) -> ();
         progress(&str) -> ();
         finding(NewFinding) -> ();
+        not_checked(Vec<Unchecked>) -> ();
         marks() -> Marks;
         regions() -> Vec<Region>;
         off_limits(&str) -> bool;
@@ -106,6 +107,8 @@ host! {
     when_let {
         put(StorageScope, &str, Option<Vec<u8>>) -> ();
         controller() -> Option<BrokerId>;
+        voters() -> Vec<Voter>;
+        hidden() -> Hidden;
         latest(&str) -> Vec<Reading>;
         history(&str, &[String], Timestamp) -> Vec<Series>;
         produce_latency() -> BTreeMap<BrokerId, Duration>;

@@ -38,7 +38,7 @@ pub struct Finding {
     pub severity: Severity,
     pub message: String,
     pub remedy: String,
-    /// The last run that reported it.
+    /// The last run that reported it, or could not check it.
     pub run: RunId,
     #[schema(value_type = String, format = DateTime)]
     pub first_seen_at: Timestamp,

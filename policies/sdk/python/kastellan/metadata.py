@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from wit_world.imports import metadata as host
-from wit_world.imports.metadata import Disk
+from wit_world.imports.metadata import Disk, LogDir, Voter
 
 from ._types import NamesPartition, PartitionId, Target, call, lift_id, lower_ids, names
 
 INTERNAL, OFF_LIMITS = 1, 2
-IN_SYNC, ADDING, REMOVING = 1, 2, 4
+IN_SYNC, ADDING, REMOVING, OFFLINE, ELIGIBLE = 1, 2, 4, 8, 16
 
 
 @dataclass
@@ -41,6 +41,13 @@ class ReplicaLog:
     future: bool
 
 
+@dataclass
+class Hidden:
+    logs: list[ReplicaLog]
+    # The brokers that are down or did not answer. What they hold is unknown.
+    unread: list[int]
+
+
 class _Figures:
     """The columns that are fetched only if a policy asks for them."""
 
@@ -66,6 +73,10 @@ class Partition:
     isr: list[int]
     adding: list[int]
     removing: list[int]
+    # On a dead broker or in a failed log directory.
+    offline: list[int] = field(default_factory=list)
+    # Outside the ISR, but still eligible as leader (ELR).
+    eligible: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._figures: tuple[_Figures, int] | None = None
@@ -123,14 +134,10 @@ def _topics(layout: host.Layout) -> list[Topic]:
             replicas, flags = all_replicas[start : start + width], all_flags[start : start + width]
             start += width
             if flags.count(IN_SYNC) == width:
-                isr, adding, removing = replicas[:], [], []
+                lists = [replicas[:], [], []]
             else:
-                isr, adding, removing = (
-                    _flagged(replicas, flags, flag) for flag in (IN_SYNC, ADDING, REMOVING)
-                )
-            partition = Partition(
-                name, number, None if leader < 0 else leader, replicas, isr, adding, removing
-            )
+                lists = [_flagged(replicas, flags, it) for it in (IN_SYNC, ADDING, REMOVING, OFFLINE, ELIGIBLE)]
+            partition = Partition(name, number, None if leader < 0 else leader, replicas, *lists)
             partition._figures = (figures, at)
             topic.partitions.append(partition)
         found.append(topic)
@@ -186,11 +193,30 @@ def disks() -> list[Disk]:
     return call(host.disks)
 
 
+def log_dirs() -> list[LogDir]:
+    """By broker. One that is down or does not answer is left out."""
+    return call(host.log_dirs)
+
+
+def _logs(found: list[host.ReplicaLog]) -> list[ReplicaLog]:
+    return [ReplicaLog(lift_id(it.partition), it.broker, it.dir, it.size_bytes, it.future) for it in found]
+
+
 def logs(of: Iterable[NamesPartition]) -> list[ReplicaLog]:
     """Each copy of these partitions on a broker's disk."""
-    found = call(host.logs, lower_ids(of))
-    return [ReplicaLog(lift_id(it.partition), it.broker, it.dir, it.size_bytes, it.future) for it in found]
+    return _logs(call(host.logs, lower_ids(of)))
+
+
+def hidden_logs() -> Hidden:
+    """The logs of the topics that ACLs hide, and the brokers that could not be asked. Reads every log."""
+    hidden = call(host.hidden_logs)
+    return Hidden(_logs(hidden.logs), hidden.unread)
 
 
 def controller() -> int | None:
     return call(host.controller)
+
+
+def voters() -> list[Voter]:
+    """The KRaft quorum, by id. `unsupported` in ZooKeeper mode."""
+    return call(host.voters)

@@ -55,5 +55,14 @@ def finding(
     severity: Literal["info", "warning", "critical"] = "warning",
     remedy: str = "",
 ) -> None:
-    """Reports a problem, which stays open until a later successful run of the job omits its code and subject."""
+    """Reports a problem, which stays open until a later successful run of the job checks it and omits it."""
     host.finding(code, str(subject), severity, message, remedy)
+
+
+def not_checked(*findings: tuple[str | None, object | None]) -> None:
+    """Keeps the findings with these codes and subjects open, though the run does not report them.
+
+    `None` stands for any. A step that goes on after a failed read keeps all of the job's findings open, unless it
+    calls this, even with none.
+    """
+    host.not_checked([host.Unchecked(code, None if it is None else str(it)) for code, it in findings])

@@ -32,6 +32,8 @@ impl Columns {
     pub const IN_SYNC: u8 = 1;
     pub const ADDING: u8 = 2;
     pub const REMOVING: u8 = 4;
+    pub const OFFLINE: u8 = 8;
+    pub const ELIGIBLE: u8 = 16;
 }
 
 /// Partitions at one moment. Sizes, traffic and topic ids are fetched when they are first asked for.
@@ -215,7 +217,8 @@ impl<'a> Partition<'a> {
         &self.columns().replicas[self.span()]
     }
 
-    /// One entry a replica, of [`Columns::IN_SYNC`], [`Columns::ADDING`] and [`Columns::REMOVING`].
+    /// One entry a replica, of [`Columns::IN_SYNC`], [`Columns::ADDING`], [`Columns::REMOVING`],
+    /// [`Columns::OFFLINE`] and [`Columns::ELIGIBLE`].
     pub fn replica_flags(self) -> &'a [u8] {
         &self.columns().replica_flags[self.span()]
     }
@@ -238,6 +241,22 @@ impl<'a> Partition<'a> {
 
     pub fn removing(self) -> impl Iterator<Item = BrokerId> + Clone {
         self.replicas_where(Columns::REMOVING, true)
+    }
+
+    /// The replicas on a dead broker or in a failed log directory.
+    pub fn offline(self) -> impl Iterator<Item = BrokerId> + Clone {
+        self.replicas_where(Columns::OFFLINE, true)
+    }
+
+    /// The replicas outside the ISR that Kafka may still elect (ELR).
+    pub fn eligible(self) -> impl Iterator<Item = BrokerId> + Clone {
+        self.replicas_where(Columns::ELIGIBLE, true)
+    }
+
+    /// How many in-sync replicas it needs to take writes now, under this `min.insync.replicas`. Kafka asks for
+    /// no more than it has replicas, and counts those that are being added.
+    pub fn effective_min_isr(self, configured: usize) -> usize {
+        configured.min(self.replicas().len())
     }
 
     /// Where it will be once any move has ended.
@@ -304,6 +323,8 @@ pub struct PartitionSpec {
     pub isr: Vec<BrokerId>,
     pub adding: Vec<BrokerId>,
     pub removing: Vec<BrokerId>,
+    pub offline: Vec<BrokerId>,
+    pub eligible: Vec<BrokerId>,
     pub size_bytes: Option<u64>,
     pub bytes_in_per_sec: Option<f64>,
 }
@@ -326,6 +347,8 @@ impl FromIterator<PartitionSpec> for Layout {
                 (&spec.isr, Columns::IN_SYNC),
                 (&spec.adding, Columns::ADDING),
                 (&spec.removing, Columns::REMOVING),
+                (&spec.offline, Columns::OFFLINE),
+                (&spec.eligible, Columns::ELIGIBLE),
             ];
             lists.iter().filter(|(list, _)| list.contains(broker)).map(|&(_, flag)| flag).sum::<u8>()
         };

@@ -1,7 +1,7 @@
 //! Reads brokers, topics, replicas and disks.
 
 use crate::host::metadata as host;
-pub use crate::host::metadata::{Disk, ReplicaLog};
+pub use crate::host::metadata::{Disk, Hidden, LogDir, ReplicaLog, Voter};
 use crate::types::strings;
 use crate::{BrokerId, Error, Layout, PartitionId, Result};
 
@@ -30,6 +30,22 @@ pub struct Region {
     pub brokers: Vec<BrokerId>,
     pub broker_capacity_bytes_per_sec: Option<u64>,
     pub logical_clusters: Vec<String>,
+}
+
+impl LogDir {
+    /// A working directory of unknown size, for tests.
+    pub fn new(broker: BrokerId, path: &str) -> Self {
+        let (volume, total_bytes, used_bytes) = (None, None, None);
+        Self {
+            broker,
+            path: path.to_owned(),
+            volume,
+            total_bytes,
+            used_bytes,
+            offline: false,
+            cordoned: false,
+        }
+    }
 }
 
 /// Live brokers and known dead ones, by id.
@@ -63,6 +79,11 @@ pub fn disks() -> Result<Vec<Disk>> {
     host::disks().map_err(Error::host)
 }
 
+/// By broker. One that is down or does not answer is left out.
+pub fn log_dirs() -> Result<Vec<LogDir>> {
+    host::log_dirs().map_err(Error::host)
+}
+
 /// Every partition.
 pub fn all() -> Result<Layout> {
     Layout::read(host::all())
@@ -91,6 +112,16 @@ pub fn moving() -> Result<Layout> {
 /// Each copy of these partitions on a broker's disk.
 pub fn logs(partitions: &[PartitionId]) -> Result<Vec<ReplicaLog>> {
     host::logs(partitions).map_err(Error::host)
+}
+
+/// The logs of the topics that ACLs hide, and the brokers that could not be asked. Reads every log.
+pub fn hidden_logs() -> Result<Hidden> {
+    host::hidden_logs().map_err(Error::host)
+}
+
+/// The KRaft quorum, by id. [`Code::Unsupported`](crate::Code::Unsupported) in ZooKeeper mode.
+pub fn voters() -> Result<Vec<Voter>> {
+    host::voters().map_err(Error::host)
 }
 
 /// The active KRaft controller; `None` if the quorum has none.

@@ -8,7 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::Result;
 use crate::host::run as host;
-pub use crate::host::run::{Block, Level, blocked, info, now_ms, utc_offset_secs, window_closes_ms};
+pub use crate::host::run::{
+    Block, Level, Unchecked, blocked, info, now_ms, utc_offset_secs, window_closes_ms,
+};
 use crate::policy::parse_at;
 
 /// One top-level setting, such as one of [`Policy::ON_DEMAND`](crate::Policy::ON_DEMAND).
@@ -71,7 +73,7 @@ pub enum Severity {
     Critical,
 }
 
-/// Reports a problem, which stays open until a later successful run of the job omits its code and subject.
+/// Reports a problem, which stays open until a later successful run of the job checks it and omits it.
 pub fn finding(code: &str, subject: &str, severity: Severity, message: &str, remedy: &str) {
     let severity = match severity {
         Severity::Info => "info",
@@ -79,6 +81,19 @@ pub fn finding(code: &str, subject: &str, severity: Severity, message: &str, rem
         Severity::Critical => "critical",
     };
     host::finding(code, subject, severity, message, remedy);
+}
+
+impl Unchecked {
+    /// `None` stands for any.
+    pub fn new(code: Option<&str>, subject: Option<&str>) -> Self {
+        Self { code: code.map(str::to_owned), subject: subject.map(str::to_owned) }
+    }
+}
+
+/// Keeps these findings open, though the run does not report them. A step that goes on after a failed read keeps
+/// all of the job's findings open, unless it calls this, even with none.
+pub fn not_checked(findings: &[Unchecked]) {
+    host::not_checked(findings);
 }
 
 /// Logs a line, formatted like `format!`.
