@@ -15,7 +15,7 @@ pub(crate) struct Memory {
     cluster_id: String,
     pub brokers: BTreeMap<BrokerId, KnownBroker>,
     /// Dead brokers that an operator has forgotten, but that Kafka may list until they are unregistered.
-    forgotten: BTreeSet<BrokerId>,
+    pub forgotten: BTreeSet<BrokerId>,
     /// Newest first.
     pub controllers: VecDeque<ControllerChange>,
 }
@@ -33,7 +33,7 @@ impl Memory {
             *self = Self { cluster_id: metadata.cluster_id.clone(), ..Self::default() };
         }
         self.forgotten.retain(|&id| {
-            metadata.broker(id).is_some_and(|broker| !broker.alive)
+            !metadata.is_alive(id)
                 && !metadata
                     .topics
                     .iter()

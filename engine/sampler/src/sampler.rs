@@ -115,6 +115,9 @@ impl Sampler {
     pub async fn forget(&self, id: BrokerId) -> SamplerResult<()> {
         let mut turn = self.turn.lock().await;
         let sample = self.sample_in(&mut turn).await.map_err(|error| self.unavailable(&error))?;
+        if self.state.read().memory.forgotten.contains(&id) {
+            return Ok(());
+        }
         let view = &sample.brokers.get(&id).ok_or_else(|| self.no_broker(id))?.view;
         if view.alive {
             return Err(SamplerError::Conflict(format!(
@@ -330,5 +333,9 @@ impl Metrics for Sampler {
 
     fn missing_brokers(&self) -> Vec<Broker> {
         self.state.read().memory.missing_brokers()
+    }
+
+    fn forgotten_brokers(&self) -> Vec<BrokerId> {
+        self.state.read().memory.forgotten.iter().copied().collect()
     }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Broker, ClusterResult, Timestamp};
+use crate::{Broker, BrokerId, ClusterResult, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
@@ -46,6 +46,11 @@ pub trait Metrics: Send + Sync {
 
     /// Brokers that were seen once and are gone, with the rack that they had.
     fn missing_brokers(&self) -> Vec<Broker>;
+
+    /// Dead brokers with no replica that an operator has called gone for good. Kafka may still list them.
+    fn forgotten_brokers(&self) -> Vec<BrokerId> {
+        Vec::new()
+    }
 }
 
 /// For a cluster that nothing samples.

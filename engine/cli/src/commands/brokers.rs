@@ -17,7 +17,13 @@ pub enum Command {
     /// Remove a broker's marks
     Restore(Broker),
     /// Stop listing a broker that is gone for good
-    Forget(Broker),
+    Forget {
+        #[command(flatten)]
+        broker: Broker,
+        /// Also unregister it from Kafka, which otherwise lists it as fenced
+        #[arg(long)]
+        unregister: bool,
+    },
     /// Say, by exit code, whether a broker can be stopped without harm
     SafeToStop(safe_to_stop::Args),
 }
@@ -53,7 +59,16 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
             "restore",
             format!("has no marks.\nIt gets its share of the leaders back with {MOVE_LEADERS}."),
         ),
-        Command::Forget(Broker { id }) => (id, "forget", "is forgotten.".to_owned()),
+        Command::Forget { broker: Broker { id }, unregister: true } => {
+            (id, "unregister", "is unregistered from Kafka, and forgotten.".to_owned())
+        }
+        Command::Forget { broker: Broker { id }, unregister: false } => (
+            id,
+            "forget",
+            format!(
+                "is forgotten.\nA KRaft cluster keeps it registered until `kastellan brokers forget {id} --unregister`."
+            ),
+        ),
     };
     session::with(target, async |session| {
         let cluster = session.cluster().await?;

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use kastellan_config::{ClusterSource, Role};
 use kastellan_model::{BrokerId, Mark};
-use kastellan_runtime::{ClusterView, LeaseChoice, Released};
+use kastellan_runtime::{ClusterView, EngineError, LeaseChoice, Released};
 use kastellan_sampler::ClusterSummary;
 use kastellan_store::Finding;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use super::samples::sampler;
-use crate::extract::{Body, Paging, Path, Query};
+use crate::extract::{Asked, Body, Paging, Path, Query};
 use crate::problem::Answer;
 use crate::{Api, Caller, Cluster, Freeze, Leases, List, Release};
 
@@ -33,6 +33,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(demote_broker))
         .routes(routes!(restore_broker))
         .routes(routes!(forget_broker))
+        .routes(routes!(unregister_broker))
 }
 
 /// The cluster as it is now
@@ -265,5 +266,30 @@ async fn forget_broker(
 ) -> Answer<Json<Cluster>> {
     needs_control(&caller, Role::Admin, &cluster)?;
     sampler(&api, &caller, &cluster)?.forget(id).await?;
+    mark(&api, &caller, &cluster, id, None).await
+}
+
+/// Unregister from Kafka, and forget, a broker that is gone for good
+///
+/// It must be down and hold no replica, and the cluster must not be frozen. The history shows the change as a run.
+#[utoipa::path(
+    post,
+    path = "/v1/clusters/{cluster}/brokers/{id}/unregister",
+    tag = "clusters",
+    responses(Shown)
+)]
+async fn unregister_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Asked(origin): Asked,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Operator, &cluster)?;
+    let sampler = sampler(&api, &caller, &cluster)?;
+    // Afterwards Kafka has no trace of the broker, so the sampler must have seen it first.
+    sampler.sample().await.map_err(EngineError::from)?;
+    let run = api.engine().unregister_broker(&cluster, id, origin).await?;
+    tracing::info!(cluster, broker = id.0, %run, by = caller.name(), "unregistered a broker");
+    sampler.forget(id).await?;
     mark(&api, &caller, &cluster, id, None).await
 }

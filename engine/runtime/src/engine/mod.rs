@@ -6,6 +6,7 @@ mod jobs;
 mod rollback;
 mod runs;
 mod tasks;
+mod unregister;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

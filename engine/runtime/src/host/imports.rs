@@ -25,6 +25,16 @@ impl StepHost {
         self.answer_read(answer.await.map_err(Into::into))
     }
 
+    /// Kafka lists a dead broker until it is unregistered.
+    fn drop_forgotten_brokers(&self, metadata: &mut Metadata) {
+        let Ok(connection) = self.run.cluster.connection() else { return };
+        for id in connection.metrics.forgotten_brokers() {
+            if !metadata.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
+                metadata.brokers.retain(|broker| broker.id != id || broker.alive);
+            }
+        }
+    }
+
     /// Kafka forgets a dead broker, or its rack; the sampler remembers both.
     pub(super) fn add_missing_brokers(&self, metadata: &mut Metadata) {
         let Ok(connection) = self.run.cluster.connection() else { return };
@@ -112,6 +122,7 @@ impl Host for StepHost {
             self.answer(self.runner.identify(&self.run.cluster).await)?;
         }
         self.add_missing_brokers(&mut metadata);
+        self.drop_forgotten_brokers(&mut metadata);
         Ok(metadata)
     }
 

@@ -52,12 +52,14 @@ impl Gaps {
 }
 
 impl ManagedCluster {
-    /// With the brokers that only the sampler remembers among the unread ones.
+    /// With the brokers that only the sampler remembers among the unread ones, and without the forgotten.
     pub async fn hidden(&self) -> HostResult<Hidden> {
         let connection = self.connection()?;
         let mut hidden = Hidden::read(&*connection.cluster).await?;
         let missing = connection.metrics.missing_brokers().into_iter().map(|broker| broker.id);
         hidden.unread.extend(missing.filter(|&id| hidden.storage.dirs.iter().all(|dir| dir.broker != id)));
+        let forgotten = connection.metrics.forgotten_brokers();
+        hidden.unread.retain(|id| !forgotten.contains(id));
         Ok(hidden)
     }
 }

@@ -24,6 +24,7 @@ pub enum ActionKind {
     Retention,
     Quota,
     QuotaOverride,
+    Unregister,
 }
 
 impl ActionKind {
@@ -39,6 +40,7 @@ impl ActionKind {
             Self::Retention => "retention",
             Self::Quota => "quota",
             Self::QuotaOverride => "quota-override",
+            Self::Unregister => "unregister",
         }
     }
 }
