@@ -115,16 +115,16 @@ impl Cluster for Kafka {
         calls::offsets::read(&self.link, scope, spec).await
     }
 
-    async fn batches(&self, _: &PartitionId, _: i64, _: u32) -> ClusterResult<Vec<Batch>> {
-        Err(kastellan_model::ClusterError::Unsupported("reading batches".to_owned()))
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
+        calls::batches::read(&self.link, partition, from, max_bytes).await
     }
 
-    async fn delete_records(&self, _: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
-        Err(kastellan_model::ClusterError::Unsupported("deleting records".to_owned()))
+    async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
+        calls::deletions::delete(&self.link, cuts).await
     }
 
-    async fn unregister_broker(&self, _: BrokerId) -> ClusterResult<()> {
-        Err(kastellan_model::ClusterError::Unsupported("unregistering a broker".to_owned()))
+    async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
+        calls::unregister::unregister(&self.link, broker).await
     }
 
     async fn groups(&self) -> ClusterResult<Vec<Group>> {
@@ -132,7 +132,7 @@ impl Cluster for Kafka {
     }
 
     async fn quorum(&self) -> ClusterResult<Quorum> {
-        calls::leaders::quorum(&self.link).await
+        calls::quorum::read(&self.link).await
     }
 
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {

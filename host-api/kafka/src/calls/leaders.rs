@@ -1,12 +1,9 @@
-//! Elects partitions' leaders, and reads who leads the controllers.
+//! Elects partitions' leaders.
 
 use std::collections::{BTreeSet, HashMap};
 
-use kastellan_model::{BrokerId, ClusterResult, Outcomes, PartitionId, Quorum};
-use krafka::__private::protocol::{
-    DescribeQuorumPartitionRequest, DescribeQuorumRequest, DescribeQuorumTopicRequest, ElectLeadersRequest,
-    ElectLeadersTopicPartitions, ElectionType,
-};
+use kastellan_model::{ClusterResult, Outcomes, PartitionId};
+use krafka::__private::protocol::{ElectLeadersRequest, ElectLeadersTopicPartitions, ElectionType};
 use krafka::error::ErrorCode;
 
 use super::{by_topic, in_batches, left_out, metadata};
@@ -27,7 +24,7 @@ async fn elect_batch(link: &Link, partitions: &[PartitionId]) -> ClusterResult<O
         ),
         timeout_ms: CONTROLLER_TIME_MS,
     };
-    let answer = link.send(&view.home, &request).await?;
+    let answer = link.send_to_controller(&view, &request).await?;
     check(answer.error_code, None, acl, || "elect leaders".into())?;
     let mut answers = HashMap::new();
     for topic in &answer.replica_election_results {
@@ -55,29 +52,4 @@ async fn elect_batch(link: &Link, partitions: &[PartitionId]) -> ClusterResult<O
     })
     .await;
     Ok(outcomes)
-}
-
-pub async fn quorum(link: &Link) -> ClusterResult<Quorum> {
-    let request = &DescribeQuorumRequest {
-        topics: vec![DescribeQuorumTopicRequest {
-            topic_name: "__cluster_metadata".into(),
-            partitions: vec![DescribeQuorumPartitionRequest { partition_index: 0 }],
-        }],
-    };
-    link.read(|view| async move {
-        let checked =
-            |code| check(code, None, Acl::Cluster("Describe"), || "describe the controller quorum".into());
-        let answer = link.send(&view.home, request).await?;
-        checked(answer.error_code)?;
-        let quorum = answer.topics.iter().flat_map(|topic| &topic.partitions).next();
-        let quorum = quorum.ok_or_else(|| left_out("the controller quorum"))?;
-        checked(quorum.error_code)?;
-        let mut voters: Vec<BrokerId> =
-            quorum.current_voters.iter().map(|voter| BrokerId(voter.replica_id)).collect();
-        voters.sort_unstable();
-        let leader = (quorum.leader_id >= 0).then_some(BrokerId(quorum.leader_id));
-        let voters = voters.into_iter().map(|id| kastellan_model::Voter { id, caught_up: None }).collect();
-        Ok(Quorum { leader, epoch: quorum.leader_epoch, voters })
-    })
-    .await
 }

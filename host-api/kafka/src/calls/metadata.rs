@@ -16,7 +16,7 @@ use krafka::error::ErrorCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{brokers, could_be_topic};
+use super::{brokers, could_be_topic, eligible};
 use crate::OWN_TOPIC_PREFIX;
 use crate::link::{self, Acl, CONTROLLER_TIME_MS, Link, Pauses, View, check};
 
@@ -71,10 +71,15 @@ impl RecentMoves {
 }
 
 pub async fn read(link: &Link, scope: Scope<'_>) -> ClusterResult<Metadata> {
-    link.read(|view| async move { read_from(link, &view, scope).await }).await
+    link.read(|view| async move {
+        let mut metadata = read_from(link, &view, scope).await?;
+        eligible::add(link, &view.home, &mut metadata).await?;
+        Ok(metadata)
+    })
+    .await
 }
 
-pub async fn read_from(link: &Link, view: &View, scope: Scope<'_>) -> ClusterResult<Metadata> {
+async fn read_from(link: &Link, view: &View, scope: Scope<'_>) -> ClusterResult<Metadata> {
     if let Scope::Nothing | Scope::Topics([]) | Scope::Partitions([]) = scope {
         let brokers = view.brokers.values().cloned().collect();
         return Ok(Metadata { cluster_id: view.cluster_id.clone(), brokers, topics: Vec::new() });
@@ -126,7 +131,7 @@ fn topics_in(scope: Scope<'_>) -> Option<BTreeSet<&str>> {
 /// Every running move, from the controller.
 pub async fn moves(link: &Link, view: &View) -> ClusterResult<Moves> {
     let request = ListPartitionReassignmentsRequest { timeout_ms: CONTROLLER_TIME_MS, topics: None };
-    let answer = link.send(&view.home, &request).await?;
+    let answer = link.send_to_controller(view, &request).await?;
     check(answer.error_code, answer.error_message.as_deref(), Acl::Cluster("Describe"), || {
         "list the running moves".into()
     })?;
@@ -181,6 +186,7 @@ fn topic(listed: MetadataTopicResponse) -> Topic {
         leader_epoch: partition.leader_epoch,
         replicas: brokers(&partition.replica_nodes),
         isr: brokers(&partition.isr_nodes),
+        offline: brokers(&partition.offline_replicas),
         ..Partition::default()
     });
     let mut partitions: Vec<Partition> = partitions.collect();
@@ -201,6 +207,10 @@ fn overlay(metadata: &mut Metadata, moves: Moves) {
         if let Ok(at) = partitions.binary_search_by_key(&id.partition, |partition| partition.index) {
             let partition = &mut partitions[at];
             (partition.replicas, partition.adding, partition.removing) = (replicas, adding, removing);
+            let is_offline = |id: &BrokerId| {
+                partition.offline.contains(id) || !metadata.brokers.iter().any(|live| live.id == *id)
+            };
+            partition.offline = partition.replicas.iter().copied().filter(is_offline).collect();
         }
     }
 }

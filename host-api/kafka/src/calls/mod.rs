@@ -1,18 +1,25 @@
 //! The admin calls, one module for each subject.
 
+pub mod batches;
 pub mod configs;
+pub mod deletions;
+mod eligible;
 pub mod groups;
 pub mod leaders;
 pub mod metadata;
 pub mod moves;
 pub mod offsets;
+pub mod quorum;
 pub mod quotas;
 pub mod storage;
 pub mod topics;
+pub mod unregister;
 
 use std::collections::BTreeMap;
 
-use kastellan_model::{BrokerId, ClusterError, ClusterResult, Outcomes, PartitionId, Replicas};
+use kastellan_model::{BrokerId, ClusterError, ClusterResult, Metadata, Outcomes, PartitionId, Replicas};
+
+use crate::link::printable;
 
 /// The most items in one request. The controller refuses more than 10,000 changes at once.
 const BATCH: usize = 2_000;
@@ -49,6 +56,25 @@ fn by_topic<'a, T>(
 
 fn brokers(ids: &[i32]) -> Replicas {
     ids.iter().copied().map(BrokerId).collect()
+}
+
+/// `action` completes "cannot ...".
+fn leader_of(layout: &Metadata, id: &PartitionId, action: impl Fn() -> String) -> ClusterResult<BrokerId> {
+    let cannot = |cause| printable(&format!("cannot {}: {cause}", action()));
+    let partition = layout.partition(id);
+    let partition =
+        partition.ok_or_else(|| ClusterError::NotFound(cannot("there is no such topic or partition")))?;
+    partition.leader.ok_or_else(|| ClusterError::Unreachable(cannot("it has no leader")))
+}
+
+/// Brokers in ZooKeeper mode do not offer the calls that are about KRaft's controllers.
+fn needs_kraft(error: ClusterError, action: &str) -> ClusterError {
+    match error {
+        ClusterError::Unsupported(cause) => {
+            ClusterError::Unsupported(format!("cannot {action}, which needs KRaft mode: {cause}"))
+        }
+        error => error,
+    }
 }
 
 fn left_out(what: impl std::fmt::Display) -> ClusterError {

@@ -103,7 +103,7 @@ async fn send(
             .map(|(name, partitions)| ReassignableTopic { name, partitions })
             .collect(),
     };
-    let answer = link.send(&view.home, &request).await?;
+    let answer = link.send_to_controller(view, &request).await?;
     check(answer.error_code, answer.error_message.as_deref(), ACL, || "start or cancel moves".into())?;
     let mut answers = Answers::new();
     for topic in answer.responses {

@@ -67,6 +67,15 @@ pub async fn from_leaders(
     Ok(offsets)
 }
 
+/// Where the logs that one broker leads start.
+pub async fn starts(
+    link: &Link,
+    address: &str,
+    ids: &[PartitionId],
+) -> ClusterResult<HashMap<PartitionId, i64>> {
+    list(link, address, ids, EARLIEST).await
+}
+
 async fn list(
     link: &Link,
     address: &str,

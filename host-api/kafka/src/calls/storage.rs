@@ -82,7 +82,7 @@ fn add(storage: &mut Storage, broker: BrokerId, mut dirs: Vec<DescribeLogDirsRes
             total_bytes: found.total_bytes.try_into().ok(),
             usable_bytes: found.usable_bytes.try_into().ok(),
             offline: !found.error_code.is_ok(),
-            cordoned: false,
+            cordoned: found.is_cordoned,
         });
         for topic in found.topics.into_iter().filter(|topic| !topic.partitions.is_empty()) {
             let logs = topic.partitions.iter().filter_map(|log| {

@@ -48,7 +48,7 @@ pub async fn create(
     let view = link.locate().await?;
     let request =
         CreateTopicsRequest { topics: vec![topic], timeout_ms: CONTROLLER_TIME_MS, validate_only: false };
-    let answer = link.send(&view.home, &request).await?;
+    let answer = link.send_to_controller(&view, &request).await?;
     let result = answer.topics.first().ok_or_else(|| left_out(name))?;
     let created = result.error_code != ErrorCode::TopicAlreadyExists;
     if created {
@@ -66,7 +66,7 @@ pub async fn delete(link: &Link, name: &str) -> ClusterResult<()> {
         topics: Vec::new(),
         timeout_ms: CONTROLLER_TIME_MS,
     };
-    let answer = link.send(&view.home, &request).await?;
+    let answer = link.send_to_controller(&view, &request).await?;
     let result = answer.responses.first().ok_or_else(|| left_out(name))?;
     if result.error_code != ErrorCode::UnknownTopicOrPartition {
         let acl = Acl::Topic("Delete", name);

@@ -5,6 +5,7 @@
 
 mod confirm;
 mod connect;
+mod controller;
 mod errors;
 mod request;
 
@@ -42,6 +43,8 @@ const RETRY_TIME: Duration = Duration::from_secs(15);
 /// Brokers close a connection after ten idle minutes, and load balancers often sooner and without a word.
 const IDLE_TIME: Duration = Duration::from_secs(180);
 const IDLE_CONNECTIONS_PER_BROKER: usize = 4;
+/// Asks DescribeCluster for the brokers, and not the controllers.
+pub const BROKER_ENDPOINTS: i8 = 1;
 
 pub struct Link {
     bootstrap: Vec<String>,
@@ -59,6 +62,8 @@ pub struct View {
     /// The broker that answered. Reads stay with it for as long as it does, so that they never go back in time.
     pub home: String,
     pub brokers: BTreeMap<BrokerId, Broker>,
+    /// The controller in ZooKeeper mode. In KRaft mode it is a random broker.
+    controller: BrokerId,
 }
 
 impl View {
@@ -213,8 +218,12 @@ impl Link {
         Err(failures)
     }
 
+    /// The brokers as this one lists them.
+    pub async fn view_from(&self, address: &str) -> ClusterResult<View> {
+        self.describe(address, None, Instant::now() + ANSWER_TIME).await
+    }
+
     async fn describe(&self, home: &str, cluster_id: Option<&str>, deadline: Instant) -> ClusterResult<View> {
-        const BROKER_ENDPOINTS: i8 = 1;
         let request = DescribeClusterRequest {
             include_cluster_authorized_operations: false,
             endpoint_type: BROKER_ENDPOINTS,
@@ -243,7 +252,12 @@ impl Link {
             (id, Broker { id, rack: broker.rack, alive: !broker.is_fenced, address })
         };
         let brokers = answer.brokers.into_iter().map(broker).collect();
-        Ok(View { cluster_id: answer.cluster_id, home: home.to_owned(), brokers })
+        Ok(View {
+            cluster_id: answer.cluster_id,
+            home: home.to_owned(),
+            brokers,
+            controller: BrokerId(answer.controller_id),
+        })
     }
 
     /// Runs a read, and again if it fails for want of an answer while some broker still answers.
