@@ -22,8 +22,7 @@ pub struct Response {
 
 impl Http {
     pub fn new(base: impl Into<String>) -> Self {
-        #[allow(deprecated, reason = "ring is the provider that the product is built with")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        kastellan_kafka::install_cryptography();
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
         Self { base: base.into(), client, headers: Vec::new() }
     }

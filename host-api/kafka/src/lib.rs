@@ -20,7 +20,7 @@ use link::Link;
 pub use records::ledger::LEDGER_TOPIC;
 pub use records::probe::PROBE_TOPIC;
 use records::{ledger::TopicLedger, probe::Probe};
-pub use settings::SettingsError;
+pub use settings::{SettingsError, install_cryptography};
 
 /// Topics whose names start like this are Kastellan's own, and count as internal.
 pub const OWN_TOPIC_PREFIX: &str = "__kastellan";

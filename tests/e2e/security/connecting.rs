@@ -10,15 +10,15 @@ use kastellan_tests::{Output, TestCluster, block_on};
 use super::Listener::{self, Astray, Controller, MutualTls, Plaintext, Sasl, SaslTls, Tls};
 use super::{login, token_endpoint};
 
-const SSL: &str = "security.protocol=SSL\n";
+pub(super) const SSL: &str = "security.protocol=SSL\n";
 const SASL: &str = "security.protocol=SASL_PLAINTEXT\n";
 const SASL_SSL: &str = "security.protocol=SASL_SSL\n";
-const TRUST: &str = "ssl.truststore.location=trust.jks\nssl.truststore.password=store-secret\n";
+pub(super) const TRUST: &str = "ssl.truststore.location=trust.jks\nssl.truststore.password=store-secret\n";
 
-struct Secured {
-    kafka: TestCluster,
+pub(super) struct Secured {
+    pub(super) kafka: TestCluster,
     /// Holds the stores, and the properties file that names them.
-    tls: PathBuf,
+    pub(super) tls: PathBuf,
     endpoint: String,
 }
 
@@ -33,6 +33,11 @@ fn every_login_works_for_both_clients_and_every_mistake_has_its_own_message() {
     secured.every_mistake_in_connecting_is_named();
     secured.every_mistake_in_a_store_is_named();
     secured.a_rotated_password_is_picked_up();
+    secured.every_kind_of_key_works();
+    secured.a_version_1_certificate_works();
+    secured.a_store_with_several_keys_works();
+    secured.an_old_store_works_once_converted();
+    secured.a_broker_and_an_authority_with_p521_keys_are_trusted();
     super::secrets::stay_secret(&secured.kafka);
 }
 
@@ -42,14 +47,14 @@ impl Secured {
         self.tls.join(name)
     }
 
-    fn client(&self, address: &str, properties: &[&str]) -> Result<Kafka, String> {
+    pub(super) fn client(&self, address: &str, properties: &[&str]) -> Result<Kafka, String> {
         Kafka::new(address, Some(&self.file("client.properties", &properties.concat())))
             .map_err(|error| error.to_string())
     }
 
     /// The admin client reads, and rdkafka writes the ledger and reads it back.
     #[track_caller]
-    fn works(&self, listener: Listener, properties: &[&str]) {
+    pub(super) fn works(&self, listener: Listener, properties: &[&str]) {
         let client = self.client(&listener.of(&self.kafka), properties).unwrap();
         assert_eq!(block_on(client.storage(Scope::Nothing)).unwrap().dirs.len(), 1);
         let value = fastrand::u64(..).to_string();
@@ -58,12 +63,12 @@ impl Secured {
     }
 
     #[track_caller]
-    fn fails(&self, listener: Listener, properties: &[&str], message: &str) {
-        self.fails_at(&listener.of(&self.kafka), properties, message);
+    pub(super) fn fails(&self, listener: Listener, properties: &[&str], message: &str) -> String {
+        self.fails_at(&listener.of(&self.kafka), properties, message)
     }
 
     #[track_caller]
-    fn fails_at(&self, address: &str, properties: &[&str], message: &str) {
+    fn fails_at(&self, address: &str, properties: &[&str], message: &str) -> String {
         let error = match self.client(address, properties) {
             Ok(client) => block_on(client.metadata(Scope::All)).unwrap_err().to_string(),
             Err(error) => error,
@@ -71,6 +76,7 @@ impl Secured {
         eprintln!("{error}");
         assert!(error.contains(message), "no {message:?} in: {error}");
         assert!(!error.contains("-secret"), "a secret is in: {error}");
+        error
     }
 
     fn oauth(&self, secret: &str) -> String {
@@ -120,6 +126,9 @@ impl Secured {
         for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
             self.works(Sasl, &[SASL, &login(mechanism, "admin", "admin-secret")]);
         }
+        let commented =
+            login("PLAIN", "admin", "admin-secret").replace("required", "required /* it's ours; */");
+        self.works(Sasl, &[SASL, &commented.replace(";\n", "; // rotated in May\n")]);
         self.file("password", "admin-secret\n");
         self.works(SaslTls, &[SASL_SSL, TRUST, &login("PLAIN", "admin", "${dir:.:password}")]);
         let librdkafka = "sasl.mechanisms=SCRAM-SHA-512\nsasl.username=admin\nsasl.password=admin-secret\n";

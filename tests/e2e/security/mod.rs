@@ -2,6 +2,7 @@
 
 mod acls;
 mod connecting;
+mod key_stores;
 mod secrets;
 mod token_endpoint;
 

@@ -127,8 +127,9 @@ fn explain(address: &str, settings: &Settings, error: &KrafkaError) -> ClusterEr
                 "{address} ended the TLS handshake ({alert}); it probably wants a client certificate: set \
                  ssl.keystore.location"
             ),
-            Some(_) => format!(
-                "{address} did not accept the client certificate ({alert}); check ssl.keystore.location"
+            Some(identity) => format!(
+                "{address} did not accept the client certificate ({alert}); check ssl.keystore.location{}",
+                identity.choice.as_ref().map_or(String::new(), |choice| format!(": {choice}"))
             ),
         }
     } else if settings.tls.is_none() && is_tls_alert(&text) {

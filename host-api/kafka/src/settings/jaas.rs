@@ -49,13 +49,35 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
             '"' | '\'' => Token::Text(quoted(&mut chars, first)?),
             '“' | '”' | '‘' | '’' => return Err("has curly quotes; use straight ones"),
             _ if first.is_whitespace() => continue,
-            _ => {
-                let rest = std::iter::from_fn(|| chars.next_if(|c| !c.is_whitespace() && !"=;".contains(*c)));
-                Token::Text(std::iter::once(first).chain(rest).collect())
+            '/' if chars.next_if_eq(&'*').is_some() => {
+                while !(chars.next().ok_or("has a comment that is not closed")? == '*'
+                    && chars.next_if_eq(&'/').is_some())
+                {}
+                continue;
             }
+            '/' if chars.next_if_eq(&'/').is_some() => {
+                // A properties file joins continued lines, so this can swallow the options of the next ones.
+                if !chars.any(|c| c == '\n' || c == '\r') && tokens.last() != Some(&Token::Semicolon) {
+                    return Err(
+                        "has a // comment before its semicolon, which hides the rest; write /* ... */",
+                    );
+                }
+                continue;
+            }
+            _ => Token::Text(word(first, &mut chars)),
         });
     }
     Ok(tokens)
+}
+
+fn word(first: char, chars: &mut Peekable<Chars<'_>>) -> String {
+    let mut word = String::from(first);
+    while !chars.clone().take(2).eq(['/', '*'])
+        && let Some(next) = chars.next_if(|c| !c.is_whitespace() && !"=;".contains(*c))
+    {
+        word.push(next);
+    }
+    word
 }
 
 fn quoted(chars: &mut Peekable<Chars<'_>>, quote: char) -> Result<String, &'static str> {

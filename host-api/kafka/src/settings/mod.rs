@@ -1,5 +1,7 @@
 //! What a `client.properties` says about reaching a cluster, checked once and shared by both clients.
 
+mod crypto;
+mod identity;
 mod jaas;
 mod login;
 mod oauth;
@@ -11,6 +13,7 @@ mod tests;
 use std::fmt;
 use std::path::Path;
 
+pub use crypto::install_cryptography;
 pub use login::{Login, Mechanism};
 pub use oauth::TokenSource;
 use properties::Properties;

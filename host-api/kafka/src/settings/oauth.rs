@@ -175,9 +175,7 @@ async fn fetch(
         .clear()
         .append_pair("grant_type", "client_credentials")
         .extend_pairs(scope.map(|scope| ("scope", scope)));
-    // Fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring is the provider that the admin client is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    super::install_cryptography();
     let client = reqwest::Client::builder().timeout(FETCH_TIME).redirect(reqwest::redirect::Policy::none());
     let mut response = client
         .build()

@@ -1,16 +1,20 @@
 //! Reads trust stores and key stores (PEM, PKCS#12 or JKS) into the PEM that both clients take.
 
-use openssl::error::ErrorStack;
+use std::path::Path;
+
 use openssl::pkcs12::Pkcs12;
-use openssl::pkey::{PKey, Private};
+use openssl::pkey::PKey;
 use openssl::x509::X509;
 
+use super::SettingsError;
+use super::identity::{Identity, Key, choose, conversion, to_pem};
 use super::properties::{Properties, Value, decode};
-use super::{Secret, SettingsError};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
 const DER_SEQUENCE: u8 = 0x30;
+/// The object identifier of an encrypted key in a PKCS#12 file, and the tag that wraps the key.
+const KEY_BAG: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02\xa0";
 
 #[derive(Debug)]
 pub struct Tls {
@@ -21,17 +25,10 @@ pub struct Tls {
     pub check_certificate: bool,
 }
 
-#[derive(Debug)]
-pub struct Identity {
-    /// The client's own certificate comes first.
-    pub chain_pem: String,
-    pub key_pem: Secret,
-}
-
 #[derive(Default)]
 struct Contents {
     certificates: Vec<X509>,
-    key: Option<PKey<Private>>,
+    keys: Vec<Key>,
 }
 
 /// A store's passwords, with the keys that set them.
@@ -60,16 +57,18 @@ impl Tls {
             Some((word, _)) if word.is_empty() || word == "none" => false,
             Some((_, value)) => return Err(value.unknown("use https, or leave it empty to skip the check")),
         };
+        super::install_cryptography();
+        let (authorities, trusted_pem) = trusted(properties)?.unzip();
         Ok(Self {
-            trusted_pem: trusted(properties)?,
-            identity: identity(properties)?,
+            trusted_pem,
+            identity: identity(properties, &authorities.unwrap_or_default())?,
             check_host_name,
             check_certificate: properties.flag("enable.ssl.certificate.verification")?.unwrap_or(true),
         })
     }
 }
 
-fn trusted(properties: &Properties) -> Result<Option<String>, SettingsError> {
+fn trusted(properties: &Properties) -> Result<Option<(Vec<X509>, String)>, SettingsError> {
     const PASSWORD: &str = "ssl.truststore.password";
     let password = properties.get(&[PASSWORD])?.map(|password| password.text);
     let passwords = Passwords { store: password.as_deref(), store_key: PASSWORD, private_key: None };
@@ -86,22 +85,20 @@ fn trusted(properties: &Properties) -> Result<Option<String>, SettingsError> {
     if contents.certificates.is_empty() {
         return Err(source.place.error("holds no certificate"));
     }
-    to_pem(&contents.certificates).map(Some).map_err(|_| source.place.error("holds a damaged certificate"))
+    let pem =
+        to_pem(&contents.certificates).map_err(|_| source.place.error("holds a damaged certificate"))?;
+    Ok(Some((contents.certificates, pem)))
 }
 
-fn identity(properties: &Properties) -> Result<Option<Identity>, SettingsError> {
+fn identity(properties: &Properties, trusted: &[X509]) -> Result<Option<Identity>, SettingsError> {
     const PASSWORD: &str = "ssl.keystore.password";
     let store = properties.get(&[PASSWORD])?.map(|password| password.text);
     let key = properties.get(&["ssl.key.password"])?.map(|password| password.text).or(store.clone());
     let private_key = Some(key.as_deref().unwrap_or_default());
     let passwords =
         Passwords { store: store.as_deref().or(key.as_deref()), store_key: PASSWORD, private_key };
-    let keys = load(
-        properties,
-        &["ssl.keystore.location", "ssl.key.location"],
-        &["ssl.keystore.key", "ssl.key.pem"],
-        passwords,
-    )?;
+    let files = ["ssl.keystore.location", "ssl.key.location"];
+    let keys = load(properties, &files, &["ssl.keystore.key", "ssl.key.pem"], passwords)?;
     let chain_texts = ["ssl.keystore.certificate.chain", "ssl.certificate.pem"];
     let chain = load(
         properties,
@@ -109,7 +106,7 @@ fn identity(properties: &Properties) -> Result<Option<Identity>, SettingsError> 
         &chain_texts,
         Passwords { private_key: None, ..passwords },
     )?;
-    let (Contents { mut certificates, key }, source) = match (keys, &chain) {
+    let (Contents { mut certificates, keys }, source) = match (keys, &chain) {
         (Some(keys), _) => keys,
         (None, Some((_, source))) => {
             return Err(source.place.error("gives a certificate, but no private key is set"));
@@ -119,16 +116,8 @@ fn identity(properties: &Properties) -> Result<Option<Identity>, SettingsError> 
     if let Some((chain, _)) = chain {
         certificates = chain.certificates;
     }
-    let key = key.ok_or_else(|| source.place.error("holds no private key"))?;
-    let own = certificates
-        .iter()
-        .position(|certificate| certificate.public_key().is_ok_and(|own| own.public_eq(&key)));
-    let own =
-        own.ok_or_else(|| source.place.error("gives a private key, but no certificate belongs to it"))?;
-    certificates[..=own].rotate_right(1);
-    let damaged = |_| source.place.error("holds a damaged key or certificate");
-    let key_pem = String::from_utf8_lossy(&key.private_key_to_pem_pkcs8().map_err(damaged)?).into_owned();
-    Ok(Some(Identity { chain_pem: to_pem(&certificates).map_err(damaged)?, key_pem: Secret(key_pem) }))
+    let file = properties.word(&files)?.map(|location| location.path());
+    choose(keys, &certificates, trusted, file.as_deref()).map(Some).map_err(|cause| source.place.error(cause))
 }
 
 /// From a file, whose kind its first bytes tell more surely than `ssl.*.type` does, or else from inline PEM.
@@ -144,9 +133,10 @@ fn load(
             Ok(text) if text.contains("-----BEGIN") => from_pem(&text, passwords),
             _ if bytes.starts_with(&JKS_MAGIC) => from_jks(&bytes, passwords),
             _ if bytes.starts_with(&JCEKS_MAGIC) => {
-                Err("is a JCEKS store, which is not supported; use PKCS#12".into())
+                let advice = conversion(&location.path(), "-srcstoretype JCEKS");
+                Err(format!("is a JCEKS store, and that is not supported; {advice}"))
             }
-            _ if bytes.first() == Some(&DER_SEQUENCE) => from_der(&bytes, passwords),
+            _ if bytes.first() == Some(&DER_SEQUENCE) => from_der(&location.path(), &bytes, passwords),
             _ => Err("is not a PEM, PKCS#12 or JKS file".into()),
         };
         (contents.map_err(|cause| format!("names {:?}, which {cause}", location.path())), location)
@@ -181,7 +171,7 @@ fn from_pem(text: &str, passwords: Passwords<'_>) -> Result<Contents, String> {
             });
             let cause =
                 if pem.contains("ENCRYPTED") { WRONG_KEY_PASSWORD } else { "holds a damaged private key" };
-            contents.key = Some(key.map_err(|_| cause)?);
+            contents.keys.push(Key { alias: None, key: key.map_err(|_| cause)? });
         }
     }
     Ok(contents)
@@ -194,22 +184,37 @@ fn rewrap(base64: &str) -> String {
     letters.chunks(64).map(String::from_iter).collect::<Vec<_>>().join("\n")
 }
 
-fn from_der(bytes: &[u8], passwords: Passwords<'_>) -> Result<Contents, String> {
+fn from_der(file: &Path, bytes: &[u8], passwords: Passwords<'_>) -> Result<Contents, String> {
     if let Ok(certificate) = X509::from_der(bytes) {
-        return Ok(Contents { certificates: vec![certificate], key: None });
+        return Ok(Contents { certificates: vec![certificate], keys: Vec::new() });
     }
     let store = Pkcs12::from_der(bytes).map_err(|_| "is not a whole PKCS#12 file")?;
     let password = passwords.store.filter(|password| !password.contains('\0')).unwrap_or_default();
     let parsed = store.parse2(password).map_err(|error| {
         if error.to_string().contains("unsupported") {
-            "is encrypted with a cipher that OpenSSL has retired; export it again with a current keytool"
-                .to_owned()
+            format!(
+                "is encrypted with a cipher that OpenSSL has retired; {}",
+                conversion(file, "-srcstoretype PKCS12")
+            )
         } else {
             passwords.wrong()
         }
     })?;
     let certificates = parsed.cert.into_iter().chain(parsed.ca.into_iter().flatten()).collect();
-    Ok(Contents { certificates, key: parsed.pkey })
+    let others = encrypted_keys(bytes).skip(1);
+    let others =
+        others.filter_map(|key| PKey::private_key_from_pkcs8_passphrase(key, password.as_bytes()).ok());
+    let keys = parsed.pkey.into_iter().chain(others).map(|key| Key { alias: None, key }).collect();
+    Ok(Contents { certificates, keys })
+}
+
+/// OpenSSL hands out only the first key of a PKCS#12 file. Each item starts at a key, and runs on to the file's end.
+fn encrypted_keys(store: &[u8]) -> impl Iterator<Item = &[u8]> {
+    (0..store.len()).filter_map(|at| {
+        let (&length, rest) = store[at..].strip_prefix(KEY_BAG)?.split_first()?;
+        // With its high bit set, the byte counts the further bytes of the length.
+        rest.get(usize::from(length.saturating_sub(0x80))..)
+    })
 }
 
 fn from_jks(bytes: &[u8], passwords: Passwords<'_>) -> Result<Contents, String> {
@@ -225,18 +230,17 @@ fn from_jks(bytes: &[u8], passwords: Passwords<'_>) -> Result<Contents, String> 
     let mut aliases = store.aliases();
     aliases.sort();
     let mut certificates = Vec::new();
-    let mut key = None;
+    let mut keys = Vec::new();
     match passwords.private_key {
         Some(password) => {
-            if let Some(alias) = aliases.iter().find(|alias| store.is_private_key_entry(alias)) {
+            for alias in aliases.iter().filter(|alias| store.is_private_key_entry(alias)) {
                 let entry = store
                     .get_private_key_entry(alias, password.as_bytes())
                     .map_err(|_| WRONG_KEY_PASSWORD)?;
-                key = Some(
-                    PKey::private_key_from_pkcs8(&entry.private_key)
-                        .map_err(|_| "holds a damaged private key")?,
-                );
-                certificates = entry.certificate_chain;
+                let key = PKey::private_key_from_pkcs8(&entry.private_key)
+                    .map_err(|_| "holds a damaged private key")?;
+                keys.push(Key { alias: Some(alias.clone()), key });
+                certificates.extend(entry.certificate_chain);
             }
         }
         None => {
@@ -246,12 +250,5 @@ fn from_jks(bytes: &[u8], passwords: Passwords<'_>) -> Result<Contents, String> 
     }
     let certificates: Result<_, _> =
         certificates.iter().map(|certificate| X509::from_der(&certificate.content)).collect();
-    Ok(Contents { certificates: certificates.map_err(|_| "holds a damaged certificate")?, key })
-}
-
-fn to_pem(certificates: &[X509]) -> Result<String, ErrorStack> {
-    certificates
-        .iter()
-        .map(|certificate| Ok(String::from_utf8_lossy(&certificate.to_pem()?).into_owned()))
-        .collect()
+    Ok(Contents { certificates: certificates.map_err(|_| "holds a damaged certificate")?, keys })
 }

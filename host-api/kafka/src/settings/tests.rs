@@ -27,8 +27,11 @@ fn a_file_means_the_same_however_it_was_saved_or_spelled() {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let librdkafka = "security.protocol=sasl_plaintext\nsasl.mechanisms=SCRAM-SHA-512\nsasl.username=ops\n";
-    let files: [Vec<u8>; 15] = [
+    let files: [Vec<u8>; 18] = [
         CLEAN.into(),
+        CLEAN.replace("required", "required/* it's ours; **/ /**/").replace("=org", "=/* a */ org").into(),
+        CLEAN.replace("\";\n", "\"; // password=\"old\";\n").into(),
+        CLEAN.replace("required", "required // it's ours \\n").into(),
         CLEAN.replace('\n', "\r\n").into(),
         CLEAN.replace('\n', "\r").into(),
         format!("\u{feff}{CLEAN}").into(),
@@ -93,6 +96,8 @@ fn a_mistake_is_named_with_its_line_and_without_the_secret() {
             "line 3: sasl.jaas.config has a quote that is not closed",
         ),
         (jaas("M required username=u password=“hunter2”;"), "has curly quotes"),
+        (jaas("M required /* password=hunter2;"), "has a comment that is not closed"),
+        (jaas("M required username=u // ours \\\n password=hunter2;"), "a // comment before its semicolon"),
         (jaas("M password=hunter2;"), "needs the word `required`"),
         (jaas("M required username=u hunter2;"), "has an option that is not written as"),
         (jaas("M required\nusername=u\npassword=hunter2;"), "has no username"),
@@ -146,6 +151,7 @@ proptest! {
 
     #[test]
     fn any_quoted_password_survives_the_jaas_syntax(password in "\\PC*") {
+        let password = password + "/* // */";
         let quoted = password.replace('\\', "\\\\").replace('"', "\\\"");
         let parsed = jaas::parse(&format!("Module required password=\"{quoted}\" user=u;")).unwrap();
         prop_assert_eq!(&parsed.options["password"], &password);
