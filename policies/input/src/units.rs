@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::InputError;
 
-/// `1.5GB`, `512 MiB` or a number of bytes.
+/// `1.5GB`, `512 MiB` or `1048576`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub u64);
 
@@ -20,6 +20,13 @@ pub struct Rate(pub u64);
 /// `200ms`, `1h30m` or `7d`, in whole milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
+
+/// Kafka's tools and configs count in bytes, so a large number needs no unit. A smaller one than this has more
+/// likely lost its `MB` or `kB`, and would stall a copy or empty a log.
+const SMALLEST_WITHOUT_UNIT: u64 = 100_000;
+
+/// No value is written this long, and an error quotes the text.
+const LONGEST_TEXT: usize = 100;
 
 const PREFIXES: [char; 5] = ['k', 'm', 'g', 't', 'p'];
 
@@ -63,9 +70,20 @@ fn scale(number: &str, unit: u64) -> Result<u64, String> {
     scaled.filter(|&scaled| i64::try_from(scaled).is_ok()).ok_or_else(|| "it is too large".to_owned())
 }
 
-fn parse_bytes(text: &str) -> Result<u64, String> {
+fn parse_size(text: &str) -> Result<u64, String> {
+    parse_bytes(text, "")
+}
+
+/// `per` follows the unit in advice.
+fn parse_bytes(text: &str, per: &str) -> Result<u64, String> {
     let (number, unit) = split(text)?;
     let lower = unit.to_lowercase();
+    let is_small = |number: f64| number > 0.0 && number < SMALLEST_WITHOUT_UNIT as f64;
+    if unit.is_empty() && number.replace('_', "").parse().is_ok_and(is_small) {
+        return Err(format!(
+            "it has no unit; write {number}MB{per}, {number}kB{per} or, if you mean it, {number}B{per}"
+        ));
+    }
     if ["", "b", "byte", "bytes"].contains(&lower.as_str()) {
         return scale(number, 1);
     }
@@ -92,9 +110,9 @@ fn parse_rate(text: &str) -> Result<u64, String> {
         return Err("bps is ambiguous, as it usually means bits; write MB/s or MiB/s".to_owned());
     }
     match text.split_once('/') {
-        None => parse_bytes(text.strip_suffix("ps").unwrap_or(text)),
+        None => parse_bytes(text.strip_suffix("ps").unwrap_or(text), "/s"),
         Some((size, per)) if ["s", "sec", "second"].contains(&per.trim().to_lowercase().as_str()) => {
-            parse_bytes(size.trim_end())
+            parse_bytes(size.trim_end(), "/s")
         }
         Some((_, per)) => Err(format!("a rate is per second, not per {}", per.trim())),
     }
@@ -150,6 +168,14 @@ impl fmt::Display for Bytes {
             (_, (unit, Some(prefix))) => write!(f, "{:.1} {prefix}B", self.0 as f64 / unit as f64),
             _ => write!(f, "{} B", self.0),
         }
+    }
+}
+
+impl Bytes {
+    /// Text that is read back as this very value.
+    fn exact(self) -> String {
+        let shown = self.to_string();
+        if shown.parse() == Ok(self) { shown } else { format!("{} B", self.0) }
     }
 }
 
@@ -209,6 +235,9 @@ macro_rules! unit {
             type Err = InputError;
 
             fn from_str(text: &str) -> Result<Self, InputError> {
+                if text.len() > LONGEST_TEXT {
+                    return Err(InputError(format!("a text of {} bytes is not {}", text.len(), $what)));
+                }
                 $parse(text.trim()).map(Self).map_err(|cause| InputError(format!("{text:?} is not {}: {cause}", $what)))
             }
         }
@@ -242,6 +271,6 @@ macro_rules! unit {
     };
 }
 
-unit!(Bytes, parse_bytes, "a size", "10GiB", |size: &Bytes| size.0);
-unit!(Rate, parse_rate, "a rate", "50MiB/s", |rate: &Rate| rate.0);
+unit!(Bytes, parse_size, "a size", "10GiB", |size: &Bytes| size.exact());
+unit!(Rate, parse_rate, "a rate", "50MiB/s", |rate: &Rate| Bytes(rate.0).exact() + "/s");
 unit!(Span, parse_span, "a duration", "5m", Span::to_string);

@@ -47,6 +47,21 @@ fn an_ambiguous_unit_is_refused_by_name() {
 }
 
 #[test]
+fn a_small_number_needs_its_unit() {
+    assert_eq!(
+        refusal("20".parse::<Rate>()),
+        "\"20\" is not a rate: it has no unit; write 20MB/s, 20kB/s or, if you mean it, 20B/s"
+    );
+    for written in ["20", "1", "2.5", "99999", "\"20\"", "\"20/s\"", "\"20ps\"", "\" 50_000 \"", "2e1"] {
+        assert!(refusal(json::from_str::<Rate>(written)).contains("has no unit"), "{written}");
+    }
+    assert!(refusal(json::from_str::<Bytes>("6")).contains("write 6MB, 6kB or"));
+    assert_eq!(["20B/s", "0", "100000"].map(str::parse), [Ok(Rate(20)), Ok(Rate(0)), Ok(Rate(100_000))]);
+    let written = [20, 1234, 1_500_000, 5 << 20].map(|rate| serde_json::json!(Rate(rate)));
+    assert_eq!(written, ["20 B/s", "1234 B/s", "1.5 MB/s", "5 MiB/s"]);
+}
+
+#[test]
 fn a_plan_reads_the_same_however_it_was_saved() {
     let clean = kafka::parse_reassignment(PLAN).unwrap();
     let other = PLAN.replace("[1,2]", "[3,4]");
@@ -84,10 +99,12 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn units_come_back_as_they_were_written(number in 0..i64::MAX as u64) {
+    fn units_come_back_as_they_were_written(number in 0..i64::MAX as u64, shift in 0..63) {
+        let number: u64 = number >> shift;
         let span = Span(Duration::from_millis(number));
         prop_assert_eq!(span.to_string().parse(), Ok(span));
         prop_assert_eq!(json::from_str(&serde_json::to_string(&Rate(number)).unwrap()), Ok(Rate(number)));
+        prop_assert_eq!(json::from_str(&serde_json::to_string(&Bytes(number)).unwrap()), Ok(Bytes(number)));
         let shown: Bytes = Bytes(number >> 4).to_string().parse().unwrap();
         prop_assert!(shown.0.abs_diff(number >> 4) <= (number >> 4) / 19);
     }

@@ -1,5 +1,6 @@
 // Describes a policy's settings, for the host's checks and the editor's types alike.
 
+import * as units from "kastellan:policy/units@1.0.0";
 import { Failure } from "./host.js";
 
 /**
@@ -19,10 +20,6 @@ import { Failure } from "./host.js";
  * @template {Record<string, Setting<unknown>>} Members
  * @typedef {{ [Key in keyof Members]: ReturnType<Members[Key]["read"]> }} Values
  */
-
-/** @type {Record<string, number>} */
-const UNIT_MS = { ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
-const DURATION_PART = /\s*(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*/gi;
 
 /** @type {(type: string) => (options?: Options) => Setting<any>} */
 const plain = (type) => (options) => ({ schema: { type, ...options }, read: (value) => value });
@@ -48,20 +45,29 @@ export const boolean = plain("boolean");
 export const oneOf = (choices, options) => plain("string")({ enum: choices, ...options });
 
 /**
- * Written like `90s`, `5m`, `1h30m` or `7d`, and read as milliseconds.
- * @param {Options} [options]
- * @returns {Setting<number>}
+ * The host reads the text, so that it means the same everywhere.
+ * @param {string | string[]} type
+ * @param {(text: string) => bigint} parse
+ * @returns {(options?: Options) => Setting<number>}
  */
-export const duration = (options) => ({
-  schema: { type: "string", ...options },
+const withUnit = (type, parse) => (options) => ({
+  schema: { type, ...options },
   read(value, path) {
-    const parts = [...value.matchAll(DURATION_PART)];
-    if (parts.length === 0 || value.replace(DURATION_PART, "") !== "") {
-      throw new Failure(`${path}: ${JSON.stringify(value)} is not a duration such as 90s, 5m, 1h30m or 7d`);
+    try {
+      return Number(parse(String(value)));
+    } catch (error) {
+      const { payload } = /** @type {{ payload?: string }} */ (error);
+      throw payload ? new Failure(`${path}: ${payload}`) : error;
     }
-    return parts.reduce((ms, [, count, unit]) => ms + Number(count) * UNIT_MS[unit.toLowerCase()], 0);
   },
 });
+
+/** Written like `90s`, `5m`, `1h30m` or `7d`, and read as milliseconds. */
+export const duration = withUnit("string", (text) => units.parseDuration(text));
+/** Written like `10GB` or `512 MiB`, and read as bytes. */
+export const size = withUnit(["string", "number"], (text) => units.parseSize(text));
+/** Written like `50MB/s` or `50 MiB/s`, and read as bytes a second. */
+export const rate = withUnit(["string", "number"], (text) => units.parseRate(text));
 
 /**
  * @template T

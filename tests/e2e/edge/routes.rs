@@ -98,7 +98,8 @@ fn a_run_is_paused_throttled_resumed_and_cancelled() {
         );
     }
     refused(steer("throttle", json!({"rate": "fast"})), 400, "rate: ");
-    refused(steer("throttle", json!({"rate": 1, "max": 2})), 400, "either");
+    refused(steer("throttle", json!({"max": 20})), 400, "max: \"20\" is not a rate: it has no unit");
+    refused(steer("throttle", json!({"rate": "1MB/s", "max": "2MB/s"})), 400, "either");
     refused(steer("throttle", Value::Null), 400, "either");
     refused(steer("approve", Value::Null), 409, &id);
     steer("resume", Value::Null).status(200);

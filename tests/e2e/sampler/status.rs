@@ -84,7 +84,7 @@ fn the_jmx_exporter_gives_measured_traffic_and_who_is_throttled() {
     let kastellan = sampling(&kafka, 2, &format!("[clusters.test.prometheus]\n{endpoints}"));
     let server = kastellan.serve();
     let client = "shop:{a}";
-    let settings = json!({"quotas": [{"client_id": client, "consumer_byte_rate": 20_000}]});
+    let settings = json!({"quotas": [{"client_id": client, "consumer_byte_rate": "20kB/s"}]});
     server.wait_for_state(
         &server.start_run(json!({"policy": "quotas", "cluster": "test", "settings": settings})),
         "succeeded",

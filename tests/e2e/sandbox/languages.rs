@@ -52,10 +52,27 @@ fn behaves_as_every_language_must(server: &Server) {
     fails(server, json!({"then": "sleep"}), "time-limit", &["tried to sleep"]);
     fails(server, json!({"then": "flood"}), "limit", &["host calls"]);
     fails(server, json!({"then": "loop"}), "time-limit", &["10s"]);
-    let refusal = server
-        .http
-        .post("/v1/runs", json!({"policy": "guest", "settings": {"then": "fail", "wait": "5 parsecs"}}));
-    assert!(refusal.json()["detail"].as_str().unwrap().contains("wait: "));
+    reads_units_as_the_host_does(server);
+}
+
+fn reads_units_as_the_host_does(server: &Server) {
+    let written = json!({"then": "units", "wait": "2 Hours 5 min", "size": "1.5 KiB", "rate": 52_428_800});
+    for (settings, read) in
+        [(json!({"then": "units"}), [1_000, 5, 7]), (written, [7_500_000, 1_536, 52_428_800])]
+    {
+        let run = server.start_run(json!({"policy": "guest", "settings": settings}));
+        assert_eq!(server.wait_for_state(&run, "succeeded")["report"], json!(read));
+    }
+    for (key, value, cause) in [
+        ("wait", json!("3M"), "wait: \"3M\" is not a duration: M is ambiguous"),
+        ("wait", json!(90), "wait: \"90\" is not a duration: 90 is ambiguous"),
+        ("size", json!("50M"), "size: \"50M\" is not a size: M is ambiguous"),
+        ("rate", json!(20), "rate: \"20\" is not a rate: it has no unit"),
+    ] {
+        let request = json!({"policy": "guest", "settings": {"then": "units", key: value}});
+        let refusal = server.http.post("/v1/runs", request).json();
+        assert!(refusal["detail"].as_str().unwrap().contains(cause), "{refusal}");
+    }
 }
 
 #[test]

@@ -98,13 +98,16 @@ async fn throttle_run(
 }
 
 fn bounds(Throttle { rate, min, max, clear }: Throttle) -> Answer<RateBounds> {
-    let read = |key: &str, rate: Option<WrittenRate>| match rate {
-        None => Ok(None),
-        Some(WrittenRate::BytesPerSec(rate)) => Ok(Some(rate)),
-        Some(WrittenRate::Text(text)) => match text.parse() {
+    let read = |key: &str, rate: Option<WrittenRate>| {
+        let text = match rate {
+            None => return Ok(None),
+            Some(WrittenRate::BytesPerSec(rate)) => rate.to_string(),
+            Some(WrittenRate::Text(text)) => text,
+        };
+        match text.parse() {
             Ok(Rate(rate)) => Ok(Some(rate)),
             Err(cause) => Err(Problem::invalid(format!("in the body: {key}: {cause}"))),
-        },
+        }
     };
     let (rate, min, max) = (read("rate", rate)?, read("min", min)?, read("max", max)?);
     if [rate.is_some(), min.or(max).is_some(), clear].into_iter().filter(|&given| given).count() != 1 {

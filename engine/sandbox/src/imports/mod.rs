@@ -7,6 +7,7 @@ mod metrics;
 mod moves;
 mod quotas;
 mod run;
+mod units;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
 use kastellan_model::{BrokerId, PartitionId, Timestamp};

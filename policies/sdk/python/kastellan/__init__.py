@@ -4,6 +4,7 @@ from . import configs, elect, metadata, metrics, quotas, reassign, retention, ru
 from ._outcome import Outcome, again, continue_as, done, migrate, rebalance
 from ._policy import Grant, policy
 from ._types import Failure, HostError, PartitionId, Refusal, Target
+from ._units import Rate, Size
 from .metadata import Broker, Partition, Region, Topic
 
 __all__ = [
@@ -14,8 +15,10 @@ __all__ = [
     "Outcome",
     "Partition",
     "PartitionId",
+    "Rate",
     "Refusal",
     "Region",
+    "Size",
     "Target",
     "Topic",
     "again",

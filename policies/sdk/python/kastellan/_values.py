@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from enum import Enum
@@ -10,9 +9,10 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from . import _units
+from ._units import Rate, Size
+
 SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
-UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*", re.IGNORECASE)
 
 
 class BadValue(ValueError):
@@ -25,32 +25,19 @@ def to_json(value: object) -> str:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, timedelta | Size | Rate):
+        return _units.show(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, set | frozenset):
         return sorted(value)
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, timedelta):
-        return _show_duration(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Exception):
         return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
-
-
-def _show_duration(span: timedelta) -> str:
-    ms = round(span / timedelta(milliseconds=1))
-    unit = next(unit for unit in ("d", "h", "m", "s", "ms") if ms % round(UNIT_SECONDS[unit] * 1000) == 0)
-    return f"{ms // round(UNIT_SECONDS[unit] * 1000)}{unit}"
-
-
-def _read_duration(text: str) -> timedelta:
-    parts = DURATION_PART.findall(text)
-    if not parts or DURATION_PART.sub("", text):
-        raise ValueError(f"{text!r} is not a duration such as 90s, 5m, 1h30m or 7d")
-    return timedelta(seconds=sum(float(number) * UNIT_SECONDS[unit.lower()] for number, unit in parts))
 
 
 @cache
@@ -73,6 +60,8 @@ def schema(kind: Any) -> dict[str, Any]:
         return {"type": SCALARS[origin]}
     if origin in (timedelta, datetime):
         return {"type": "string"}
+    if origin in (Size, Rate):
+        return {"type": ["string", "number"]}
     if origin is Literal:
         return _choices(list(args))
     if origin in (Union, UnionType):
@@ -123,8 +112,10 @@ def read(kind: Any, value: Any, path: str = "") -> Any:
         and value.is_integer()
     ):
         return origin(value)
-    if origin in (timedelta, datetime) and isinstance(value, str):
-        return _make(_read_duration if origin is timedelta else datetime.fromisoformat, path, value)
+    if origin in (timedelta, Size, Rate) and type(value) in (str, int, float):
+        return _make(_units.read, path, origin, str(value))
+    if origin is datetime and isinstance(value, str):
+        return _make(datetime.fromisoformat, path, value)
     if origin is tuple and isinstance(value, list) and len(args) == len(value) and ... not in args:
         return tuple(read(args[at], item, f"{path}[{at}]") for at, item in enumerate(value))
     if origin in (list, set, frozenset, tuple) and isinstance(value, list):

@@ -46,7 +46,7 @@ fn a_bad_setting_is_named_with_its_cause() {
         (json!({ "throttle": { "initial": "fast" } }), "throttle.initial: "),
         (json!({ "throttle": 0 }), "Kafka does not stop at a rate of 0"),
         (
-            json!({ "throttle": { "schedule": [{ "window": "25:00-26:00", "max": 1 }] } }),
+            json!({ "throttle": { "schedule": [{ "window": "25:00-26:00", "max": "1MB/s" }] } }),
             "throttle.schedule[0].window: ",
         ),
         (json!({ "throttle": "none", "max_produce_latency": "1s" }), "there is no rate to cut"),
