@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
     /// Only this partition of --topic
-    #[arg(long, value_name = "NUMBER", requires = "topic")]
+    #[arg(long, value_name = "NUMBER", requires = "topic", conflicts_with_all = ["all_topic_partitions", "path_to_json_file"])]
     partition: Option<i32>,
     /// The partitions in this file: {"partitions": [{"topic": "orders", "partition": 0}]}
     #[arg(long, value_name = "FILE")]

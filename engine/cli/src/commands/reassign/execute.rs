@@ -1,10 +1,11 @@
 //! `--execute`: a `migrate` run, followed to its end.
 
+use kastellan_input::Rate;
 use kastellan_model::{Guardrail, Metadata, PartitionId, Scope};
 use serde_json::{Map, json};
 
 use super::files::{self, Plan};
-use super::{join, plural, runs, say, verify};
+use super::{join, only_with, plural, runs, say, verify};
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Request};
 use crate::target::Target;
@@ -12,23 +13,23 @@ use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The most that each broker sends or receives for the moves, in bytes a second or as "50MiB/s" [default: no limit]
-    #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, requires = "execute")]
+    /// The most that each broker sends or receives for the moves, as "50MiB/s" or 52428800 [default: no limit]
+    #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, conflicts_with_all = only_with(&["execute"]))]
     throttle: Option<files::Throttle>,
     /// The same for copies between a broker's directories; a run has one rate, so the lower of the two applies
-    #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, requires = "execute")]
+    #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, conflicts_with_all = only_with(&["execute"]))]
     replica_alter_log_dirs_throttle: Option<files::Throttle>,
     /// Go ahead although other moves are running; for a running reassignment, change its throttle
-    #[arg(long, requires = "execute")]
+    #[arg(long, conflicts_with_all = only_with(&["execute"]))]
     additional: bool,
     /// Refuse a reassignment that changes the number of a partition's replicas
-    #[arg(long, requires = "execute")]
+    #[arg(long, conflicts_with_all = only_with(&["execute"]))]
     disallow_replication_factor_change: bool,
     /// The most moves that a broker sends or receives at once [default: 5]
-    #[arg(long, value_name = "N", requires = "execute")]
+    #[arg(long, value_name = "N", conflicts_with_all = only_with(&["execute"]))]
     max_moves_per_broker: Option<u32>,
     /// Show what --execute would do, and change nothing
-    #[arg(long, requires = "execute")]
+    #[arg(long, conflicts_with_all = only_with(&["execute"]))]
     dry_run: bool,
 }
 
@@ -46,7 +47,7 @@ pub async fn run(
 
     let mut settings = Map::new();
     settings.insert("plan".into(), serde_json::from_str(&files::to_json(plan)?)?);
-    settings.insert("throttle".into(), rate.map_or(json!("none"), |rate| json!({ "initial": rate })));
+    settings.insert("throttle".into(), rate.map_or(json!("none"), |rate| json!({ "initial": Rate(rate) })));
     settings.insert(
         "allow_replication_factor_change".into(),
         (!options.disallow_replication_factor_change).into(),
@@ -122,7 +123,7 @@ async fn rethrottle(target: &Target, plan: &Plan, rate: Option<u64>) -> anyhow::
     let Some(run) = runs.iter().find(|run| run.plan == *plan) else { return Ok(false) };
     output::note(format_args!("run {} is already carrying out this reassignment", run.id));
     if let Some(rate) = rate {
-        let bounds = json!({ "min": rate, "max": rate });
+        let bounds = json!({ "rate": Rate(rate) });
         let path = format!("{}/throttle", run.path());
         let changed: serde_json::Value =
             session::with(target, async |session| session.post(&path, &bounds).await).await?;

@@ -10,7 +10,7 @@ mod verify;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use clap::ArgGroup;
+use clap::{ArgAction, ArgGroup};
 use kastellan_model::{Guardrail, Scope};
 use serde_json::json;
 
@@ -19,8 +19,15 @@ use crate::exit::{Exit, bad_input};
 use crate::output;
 use crate::target::Target;
 
+const ACTIONS: [&str; 5] = ["generate", "execute", "verify", "cancel", "list"];
+
+/// The actions that refuse a flag. Clap's `requires` would not do: it is waived once a rival action is given.
+fn only_with(actions: &[&str]) -> Vec<&'static str> {
+    ACTIONS.into_iter().filter(|action| !actions.contains(action)).collect()
+}
+
 #[derive(Debug, clap::Args)]
-#[command(group = ArgGroup::new("action").args(["generate", "execute", "verify", "cancel", "list"]))]
+#[command(group = ArgGroup::new("action").args(ACTIONS))]
 pub struct Args {
     /// Propose an assignment of the topics to the brokers, and change nothing
     #[arg(long)]
@@ -39,27 +46,27 @@ pub struct Args {
     list: bool,
 
     /// The reassignment, for --execute, --verify and --cancel; the whole output of --generate will do
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = only_with(&["execute", "verify", "cancel"]))]
     reassignment_json_file: Option<PathBuf>,
     /// The topics, for --generate: {"version": 1, "topics": [{"topic": "orders"}]}
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = only_with(&["generate"]))]
     topics_to_move_json_file: Option<PathBuf>,
     /// The brokers, for --generate: "1,2,3"
-    #[arg(long, value_name = "IDS", num_args = 1..)]
+    #[arg(long, value_name = "IDS", num_args = 1.., action = ArgAction::Set, conflicts_with_all = only_with(&["generate"]))]
     broker_list: Vec<String>,
     /// Let --generate ignore racks
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = only_with(&["generate"]))]
     disable_rack_aware: bool,
     /// Leave the throttles as they are after --verify or --cancel
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = only_with(&["verify", "cancel"]))]
     preserve_throttles: bool,
     #[command(flatten)]
     how: execute::Options,
     /// Relax a guardrail for --execute, such as rack-spread
-    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',', requires = "execute")]
+    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',', conflicts_with_all = only_with(&["execute"]))]
     relax: Vec<Guardrail>,
     /// Accepted for Kafka's sake; every call has a time limit of its own
-    #[arg(long, value_name = "MS", hide = true)]
+    #[arg(long, value_name = "MS", hide = true, conflicts_with_all = only_with(&["execute", "cancel"]))]
     timeout: Option<u64>,
     #[command(flatten)]
     unsupported: Unsupported,
