@@ -1,4 +1,5 @@
 //! What needs a cluster like production. `scripts/test production` runs these on one shared cluster, which each
 //! test takes with `TestCluster::production()`.
 
+mod moves;
 mod profile;

@@ -4,7 +4,8 @@ use kastellan_tests::{Kastellan, MB, Process, TestCluster, TestTopic, wait_until
 
 fn migrate(kastellan: &Kastellan, topic: &TestTopic, target: &[i32], more: &str) -> Process {
     kastellan.write("plan.json", topic.plan([target]).to_string());
-    let command = format!("run migrate --set plan=plan.json --bootstrap-server {} {more}", topic.cluster().bootstrap());
+    let command =
+        format!("run migrate --set plan=plan.json --bootstrap-server {} {more}", topic.cluster().bootstrap());
     kastellan.spawn(&command.split_whitespace().collect::<Vec<_>>())
 }
 
@@ -26,10 +27,17 @@ fn a_partition_with_one_replica_takes_writes_while_it_moves() {
 #[ignore = "needs Kafka"]
 fn a_trim_of_a_tiered_topic_empties_the_local_disk_and_deletes_no_record() {
     let kafka = TestCluster::production();
-    let topic = kafka.topic_with("tiered", [[1, 2]], &[("remote.storage.enable", "true"), ("segment.bytes", "1048576")]);
+    let topic = kafka.topic_with(
+        "tiered",
+        [[1, 2]],
+        &[("remote.storage.enable", "true"), ("segment.bytes", "1048576")],
+    );
     topic.fill(8 * MB);
     let (before, kastellan) = (kafka.overrides(), Kastellan::new());
-    migrate(&kastellan, &topic, &[3, 2], "--set retention.size=1MB --grant retention").wait().success().says("trimmed");
+    migrate(&kastellan, &topic, &[3, 2], "--set retention.size=1MB --grant retention")
+        .wait()
+        .success()
+        .says("trimmed");
     assert!(topic.bytes_on(2) < 8 * MB);
     assert_eq!((topic.offsets().0, kafka.overrides()), (0, before));
 }
@@ -40,7 +48,8 @@ fn a_trim_stops_at_a_share_group() {
     let kafka = TestCluster::production();
     let topic = kafka.topic("queue", [[1, 2]]);
     topic.write(500, 1_000);
-    let reset = format!("share-groups --reset-offsets --to-latest --execute --group {0} --topic {0}", topic.name);
+    let reset =
+        format!("share-groups --reset-offsets --to-latest --execute --group {0} --topic {0}", topic.name);
     kafka.tool(&reset.split(' ').collect::<Vec<_>>()).success();
     topic.write(500, 1_000);
     let kastellan = Kastellan::new();

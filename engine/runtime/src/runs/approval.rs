@@ -18,7 +18,8 @@ use crate::{EngineError, EngineResult, Runner};
 /// The changes that a run's view lists; its counts and its table of brokers cover all of them.
 const CHANGES_SHOWN: usize = 10_000;
 
-/// What an approval allows: a target, the value that it may be given, and the id of its topic.
+/// What an approval allows: a target, the value that it may be given, and the id of its topic. The id is empty if
+/// there is none, and absent in an approval that was stored without one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Change(ActionKind, Target, String, #[serde(default)] Option<Arc<str>>);
 
@@ -26,7 +27,8 @@ impl Change {
     /// `None` for what is free: rates and undoing.
     fn of(kind: ActionKind, target: &Target, after: &Value, topics: &Metadata) -> Option<Self> {
         let topic_id = || topics.topic(target.topic()?)?.id.clone();
-        (!is_free(kind)).then(|| Self(kind, target.clone(), after.to_string(), topic_id()))
+        (!is_free(kind))
+            .then(|| Self(kind, target.clone(), after.to_string(), Some(topic_id().unwrap_or_default())))
     }
 
     /// Whoever approves a move approves the election of its first replica, which a dry run may not need.

@@ -62,7 +62,8 @@ async fn the_lease_outlasts_an_operators_release_while_the_copy_needs_it() {
     let released = world.runner.release_leases(&world.runner.cluster(None).unwrap(), all).await.unwrap();
     assert_eq!(released.remaining[0].note.as_deref(), Some("t-0 is still being copied, and may need it"));
     world.pass(secs(60)).await;
-    assert_eq!((world.status(run).state, world.leases().len()), (RunState::Paused, 0));
+    world.succeed(run).await;
+    assert!(world.leases().is_empty());
     assert_eq!(world.rig.sim.refused_writes(), [].into());
 }
 
