@@ -160,3 +160,17 @@ impl Metric {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kastellan_model::MetricName;
+
+    use super::*;
+
+    #[test]
+    fn policies_may_read_exactly_what_is_sampled() {
+        let sampled = ALL.iter().map(|it| MetricName { name: it.name, has_history: it.rollup.is_some() });
+        let region = MetricName { name: REGION_BYTES_IN, has_history: true };
+        assert_eq!(sampled.chain([region]).collect::<Vec<_>>(), MetricName::ALL);
+    }
+}

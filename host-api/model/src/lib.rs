@@ -24,6 +24,6 @@ pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
 pub use hidden::Hidden;
 pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers};
 pub use metadata::{Broker, Mark, Marks, Metadata, Partition, Region, Topic};
-pub use metrics::{Metrics, NoMetrics, Reading, Series};
+pub use metrics::{MetricName, Metrics, NoMetrics, Reading, Series};
 pub use quotas::{Quota, QuotaChange, QuotaEntity, QuotaName};
 pub use storage::{Disk, LogDir, ReplicaLog, Storage, Volume};

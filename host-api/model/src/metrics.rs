@@ -23,6 +23,58 @@ pub struct Series {
     pub measured: bool,
 }
 
+/// A metric that policies may read. `docs/metrics.md` says what each means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MetricName {
+    pub name: &'static str,
+    pub has_history: bool,
+}
+
+impl MetricName {
+    pub const ALL: &[Self] = &[
+        Self::kept("cluster.bytes_in_per_sec"),
+        Self::kept("cluster.bytes_out_per_sec"),
+        Self::kept("cluster.messages_in_per_sec"),
+        Self::kept("cluster.offline_partitions"),
+        Self::kept("cluster.under_replicated_partitions"),
+        Self::kept("cluster.leader_changes"),
+        Self::kept("cluster.isr_shrinks"),
+        Self::kept("cluster.controller_changes"),
+        Self::kept("broker.bytes_in_per_sec"),
+        Self::kept("broker.bytes_out_per_sec"),
+        Self::kept("broker.messages_in_per_sec"),
+        Self::kept("broker.replication_in_bytes_per_sec"),
+        Self::kept("broker.replication_out_bytes_per_sec"),
+        Self::kept("broker.log_bytes"),
+        Self::kept("broker.disk_used_bytes"),
+        Self::kept("broker.leaders"),
+        Self::kept("broker.out_of_sync_replicas"),
+        Self::kept("broker.leaders_gained"),
+        Self::kept("broker.isr_shrinks"),
+        Self::latest_only("broker.down_secs"),
+        Self::kept("log_dir.disk_used_bytes"),
+        Self::latest_only("controller.voter"),
+        Self::kept("topic.bytes_in_per_sec"),
+        Self::latest_only("topic.bytes_out_per_sec"),
+        Self::kept("topic.messages_in_per_sec"),
+        Self::kept("topic.size_bytes"),
+        Self::kept("group.lag"),
+        Self::latest_only("client.produce_bytes_per_sec"),
+        Self::latest_only("client.fetch_bytes_per_sec"),
+        Self::latest_only("client.produce_throttle_ms"),
+        Self::latest_only("client.fetch_throttle_ms"),
+        Self::kept("region.bytes_in_per_sec"),
+    ];
+
+    const fn kept(name: &'static str) -> Self {
+        Self { name, has_history: true }
+    }
+
+    const fn latest_only(name: &'static str) -> Self {
+        Self { name, has_history: false }
+    }
+}
+
 /// What is missing is unknown: an unsampled metric has no readings.
 #[async_trait]
 pub trait Metrics: Send + Sync {

@@ -165,10 +165,12 @@ impl Host for StepHost {
     }
 
     async fn latest(&self, metric: &str) -> HostResult<Vec<Reading>> {
+        self.answer(super::metrics::known(metric))?;
         self.ask(async |to| to.metrics.latest(metric).await).await
     }
 
     async fn history(&self, metric: &str, subjects: &[String], since: Timestamp) -> HostResult<Vec<Series>> {
+        self.answer(super::metrics::with_history(metric))?;
         self.ask(async |to| to.metrics.history(metric, subjects, since).await).await
     }
 

@@ -6,6 +6,7 @@ mod elect;
 mod gate;
 mod imports;
 mod log_dirs;
+mod metrics;
 mod quotas;
 mod reassign;
 mod retention;

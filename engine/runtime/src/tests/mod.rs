@@ -8,6 +8,7 @@ mod faults;
 mod gates;
 mod leases;
 mod ledger;
+mod metrics;
 mod rig;
 mod schedule;
 mod steering;
