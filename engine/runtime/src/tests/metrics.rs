@@ -5,7 +5,7 @@ use kastellan_model::Timestamp;
 use super::world::*;
 
 async fn failure(metric: &'static str, history: bool) -> Option<String> {
-    let world = World::new(small_cluster()).await;
+    let mut world = World::new(small_cluster()).await;
     let read = once(move |host| async move {
         match history {
             true => host.history(metric, &[], Timestamp::UNIX_EPOCH).await.map(drop),
