@@ -2,8 +2,9 @@
 
 use kastellan_sdk::BrokerId;
 use kastellan_sdk::run::Severity::{self, Critical, Warning};
+use kastellan_sdk::run::Unchecked;
 
-use crate::report::{Group, Report};
+use crate::report::{BrokerLoad, Group, Report, VolumeLoad};
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Settings};
 
 #[derive(Debug)]
@@ -92,6 +93,12 @@ pub fn notes(report: &Report, settings: &Settings) -> Vec<String> {
     {
         notes.push("A forecast of traffic needs three days of history.".to_owned());
     }
+    let failed = report.brokers.iter().flat_map(|broker| {
+        broker.failed_log_dirs.iter().map(|path| format!("{path} of broker {}", broker.id))
+    });
+    if let Some(dirs) = list(failed) {
+        notes.push(format!("These log directories have failed, and their space is not counted: {dirs}."));
+    }
     let is_known = |id: &&BrokerId| report.brokers.iter().any(|broker| broker.id == **id);
     for region in &report.regions {
         if let Some(ids) = list(region.brokers.iter().filter(|id| !is_known(id))) {
@@ -147,33 +154,85 @@ pub fn findings(report: &Report, settings: &Settings) -> Vec<Finding> {
         found.push(Finding { code, subject: format!("region {name}"), severity, message, remedy });
     }
     for broker in &report.brokers {
-        let (id, full) = (broker.id, settings.disk_full_percent);
-        let mut report = |code, severity, message, remedy: &str| {
-            found.push(Finding {
-                code,
-                subject: format!("broker {id}"),
-                severity,
-                message,
-                remedy: remedy.to_owned(),
-            });
-        };
+        let id = broker.id;
         if let Some(room) = broker.headroom_bytes_per_sec.filter(|&room| room < 0) {
-            let message =
-                format!("At its peak, broker {id} is {} over its capacity.", rate(room.unsigned_abs()));
-            report("over-capacity", Warning, message, "Spread its leaders with `kastellan run rebalance`.");
+            found.push(Finding {
+                code: "over-capacity",
+                subject: format!("broker {id}"),
+                severity: Warning,
+                message: format!(
+                    "At its peak, broker {id} is {} over its capacity.",
+                    rate(room.unsigned_abs())
+                ),
+                remedy: "Spread its leaders with `kastellan run rebalance`.".to_owned(),
+            });
         }
-        let remedy = "Shorten retention, grow the disk, or add a broker and run `kastellan run rebalance`.";
-        match broker.days_until_disk_full.filter(soon) {
-            Some(0.0) => {
-                report("disk-full", Critical, format!("The disk of broker {id} has reached {full}%."), remedy)
-            }
-            Some(days) => {
-                let message =
-                    format!("At this growth, the disk of broker {id} reaches {full}% in {days} days.");
-                report("disk-filling", Warning, message, remedy);
-            }
-            None => {}
-        }
+        found.extend(broker.volumes.iter().filter_map(|volume| disk_finding(broker, volume, settings)));
     }
     found
+}
+
+fn disk_subject(broker: &BrokerLoad, dir: &str) -> String {
+    match broker.volumes.len() + broker.failed_log_dirs.len() {
+        1 => format!("broker {}", broker.id),
+        _ => format!("broker {}:{dir}", broker.id),
+    }
+}
+
+fn disk_finding(broker: &BrokerLoad, volume: &VolumeLoad, settings: &Settings) -> Option<Finding> {
+    let soon = |volume: &VolumeLoad| volume.days_until_full.filter(|&days| days <= settings.warn_days.into());
+    let (days, full) = (soon(volume)?, settings.disk_full_percent);
+    let disk = format!("disk of broker {} that holds {}", broker.id, volume.dirs.join(" and "));
+    let (code, severity, message) = if days == 0.0 {
+        let used = 100.0 * volume.used_bytes? as f64 / volume.total_bytes?.max(1) as f64;
+        ("disk-full", Critical, format!("The {disk} is at {used:.0}%; it counts as full at {full}%."))
+    } else {
+        ("disk-filling", Warning, format!("At this growth, the {disk} reaches {full}% in {days} days."))
+    };
+    let room = |other: &VolumeLoad| {
+        other.total_bytes?.checked_sub(other.used_bytes?).filter(|_| soon(other).is_none())
+    };
+    let roomiest = broker.volumes.iter().filter_map(|other| Some((room(other)?, &other.dirs[0]))).max();
+    let remedy = match roomiest {
+        Some((_, dir)) => format!(
+            "Move replicas to {dir}, with `log_dirs` in a plan for `kastellan run migrate`. Or shorten retention, or grow the disk."
+        ),
+        None => {
+            "Shorten retention, grow the disk, or add a broker and run `kastellan run rebalance`.".to_owned()
+        }
+    };
+    Some(Finding { code, subject: disk_subject(broker, &volume.dirs[0]), severity, message, remedy })
+}
+
+/// The findings that rest on a figure which is unknown, and which this run therefore cannot resolve.
+pub fn unchecked(report: &Report) -> Vec<Unchecked> {
+    let mut unchecked = Vec::new();
+    let mut skip = |code: Option<&str>, subject: String| unchecked.push(Unchecked::new(code, Some(&subject)));
+    for region in &report.regions {
+        match (region.headroom_bytes_per_sec, region.growth_bytes_per_sec_per_day) {
+            (None, _) => skip(None, format!("region {}", region.name)),
+            (_, None) => skip(Some("traffic-filling"), format!("region {}", region.name)),
+            _ => {}
+        }
+    }
+    for broker in &report.brokers {
+        if broker.headroom_bytes_per_sec.is_none() {
+            skip(Some("over-capacity"), format!("broker {}", broker.id));
+        }
+        for volume in &broker.volumes {
+            if volume.used_bytes.is_none() {
+                skip(Some("disk-full"), disk_subject(broker, &volume.dirs[0]));
+            }
+            if volume.days_until_full.is_none()
+                && volume.used_bytes.and(volume.growth_bytes_per_day).is_none()
+            {
+                skip(Some("disk-filling"), disk_subject(broker, &volume.dirs[0]));
+            }
+        }
+        broker.failed_log_dirs.iter().for_each(|dir| skip(None, disk_subject(broker, dir)));
+    }
+    if report.brokers.iter().all(|broker| broker.volumes.is_empty()) {
+        unchecked.extend(["disk-full", "disk-filling"].map(|code| Unchecked::new(Some(code), None)));
+    }
+    unchecked
 }

@@ -6,9 +6,11 @@ use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Region, Result, bail};
 
 use crate::cluster::{ByBroker, Cluster};
-use crate::report::{BestRegion, BrokerLoad, Group, History, OtherTraffic, Report, Reserved, tenths, whole};
+use crate::report::{
+    BestRegion, BrokerLoad, Group, History, OtherTraffic, Report, Reserved, VolumeLoad, tenths, whole,
+};
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Method, Reservation, Settings};
-use crate::{advice, series};
+use crate::{advice, series, volumes};
 
 /// The one region of a cluster that declares none.
 const WHOLE_CLUSTER_REGION: &str = "all";
@@ -133,10 +135,6 @@ impl Assessor<'_> {
         }
     }
 
-    fn usable_disk(&self, total_bytes: u64) -> f64 {
-        total_bytes as f64 * f64::from(self.settings.disk_full_percent) / 100.0
-    }
-
     fn broker(&self, broker: &Broker) -> BrokerLoad {
         let id = broker.id;
         let capacity = self.declared_capacity(id, &self.regions).unwrap_or(DEFAULT_BROKER_CAPACITY);
@@ -144,10 +142,11 @@ impl Assessor<'_> {
         let (actual, reserved) = (self.peak(traffic), self.reserved.get(&id).copied().unwrap_or(0.0));
         let headroom = actual.filter(|_| broker.alive).map(|actual| capacity as f64 - actual - reserved);
         let growth = traffic.and_then(|series| series::daily_peak_growth(series, self.method.window_ms()));
-        let disk = self.cluster.disks.iter().find(|disk| disk.broker == id);
-        let (used, total) = disk.map_or((None, None), |disk| (disk.used_bytes, disk.total_bytes));
-        let disk_room = used.zip(total).map(|(used, total)| self.usable_disk(total) - used as f64);
-        let disk_growth = self.cluster.disk_used.get(&id).and_then(series::daily_growth);
+        let volumes = volumes::of_broker(self.cluster, self.settings, id);
+        let sum = |bytes: fn(&VolumeLoad) -> Option<u64>| {
+            volumes.iter().map(bytes).reduce(|a, b| a?.checked_add(b?)).flatten()
+        };
+        let failed = self.cluster.log_dirs.iter().filter(|dir| dir.broker == id && dir.offline);
         BrokerLoad {
             id,
             rack: broker.rack.clone(),
@@ -162,11 +161,11 @@ impl Assessor<'_> {
             days_until_traffic_full: headroom
                 .and_then(|room| series::days_until_full(room, growth))
                 .map(tenths),
-            disk_used_bytes: used,
-            disk_total_bytes: total,
-            days_until_disk_full: disk_room
-                .and_then(|room| series::days_until_full(room, disk_growth))
-                .map(tenths),
+            disk_used_bytes: sum(|volume| volume.used_bytes),
+            disk_total_bytes: sum(|volume| volume.total_bytes),
+            days_until_disk_full: volumes.iter().filter_map(|volume| volume.days_until_full).reduce(f64::min),
+            volumes,
+            failed_log_dirs: failed.map(|dir| dir.path.clone()).collect(),
             history_minutes: traffic.map_or(0, series::sampled_minutes),
         }
     }
@@ -204,7 +203,7 @@ impl Assessor<'_> {
         let for_traffic = headroom.map(|headroom| (spare - headroom) / largest_broker.max(1.0));
         let for_disk = disk_used
             .zip(disk_total.filter(|&total| total > 0))
-            .map(|(used, total)| (used as f64 / self.usable_disk(total) - 1.0) * live.len() as f64);
+            .map(|(used, total)| (used as f64 / self.settings.usable_disk(total) - 1.0) * live.len() as f64);
         // Room on the disks alone does not show that no broker is needed.
         let to_add =
             for_traffic.into_iter().chain(for_disk.filter(|&brokers| brokers > 0.0)).reduce(f64::max);

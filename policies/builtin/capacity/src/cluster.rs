@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kastellan_sdk::metadata::Disk;
+use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Code, Region, Result, metadata, metrics, run};
 
@@ -14,12 +14,14 @@ pub type ByBroker = BTreeMap<BrokerId, Series>;
 pub struct Cluster {
     pub brokers: Vec<Broker>,
     pub regions: Vec<Region>,
-    pub disks: Vec<Disk>,
+    pub log_dirs: Vec<LogDir>,
     pub bytes_in: ByBroker,
     pub bytes_out: ByBroker,
     pub replication_in: ByBroker,
     pub replication_out: ByBroker,
     pub disk_used: ByBroker,
+    /// Of each log directory's volume, by `BROKER:PATH`.
+    pub dir_used: BTreeMap<String, Series>,
     /// Of the reserved topics.
     pub topic_bytes_in: Vec<Series>,
     /// Of the reserved topics that exist: one entry for each partition with a leader.
@@ -36,9 +38,9 @@ impl Cluster {
         let mut cluster = Self {
             brokers: metadata::brokers()?,
             regions: metadata::regions(),
-            disks: match metadata::disks() {
+            log_dirs: match metadata::log_dirs() {
                 Err(error) if error.code == Code::Unknown => Vec::new(),
-                disks => disks?,
+                dirs => dirs?,
             },
             bytes_in: by_broker("broker.bytes_in_per_sec")?,
             bytes_out: by_broker("broker.bytes_out_per_sec")?,
@@ -47,6 +49,10 @@ impl Cluster {
             disk_used: by_broker("broker.disk_used_bytes")?,
             ..Self::default()
         };
+        if cluster.log_dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker) {
+            let all = metrics::history("log_dir.disk_used_bytes", &[], since_ms)?.into_iter();
+            cluster.dir_used = all.map(|series| (series.subject.clone(), series)).collect();
+        }
         let reserved: Vec<String> = settings.reservations.iter().map(|it| it.topic.clone()).collect();
         if !reserved.is_empty() {
             cluster.topic_bytes_in = metrics::history("topic.bytes_in_per_sec", &reserved, since_ms)?;

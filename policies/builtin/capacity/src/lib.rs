@@ -7,6 +7,7 @@ mod logi;
 mod report;
 mod series;
 mod settings;
+mod volumes;
 
 use kastellan_sdk::{Outcome, Policy, Result, done, run};
 
@@ -34,6 +35,7 @@ impl Policy for Capacity {
         for finding in advice::findings(&report, &settings) {
             run::finding(finding.code, &finding.subject, finding.severity, &finding.message, &finding.remedy);
         }
+        run::not_checked(&advice::unchecked(&report));
         done(report)
     }
 }

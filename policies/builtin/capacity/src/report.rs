@@ -82,10 +82,25 @@ pub struct BrokerLoad {
     pub other_traffic: OtherTraffic,
     pub headroom_bytes_per_sec: Option<i64>,
     pub days_until_traffic_full: Option<f64>,
+    /// These two sum its volumes.
     pub disk_used_bytes: Option<u64>,
     pub disk_total_bytes: Option<u64>,
+    /// Until the first of its volumes is.
     pub days_until_disk_full: Option<f64>,
+    pub volumes: Vec<VolumeLoad>,
+    pub failed_log_dirs: Vec<String>,
     pub history_minutes: u64,
+}
+
+/// One file system of a broker.
+#[derive(Debug, Serialize)]
+pub struct VolumeLoad {
+    /// The log directories on it; never empty.
+    pub dirs: Vec<String>,
+    pub used_bytes: Option<u64>,
+    pub total_bytes: Option<u64>,
+    pub growth_bytes_per_day: Option<i64>,
+    pub days_until_full: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]

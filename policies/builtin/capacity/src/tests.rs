@@ -1,10 +1,10 @@
 //! Histories in, reports out.
 
-use kastellan_sdk::metadata::Disk;
+use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Region, Result, Value, json};
 
-use crate::advice::findings;
+use crate::advice::{findings, unchecked};
 use crate::assess::assess;
 use crate::cluster::Cluster;
 use crate::report::Report;
@@ -37,6 +37,11 @@ fn region(name: &str, brokers: &[BrokerId]) -> Region {
         logical_clusters: vec!["shop".into()],
         ..Region::default()
     }
+}
+
+fn dir(broker: BrokerId, path: &str, volume: u32, used_mib: u64, total_mib: u64) -> LogDir {
+    let (used_bytes, total_bytes) = (Some(used_mib << 20), Some(total_mib << 20));
+    LogDir { volume: Some(volume), used_bytes, total_bytes, ..LogDir::new(broker, path) }
 }
 
 fn settings(settings: Value) -> Settings {
@@ -144,14 +149,55 @@ fn steady_growth_gives_the_days_until_traffic_and_disk_are_full() {
     let mut cluster = cluster(&[&days, &[(7_200, 0.0)]]);
     let hours: Vec<_> = (0..48).map(|hour| (60, f64::from(hour))).collect();
     cluster.disk_used.insert(1, series("", &hours));
-    let disk =
-        |broker, used: u64| Disk { broker, total_bytes: Some(1_000 << 20), used_bytes: Some(used << 20) };
-    cluster.disks = vec![disk(1, 610), disk(2, 0)];
+    cluster.log_dirs = vec![dir(1, "/data", 0, 610, 1_000), dir(2, "/data", 1, 0, 1_000)];
     let report = report(&cluster, json!({}));
     let region = &report.regions[0];
     assert_eq!(region.growth_bytes_per_sec_per_day, Some(10 * MIB));
     assert_eq!((region.days_until_traffic_full, region.days_until_disk_full), (Some(14.0), Some(10.0)));
     assert_eq!(found(&report), ["traffic-filling region all", "disk-filling broker 1"]);
+}
+
+#[test]
+fn each_volume_is_judged_by_itself_and_named() {
+    let mut cluster = cluster(&[&[(10, 1.0)][..]; 2]);
+    let failed = LogDir { offline: true, ..LogDir::new(2, "/failed") };
+    cluster.log_dirs = vec![
+        dir(1, "/big", 0, 0, 1_000),
+        dir(1, "/small", 1, 95, 100),
+        dir(1, "/small-too", 1, 95, 100),
+        failed,
+        dir(2, "/idle", 2, 0, 9_000),
+        dir(2, "/busy", 3, 610, 1_000),
+    ];
+    let hours: Vec<_> = (0..48).map(|hour| (60, f64::from(hour))).collect();
+    cluster.dir_used.insert("2:/busy".into(), series("", &hours));
+    let report = report(&cluster, json!({}));
+    assert_eq!(found(&report), ["disk-full broker 1:/small", "disk-filling broker 2:/busy"]);
+    let [full, filling] = &findings(&report, &Settings::default())[..] else { unreachable!() };
+    assert_eq!(
+        full.message,
+        "The disk of broker 1 that holds /small and /small-too is at 95%; it counts as full at 85%."
+    );
+    assert!(full.remedy.starts_with("Move replicas to /big,"));
+    assert_eq!(
+        filling.message,
+        "At this growth, the disk of broker 2 that holds /busy reaches 85% in 10 days."
+    );
+    assert_eq!(report.brokers[0].disk_total_bytes, Some(1_100 << 20));
+    assert!(report.notes.iter().any(|note| note.ends_with("/failed of broker 2.")));
+}
+
+#[test]
+fn a_finding_whose_figure_is_unknown_is_not_resolved() {
+    let mut cluster = cluster(&[&[(9, 1.0)]]);
+    cluster.log_dirs = vec![dir(1, "/data", 0, 1, 100)];
+    let skipped = unchecked(&report(&cluster, json!({})));
+    let skipped: Vec<_> = skipped.iter().map(|it| (it.code.as_deref(), it.subject.as_deref())).collect();
+    let broker = Some("broker 1");
+    assert_eq!(
+        skipped,
+        [(None, Some("region all")), (Some("over-capacity"), broker), (Some("disk-filling"), broker)]
+    );
 }
 
 const LOGI: &str = r#"[
