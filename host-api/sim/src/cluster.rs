@@ -83,6 +83,17 @@ impl Sim {
         Ok(state)
     }
 
+    /// A read that names a hidden topic fails as a whole; any other leaves such topics out.
+    fn connect_for(&self, scope: Scope<'_>) -> ClusterResult<MutexGuard<'_, State>> {
+        let state = self.connect()?;
+        match scope {
+            Scope::Topics(names) => names.iter().try_for_each(|name| state.check_visible(name))?,
+            Scope::Partitions(ids) => ids.iter().try_for_each(|id| state.check_visible(&id.topic))?,
+            Scope::All | Scope::Nothing | Scope::Moving | Scope::OutOfSync => {}
+        }
+        Ok(state)
+    }
+
     fn each<T>(
         &self,
         items: &[T],
@@ -103,11 +114,11 @@ fn check_access(state: &State, resource: &ConfigResource) -> ClusterResult<()> {
 #[async_trait]
 impl Cluster for Sim {
     async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata> {
-        Ok(self.connect()?.metadata(scope))
+        Ok(self.connect_for(scope)?.metadata(scope))
     }
 
     async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage> {
-        Ok(self.connect()?.storage(scope))
+        Ok(self.connect_for(scope)?.storage(scope))
     }
 
     async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>> {
@@ -165,7 +176,7 @@ impl Cluster for Sim {
                 }
             }
         }
-        Ok(self.connect()?.offsets(scope, spec))
+        Ok(self.connect_for(scope)?.offsets(scope, spec))
     }
 
     async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
@@ -191,6 +202,7 @@ impl Cluster for Sim {
         if let Some((id, _)) = cuts.iter().find(|(id, _)| !named.insert(id)) {
             return Err(ClusterError::Refused(format!("one request names {id} twice")));
         }
+        cuts.iter().try_for_each(|(id, _)| self.now().check_visible(&id.topic))?;
         self.each(cuts, |state, (id, offset)| state.delete_records(id, *offset))
     }
 

@@ -58,8 +58,8 @@ impl Snapshot {
         snapshot.read_configs(cluster).await;
         let mut hidden: Vec<TopicName> = logs.storage.hidden(&metadata).into_keys().cloned().collect();
         if !hidden.is_empty() {
-            // A topic that was created between the two reads is not hidden.
-            let created = cluster.metadata(Scope::Topics(&hidden)).await.unwrap_or_default();
+            // A topic that was created between the two reads is not hidden. Naming one that is would fail the read.
+            let created = cluster.metadata(Scope::All).await.unwrap_or_default();
             hidden.retain(|name| created.topic(name).is_none());
             snapshot.topics.extend(hidden.into_iter().map(|name| logs.hidden_topic(name)));
         }

@@ -11,6 +11,10 @@ async fn a_hidden_topic_shows_only_in_the_log_directories() {
     let metadata = bench.sim.metadata(Scope::All).await.unwrap();
     let storage = bench.sim.storage(Scope::All).await.unwrap();
     assert_eq!((metadata.topics.len(), storage.hidden(&metadata).len(), storage.dirs.len()), (0, 1, 1));
+    assert!(matches!(
+        bench.sim.metadata(Scope::Partitions(&[t(0)])).await,
+        Err(ClusterError::Unauthorized(_))
+    ));
     let configs = bench.sim.configs(&[ConfigResource::Topic("t".into())], &[]).await.unwrap();
     assert!(matches!(configs[0], Err(ClusterError::Unauthorized(_))));
     bench.assert_reads_back().await;
