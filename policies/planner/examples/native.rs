@@ -64,8 +64,10 @@ fn main() -> Result<(), Box<dyn Error>> {
                 number: entry.partition,
                 replicas: &ids(&entry.replicas),
                 out_of_sync: &[],
-                size_bytes: entry.size_bytes,
-                bytes_in_per_sec: entry.bytes_in_per_sec,
+                lost: &[],
+                min_isr: Some(1),
+                size_bytes: Some(entry.size_bytes),
+                bytes_in_per_sec: Some(entry.bytes_in_per_sec),
                 moving: false,
             });
         }

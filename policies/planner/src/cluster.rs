@@ -1,5 +1,6 @@
 //! What the planner is told about a cluster.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
@@ -20,11 +21,24 @@ pub struct Broker {
     pub alive: bool,
     /// Gets no replicas, and keeps those that it has.
     pub cordoned: bool,
+    /// Kafka refuses every list of replicas that names it, so its partitions can change only by leaving it.
+    pub cordoned_in_kafka: bool,
     /// Gets no leaders, and gives up those that it has.
     pub demoted: bool,
     pub disk_bytes: Option<u64>,
     /// Space taken by anything but the cluster's partitions.
     pub other_bytes: u64,
+    /// The parts of `disk_bytes`, if it has several. A new replica must fit on one of them.
+    pub volumes: Vec<Volume>,
+}
+
+/// A working file system of a broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Volume {
+    pub total_bytes: u64,
+    pub used_bytes: u64,
+    /// Takes no new replica.
+    pub cordoned: bool,
 }
 
 impl Broker {
@@ -36,9 +50,11 @@ impl Broker {
             region: None,
             alive: true,
             cordoned: false,
+            cordoned_in_kafka: false,
             demoted: false,
             disk_bytes: None,
             other_bytes: 0,
+            volumes: Vec::new(),
         }
     }
 }
@@ -56,10 +72,12 @@ pub struct Partition<'a> {
     /// The preferred leader first. A broker that the cluster does not list counts as dead.
     pub replicas: &'a [BrokerId],
     pub out_of_sync: &'a [BrokerId],
-    /// Zero where unknown.
-    pub size_bytes: u64,
-    /// Zero where unknown.
-    pub bytes_in_per_sec: f64,
+    /// The replicas in a failed log directory. They are replaced, and their brokers get no more.
+    pub lost: &'a [BrokerId],
+    /// Its `min.insync.replicas`. With fewer replicas than that, or if it is unknown, it moves only if it must.
+    pub min_isr: Option<u16>,
+    pub size_bytes: Option<u64>,
+    pub bytes_in_per_sec: Option<f64>,
     /// Someone is moving it to `replicas`, so it is left alone.
     pub moving: bool,
 }
@@ -71,18 +89,32 @@ pub(crate) struct Topic {
     pub partitions: Range<usize>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ReplicaState {
+    InSync,
+    Behind,
+    Lost,
+}
+
 /// Partitions are kept as columns, since there may be a million replicas.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub(crate) brokers: Vec<Broker>,
     pub(crate) topics: Vec<Topic>,
     pub(crate) numbers: Vec<i32>,
+    /// Zero where unknown.
     pub(crate) sizes: Vec<f64>,
+    pub(crate) size_known: Vec<bool>,
+    /// Zero where unknown.
     pub(crate) traffic: Vec<f64>,
+    pub(crate) traffic_known: Vec<bool>,
+    pub(crate) min_isr: Vec<Option<u16>>,
     pub(crate) moving: Vec<bool>,
     pub(crate) replica_counts: Vec<u32>,
     pub(crate) replicas: Vec<BrokerId>,
-    pub(crate) in_sync: Vec<bool>,
+    pub(crate) states: Vec<ReplicaState>,
+    /// The brokers that have a lost replica.
+    pub(crate) faulty: BTreeSet<BrokerId>,
 }
 
 impl Cluster {
@@ -111,14 +143,22 @@ pub struct TopicBuilder<'a>(&'a mut Cluster);
 impl TopicBuilder<'_> {
     pub fn add(&mut self, partition: Partition<'_>) {
         let cluster = &mut *self.0;
-        let traffic = partition.bytes_in_per_sec;
+        let traffic = partition.bytes_in_per_sec.unwrap_or(0.0);
         cluster.numbers.push(partition.number);
-        cluster.sizes.push(partition.size_bytes as f64);
+        cluster.sizes.push(partition.size_bytes.unwrap_or(0) as f64);
+        cluster.size_known.push(partition.size_bytes.is_some());
         cluster.traffic.push(if traffic > 0.0 { traffic.min(u64::MAX as f64) } else { 0.0 });
+        cluster.traffic_known.push(partition.bytes_in_per_sec.is_some());
+        cluster.min_isr.push(partition.min_isr);
         cluster.moving.push(partition.moving);
         cluster.replica_counts.push(partition.replicas.len() as u32);
         cluster.replicas.extend_from_slice(partition.replicas);
-        cluster.in_sync.extend(partition.replicas.iter().map(|id| !partition.out_of_sync.contains(id)));
+        cluster.states.extend(partition.replicas.iter().map(|id| match id {
+            _ if partition.lost.contains(id) => ReplicaState::Lost,
+            _ if partition.out_of_sync.contains(id) => ReplicaState::Behind,
+            _ => ReplicaState::InSync,
+        }));
+        cluster.faulty.extend(partition.lost);
         if let Some(topic) = cluster.topics.last_mut() {
             topic.partitions.end += 1;
         }

@@ -15,6 +15,8 @@ pub struct Goal {
     pub ignore_racks: bool,
     /// Changes only the order of replicas.
     pub leaders_only: bool,
+    /// Copies only the replicas that are lost or that the goal displaces, and balances only by where those go.
+    pub only_required: bool,
     pub max_disk_percent: f64,
     /// The most that the plan may copy.
     pub max_bytes: Option<u64>,
@@ -32,6 +34,7 @@ impl Default for Goal {
             cross_regions: false,
             ignore_racks: false,
             leaders_only: false,
+            only_required: false,
             max_disk_percent: 85.0,
             max_bytes: None,
             trigger_percent: None,

@@ -31,7 +31,9 @@ pub fn balance(site: &Site<'_>, base: &Layout, layout: &Layout, triggered: bool)
     let alike = vec![1.0; site.hosts.len()];
     // A broker can lead only what it holds. The search allows for that, but the report does not excuse it.
     let reachable = demand.share(&alike, &held);
-    let mut board = Leaders { site, base, layout, leaders: required.clone(), weights: &weights };
+    let reorderable =
+        layout.partitions().map(|partition| may_reorder(site, base, layout, partition)).collect();
+    let mut board = Leaders { site, base, layout, leaders: required.clone(), reorderable, weights: &weights };
     let effort = Effort::above(site.goal.trigger_percent.filter(|_| !triggered));
     let verdict = balance::run(&mut board, &reachable, &TUNING, effort);
     let demand = if oversized.is_empty() {
@@ -49,6 +51,16 @@ fn may_lead(site: &Site<'_>, node: Node) -> bool {
     host.alive && !host.demoted && host.role != Role::Leaves
 }
 
+/// Whether the partition may get another leader for the sake of balance.
+#[inline(always)]
+fn may_reorder(site: &Site<'_>, base: &Layout, layout: &Layout, partition: usize) -> bool {
+    let row = layout.of(partition);
+    site.conditions[partition].may_change()
+        && site.cluster.min_isr[partition].is_some()
+        && !site.kafka_refuses(row)
+        && (!site.goal.only_required || row != base.of(partition) || site[row[0]].demoted)
+}
+
 /// Today's leaders, except for those that lose their replica or are demoted.
 fn required(site: &Site<'_>, base: &Layout, layout: &Layout) -> Vec<Node> {
     let mut led = vec![0u32; site.hosts.len()];
@@ -58,7 +70,8 @@ fn required(site: &Site<'_>, base: &Layout, layout: &Layout) -> Vec<Node> {
     }
     for (partition, leader) in leaders.iter_mut().enumerate() {
         let (old, row) = (*leader, layout.of(partition));
-        if site.conditions[partition].may_change() && (site[old].demoted || !row.contains(&old)) {
+        let gives_way = site[old].demoted || !row.contains(&old);
+        if gives_way && site.conditions[partition].may_change() && !site.kafka_refuses(row) {
             let rank = |&&node: &&Node| {
                 let fit = may_lead(site, node) && !site.lags(partition, node);
                 let unfit = (!fit).then(|| (node != old, site.lags(partition, node)));
@@ -104,7 +117,10 @@ fn demand(
     for topic in &site.cluster.topics {
         for partition in topic.partitions.clone() {
             let (leader, weight) = (leaders[partition], weights[partition]);
-            if site.conditions[partition] == Condition::Excluded || !takes_part[leader.index()] {
+            if site.conditions[partition] == Condition::Excluded
+                || site.kafka_refuses(layout.of(partition))
+                || !takes_part[leader.index()]
+            {
                 demand.fixed.add(leader.index(), weight);
                 continue;
             }
@@ -131,6 +147,7 @@ struct Leaders<'a> {
     base: &'a Layout,
     layout: &'a Layout,
     leaders: Vec<Node>,
+    reorderable: Vec<bool>,
     weights: &'a [f64],
 }
 
@@ -150,7 +167,7 @@ impl Board for Leaders<'_> {
 
     #[inline(always)]
     fn is_movable(&self, partition: usize) -> bool {
-        self.site.conditions[partition].may_change() && may_lead(self.site, self.leaders[partition])
+        self.reorderable[partition] && may_lead(self.site, self.leaders[partition])
     }
 
     #[inline(always)]

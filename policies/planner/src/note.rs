@@ -7,6 +7,8 @@ use crate::Cluster;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NoteKind {
     TooFewBrokers,
+    NotReplaced,
+    KafkaCordon,
     NoRoom,
     NoSource,
     AlreadyMoving,
@@ -17,6 +19,9 @@ pub enum NoteKind {
     DiskOverLimit,
     NoOtherLeader,
     ReceivesNothing,
+    BelowMinIsr,
+    MinIsrUnknown,
+    CopiedBelowMinIsr,
     PartitionTooBig,
     PartitionTooBusy,
     Cramped,
@@ -28,6 +33,8 @@ impl NoteKind {
     pub fn code(self) -> &'static str {
         match self {
             Self::TooFewBrokers => "too-few-brokers",
+            Self::NotReplaced => "not-replaced",
+            Self::KafkaCordon => "kafka-cordon",
             Self::NoRoom => "no-room",
             Self::NoSource => "no-source",
             Self::AlreadyMoving => "already-moving",
@@ -38,6 +45,9 @@ impl NoteKind {
             Self::DiskOverLimit => "disk-over-limit",
             Self::NoOtherLeader => "no-other-leader",
             Self::ReceivesNothing => "receives-nothing",
+            Self::BelowMinIsr => "below-min-isr",
+            Self::MinIsrUnknown => "min-isr-unknown",
+            Self::CopiedBelowMinIsr => "copied-below-min-isr",
             Self::PartitionTooBig => "partition-too-big",
             Self::PartitionTooBusy => "partition-too-busy",
             Self::Cramped => "cramped",
@@ -48,12 +58,22 @@ impl NoteKind {
 
     /// Whether a replica stays where the goal forbids it, or a partition lacks the replicas asked for.
     pub fn defeats_goal(self) -> bool {
-        matches!(self, Self::TooFewBrokers | Self::NoRoom | Self::NoSource | Self::AlreadyMoving)
+        matches!(
+            self,
+            Self::TooFewBrokers
+                | Self::NotReplaced
+                | Self::KafkaCordon
+                | Self::NoRoom
+                | Self::NoSource
+                | Self::AlreadyMoving
+        )
     }
 
     pub fn remedy(self) -> &'static str {
         match self {
             Self::TooFewBrokers => "Add or restore brokers, or lower the replication factor.",
+            Self::NotReplaced => "Repair the broker or its disk, or add a broker.",
+            Self::KafkaCordon => "Clear that broker's cordoned.log.dirs, or add a broker.",
             Self::NoRoom | Self::RackSpread | Self::DiskOverLimit | Self::Cramped => {
                 "Add disk space or brokers, delete data, or raise max_disk_percent."
             }
@@ -61,9 +81,12 @@ impl NoteKind {
             Self::AlreadyMoving => "Plan again when those moves have finished.",
             Self::Capped => "Run again for the rest, or raise max_bytes.",
             Self::ExcludedStays => "Include those topics if they should move too.",
-            Self::RackLost => "Keep a broker in every rack, or relax the rack guardrail for this job.",
+            Self::RackLost => "Add a broker to that rack, and then run rebalance.",
             Self::NoOtherLeader => "Give those partitions an in-sync replica on a broker that may lead.",
             Self::ReceivesNothing => "Start or restore those brokers if they should get replicas.",
+            Self::BelowMinIsr => "Raise their replication factor, or lower their min.insync.replicas.",
+            Self::MinIsrUnknown => "Allow DescribeConfigs on those topics.",
+            Self::CopiedBelowMinIsr => "Carry the plan out with Kastellan, which keeps them writable.",
             Self::PartitionTooBig | Self::PartitionTooBusy => "Spread that data over more partitions.",
             Self::OutOfSync => "Plan again when they have caught up.",
             Self::Uneven => "Nothing is needed: no further move is worth its cost.",
@@ -78,7 +101,7 @@ pub struct Note {
 }
 
 /// Partitions, gathered by what is wrong with them, so that a thousand make one note.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Troubles(BTreeMap<(NoteKind, &'static str), Vec<usize>>);
 
 impl Troubles {

@@ -10,7 +10,7 @@ use crate::site::{Condition, Lane, Node, Role, Site};
 pub struct Repair<'a> {
     site: &'a Site<'a>,
     base: &'a Layout,
-    pub disks: Disks,
+    pub disks: Disks<'a>,
     pub troubles: Troubles,
     /// How many replicas of the topic at hand each broker has.
     topic_counts: Vec<u32>,
@@ -22,6 +22,15 @@ enum Obstacle {
     NoBroker,
     NoRoom,
     Budget,
+}
+
+/// The regions in which a broker is looked for.
+#[derive(Clone, Copy)]
+enum Zones {
+    Only(u16),
+    /// Those that the partition's other replicas are in.
+    Present,
+    Any,
 }
 
 impl<'a> Repair<'a> {
@@ -73,7 +82,8 @@ impl<'a> Repair<'a> {
     /// The last resort, for a disk that balancing left over its limit. It puts topic spread second.
     pub fn relieve_full_disks(&mut self, layout: &mut Layout) {
         let site = self.site;
-        if site.goal.leaders_only || !site.nodes().any(|node| self.disks.is_over_limit(node)) {
+        let may_copy = !site.goal.leaders_only && !site.goal.only_required;
+        if !may_copy || !site.nodes().any(|node| self.disks.is_over_limit(node)) {
             return;
         }
         let mut row = Vec::new();
@@ -83,8 +93,7 @@ impl<'a> Repair<'a> {
                 for (at, slot) in layout.slots_of(partition).enumerate() {
                     let node = layout.nodes[slot];
                     if self.disks.is_over_limit(node)
-                        && site.is_stable(partition, layout.of(partition))
-                        && !site.is_last_source(partition, node)
+                        && site.may_replace(partition, layout.of(partition), node)
                     {
                         row.clear();
                         row.extend_from_slice(layout.of(partition));
@@ -104,18 +113,11 @@ impl<'a> Repair<'a> {
         }
     }
 
-    fn factor(&self, row: &[Node]) -> usize {
-        self.site.goal.replication_factor.map_or(row.len(), usize::from)
-    }
-
-    fn misses_goal(&self, row: &[Node]) -> bool {
-        row.len() != self.factor(row) || row.iter().any(|&node| self.site[node].role == Role::Leaves)
-    }
-
     fn breaks_a_rule(&self, partition: usize) -> bool {
-        let row = self.base.of(partition);
-        self.site.conditions[partition] != Condition::Excluded
-            && (self.misses_goal(row) || self.crowded_replica(partition, row).is_some())
+        let (site, row) = (self.site, self.base.of(partition));
+        site.conditions[partition] != Condition::Excluded
+            && (site.misses_goal(partition, row)
+                || !site.goal.only_required && self.crowded_replica(partition, row).is_some())
     }
 
     fn mend_partition(&mut self, partition: usize, row: &mut Vec<Node>) {
@@ -127,38 +129,12 @@ impl<'a> Repair<'a> {
             };
             return self.troubles.add(kind, cause, partition);
         }
-        let factor = self.factor(row);
-        while row.len() > factor {
-            let node = row.remove(self.least_useful(partition, row));
-            self.release(partition, node);
+        if site.misses_goal(partition, row) && !self.meet_goal(partition, row) {
+            return;
         }
-        // Those about to leave say nothing about which racks are taken, so all go before any is replaced.
-        let leaving: Vec<_> = row.extract_if(.., |node| site[*node].role == Role::Leaves).collect();
-        let mut stuck = Vec::new();
-        for node in leaving {
-            match self.destination(partition, row, Some(site[node].zone), usize::MAX) {
-                Ok(new) => {
-                    self.release(partition, node);
-                    self.take(partition, new);
-                    row.push(new);
-                }
-                Err(obstacle) => {
-                    self.blocked(partition, obstacle);
-                    stuck.push(node);
-                }
-            }
-        }
-        row.append(&mut stuck);
-        while row.len() < factor {
-            match self.destination(partition, row, None, usize::MAX) {
-                Ok(new) => {
-                    self.take(partition, new);
-                    row.push(new);
-                }
-                Err(obstacle) => return self.blocked(partition, obstacle),
-            }
-        }
-        while let Some((at, crowd)) = self.crowded_replica(partition, row) {
+        while let Some((at, crowd)) = self.crowded_replica(partition, row)
+            && (!site.goal.only_required || site.racks(row) < self.racks_to_keep(partition))
+        {
             match self.replace(partition, row, at, crowd - 1) {
                 Ok(()) => {}
                 Err(Obstacle::Budget) => return self.blocked(partition, Obstacle::Budget),
@@ -168,6 +144,112 @@ impl<'a> Repair<'a> {
                 }
             }
         }
+    }
+
+    /// Returns false if the partition is to be left as `row` has it.
+    fn meet_goal(&mut self, partition: usize, row: &mut Vec<Node>) -> bool {
+        let (site, old) = (self.site, self.base.of(partition));
+        let factor = site.factor(row);
+        while row.len() > factor {
+            let node = row.remove(self.least_useful(partition, row));
+            self.release(partition, node);
+        }
+        self.evacuate(partition, row);
+        while row.len() < factor {
+            match self.destination(partition, row, Zones::Present, usize::MAX) {
+                Ok(new) => {
+                    self.take(partition, new);
+                    row.push(new);
+                }
+                Err(obstacle) => {
+                    self.blocked(partition, obstacle);
+                    break;
+                }
+            }
+        }
+        let left = |&node: &Node| site.must_leave(partition, node) && !row.contains(&node);
+        if site.kafka_refuses(row) || row.len() == old.len() && !old.iter().any(left) {
+            self.reset(partition, row, old);
+            return !site.kafka_refuses(old);
+        }
+        row.len() == factor
+    }
+
+    /// Replaces the replicas that must leave, and with them any that Kafka would not accept in the new list.
+    fn evacuate(&mut self, partition: usize, row: &mut Vec<Node>) {
+        let (site, start) = (self.site, row.clone());
+        let mut leaving = start.clone();
+        leaving.retain(|&node| site.must_leave(partition, node) || site[node].cordoned_in_kafka);
+        leaving.sort_by_key(|&node| !site.must_leave(partition, node));
+        if self.replace_all(partition, row, &leaving).is_ok() {
+            return;
+        }
+        // One that has to stay keeps its rack, so each is now replaced with the others in place.
+        self.reset(partition, row, &start);
+        for node in leaving {
+            let before = row.clone();
+            let Err(obstacle) = self.replace_all(partition, row, &[node]) else { continue };
+            self.reset(partition, row, &before);
+            if obstacle != Obstacle::Budget && !site.must_leave(partition, node) {
+                let cause = "cannot change without leaving a broker that Kafka has cordoned, and no other broker \
+                             can take that replica";
+                self.troubles.add(NoteKind::KafkaCordon, cause, partition);
+            } else if obstacle == Obstacle::NoBroker && site.is_down(partition, node) {
+                self.troubles.add(
+                    NoteKind::NotReplaced,
+                    "no broker may take over the lost replica",
+                    partition,
+                );
+            } else {
+                self.blocked(partition, obstacle);
+            }
+        }
+    }
+
+    fn replace_all(
+        &mut self,
+        partition: usize,
+        row: &mut Vec<Node>,
+        leaving: &[Node],
+    ) -> Result<(), Obstacle> {
+        // Those about to leave say nothing about which racks are taken, so all go before any is replaced.
+        row.retain(|node| !leaving.contains(node));
+        leaving.iter().for_each(|&node| self.release(partition, node));
+        for (at, &node) in leaving.iter().enumerate() {
+            let zones = self.zones_for(partition, row, node, leaving.len() - at - 1);
+            let new = self.destination(partition, row, zones, usize::MAX)?;
+            self.take(partition, new);
+            row.push(new);
+        }
+        Ok(())
+    }
+
+    /// Where the replica on `node` may go: its own region, unless the partition would lose a rack by that.
+    /// `later` more replicas are still to be placed.
+    fn zones_for(&self, partition: usize, row: &[Node], node: Node, later: usize) -> Zones {
+        let site = self.site;
+        let own = Zones::Only(site[node].zone);
+        if site.zones == 1 || site.racks(row) + later >= self.racks_to_keep(partition) {
+            return own;
+        }
+        // A live replica with no place in its region stays where it is, and so does its rack.
+        if self.fewest_in_a_rack(row, own).is_none() && !site.is_down(partition, node) {
+            return own;
+        }
+        let has_new_rack = |&zones: &Zones| self.fewest_in_a_rack(row, zones) == Some(0);
+        [own, Zones::Present, Zones::Any].into_iter().find(has_new_rack).unwrap_or(own)
+    }
+
+    fn racks_to_keep(&self, partition: usize) -> usize {
+        let old = self.base.of(partition);
+        self.site.racks(old).min(self.site.factor(old))
+    }
+
+    /// Puts `row` back to `earlier`.
+    fn reset(&mut self, partition: usize, row: &mut Vec<Node>, earlier: &[Node]) {
+        earlier.iter().filter(|node| !row.contains(node)).for_each(|&node| self.take(partition, node));
+        row.iter().filter(|node| !earlier.contains(node)).for_each(|&node| self.release(partition, node));
+        earlier.clone_into(row);
     }
 
     fn blocked(&mut self, partition: usize, obstacle: Obstacle) {
@@ -191,12 +273,13 @@ impl<'a> Repair<'a> {
         let rank = |&at: &usize| {
             let (node, host) = (row[at], &site[row[at]]);
             let lags = site.lags(partition, node);
-            let must_leave = host.role == Role::Leaves;
+            let must_leave = site.must_leave(partition, node);
             let spare = must_leave || lags || sources > 1;
             let fullness = (self.disks.used[node.index()] / host.capacity).to_bits();
             let crowd =
-                row.iter().filter(|&&n| site[n].rack == host.rack && site[n].role != Role::Leaves).count();
-            (spare, must_leave, !host.alive, lags, crowd, host.role == Role::Holds, at > 0, fullness)
+                row.iter().filter(|&&n| site[n].rack == host.rack && !site.must_leave(partition, n)).count();
+            let unwanted = (must_leave, !host.alive, host.cordoned_in_kafka);
+            (spare, unwanted, lags, crowd, host.role == Role::Holds, at > 0, fullness)
         };
         (0..row.len()).max_by_key(rank).unwrap_or(0)
     }
@@ -210,8 +293,7 @@ impl<'a> Repair<'a> {
                 |lane: &Lane| lane.zone == site[row[at]].zone && site.in_rack(row, lane.rack) + 1 < crowd;
             crowd > 1
                 && site.lanes.iter().any(|lane| emptier(lane) && has_free_broker(lane, row))
-                && site.is_stable(partition, row)
-                && !site.is_last_source(partition, row[at])
+                && site.may_replace(partition, row, row[at])
         });
         movable.max_by_key(|&(at, crowd)| {
             let node = row[at];
@@ -228,31 +310,42 @@ impl<'a> Repair<'a> {
         below: usize,
     ) -> Result<(), Obstacle> {
         let others: Vec<_> = row.iter().copied().filter(|&node| node != row[at]).collect();
-        let new = self.destination(partition, &others, Some(self.site[row[at]].zone), below)?;
+        let new = self.destination(partition, &others, Zones::Only(self.site[row[at]].zone), below)?;
         self.release(partition, row[at]);
         self.take(partition, new);
         row[at] = new;
         Ok(())
     }
 
+    /// The lanes in `zones` that have a broker outside `row`.
+    fn lanes(&self, row: &[Node], zones: Zones) -> impl Iterator<Item = &'a Lane> {
+        let site = self.site;
+        site.lanes.iter().filter(move |lane| {
+            let wanted = match zones {
+                Zones::Only(zone) => zone == lane.zone,
+                Zones::Present => row.iter().any(|&node| site[node].zone == lane.zone),
+                Zones::Any => true,
+            };
+            wanted && has_free_broker(lane, row)
+        })
+    }
+
+    /// How many of `row` are in the emptiest rack that could take one more.
+    fn fewest_in_a_rack(&self, row: &[Node], zones: Zones) -> Option<usize> {
+        self.lanes(row, zones).map(|lane| self.site.in_rack(row, lane.rack)).min()
+    }
+
     /// A broker with room in one of the racks that hold fewest of `row`, and fewer than `below`.
-    /// Without a `zone`, any that the partition is in will do.
     fn destination(
         &self,
         partition: usize,
         row: &[Node],
-        zone: Option<u16>,
+        zones: Zones,
         below: usize,
     ) -> Result<Node, Obstacle> {
         let site = self.site;
         let size = site.cluster.sizes[partition];
-        let lanes = site.lanes.iter().filter(|lane| {
-            zone.map_or_else(
-                || row.iter().any(|&node| site[node].zone == lane.zone),
-                |zone| zone == lane.zone,
-            ) && has_free_broker(lane, row)
-        });
-        let fewest = lanes.clone().map(|lane| site.in_rack(row, lane.rack)).min();
+        let (lanes, fewest) = (self.lanes(row, zones), self.fewest_in_a_rack(row, zones));
         let fewest = fewest.filter(|&count| count < below).ok_or(Obstacle::NoBroker)?;
         if !self.disks.can_afford(size) {
             return Err(Obstacle::Budget);
@@ -264,7 +357,7 @@ impl<'a> Repair<'a> {
             let crowd = f64::from(self.topic_counts[node.index()]) / capacity;
             if crowd <= best.1.0 {
                 let rank = (crowd, self.disks.used[node.index()] / capacity);
-                if rank < best.1 && !row.contains(&node) && self.disks.has_room(node, size) {
+                if rank < best.1 && !row.contains(&node) && self.disks.has_room(partition, node) {
                     best = (Some(node), rank);
                 }
             }
@@ -273,12 +366,12 @@ impl<'a> Repair<'a> {
     }
 
     fn take(&mut self, partition: usize, node: Node) {
-        self.disks.add(node, self.site.cluster.sizes[partition], self.base.of(partition));
+        self.disks.add(partition, node, self.base.of(partition));
         self.topic_counts[node.index()] += 1;
     }
 
     fn release(&mut self, partition: usize, node: Node) {
-        self.disks.remove(node, self.site.cluster.sizes[partition], self.base.of(partition));
+        self.disks.remove(partition, node, self.base.of(partition));
         self.topic_counts[node.index()] -= 1;
     }
 }

@@ -7,7 +7,7 @@ use crate::balance::{self, Board, Effort, Outcome, Tuning};
 use crate::disks::Disks;
 use crate::layout::Layout;
 use crate::shares::{Class, Rack};
-use crate::site::{Condition, Lane, Node, Role, Site};
+use crate::site::{Lane, Node, Role, Site};
 use crate::targets::{Demand, Tally, Targets, heaviest_useful};
 
 pub const TUNING: Tuning = Tuning {
@@ -25,11 +25,15 @@ const MOVE_COST: f64 = 0.02;
 const LEADER_BIAS: f64 = 0.15;
 
 /// Improves `layout`, in which the hard rules are met already. `base` is where the data is.
-pub fn balance(site: &Site<'_>, base: &Layout, layout: &mut Layout, disks: &mut Disks) -> Outcome {
+pub fn balance<'a>(site: &'a Site<'a>, base: &Layout, layout: &mut Layout, disks: &mut Disks<'a>) -> Outcome {
     let (weights, oversized) = weights(site, layout);
     let targets = targets(site, layout, &weights);
     let mut board = Replicas::new(site, base, layout.clone(), disks.clone(), &weights, &targets);
-    let effort = if site.goal.leaders_only { Effort::None } else { Effort::above(site.goal.trigger_percent) };
+    let effort = match site.goal {
+        goal if goal.leaders_only => Effort::None,
+        goal if goal.only_required => Effort::Above(f64::INFINITY),
+        goal => Effort::above(goal.trigger_percent),
+    };
     let verdict = balance::run(&mut board, &targets, &TUNING, effort);
     if verdict.improved {
         (*layout, *disks) = (board.layout, board.disks);
@@ -69,11 +73,9 @@ fn targets(site: &Site<'_>, layout: &Layout, weights: &[f64]) -> Targets {
     for topic in &site.cluster.topics {
         for partition in topic.partitions.clone() {
             let row = layout.of(partition);
-            let zone_of = |&node: &Node| {
-                let shared =
-                    site.conditions[partition] != Condition::Excluded && site[node].role == Role::Receives;
-                shared.then_some(site[node].zone)
-            };
+            let fixed = site.is_fixed(partition, row);
+            let zone_of =
+                |&node: &Node| (!fixed && site[node].role == Role::Receives).then_some(site[node].zone);
             for (at, node) in row.iter().enumerate() {
                 let Some(zone) = zone_of(node) else {
                     demand.fixed.add(node.index(), weights[partition]);
@@ -124,11 +126,11 @@ struct Pace {
     topic_cap: u32,
 }
 
-struct Replicas<'a> {
-    site: &'a Site<'a>,
+struct Replicas<'a, 's> {
+    site: &'s Site<'s>,
     base: &'a Layout,
     layout: Layout,
-    disks: Disks,
+    disks: Disks<'s>,
     weights: &'a [f64],
     per_mean_weight: f64,
     partition_of: Vec<u32>,
@@ -138,12 +140,12 @@ struct Replicas<'a> {
     pace: Pace,
 }
 
-impl<'a> Replicas<'a> {
+impl<'a, 's> Replicas<'a, 's> {
     fn new(
-        site: &'a Site<'a>,
+        site: &'s Site<'s>,
         base: &'a Layout,
         layout: Layout,
-        disks: Disks,
+        disks: Disks<'s>,
         weights: &'a [f64],
         targets: &Targets,
     ) -> Self {
@@ -157,7 +159,7 @@ impl<'a> Replicas<'a> {
         let mut total = 0.0;
         for partition in layout.partitions() {
             let row = layout.of(partition);
-            let stable = site.is_stable(partition, row);
+            let stable = site.is_stable(partition, row) && !site.is_fixed(partition, row);
             for &node in row {
                 partition_of.push(partition as u32);
                 movable.push(
@@ -198,7 +200,7 @@ impl<'a> Replicas<'a> {
     }
 }
 
-impl Board for Replicas<'_> {
+impl Board for Replicas<'_, '_> {
     fn items(&self, topic: usize) -> Range<usize> {
         self.layout.slots(self.site.cluster.topics[topic].partitions.clone())
     }
@@ -247,7 +249,7 @@ impl Board for Replicas<'_> {
         let (partition, host) = (self.partition(slot), &self.site[to]);
         let size = self.site.cluster.sizes[partition];
         let copies = || self.is_free_at(slot, self.layout.nodes[slot]) && !self.is_free_at(slot, to);
-        self.disks.has_room(to, size)
+        self.disks.has_room(partition, to)
             && host.role == Role::Receives
             && !self.layout.of(partition).contains(&to)
             && self.keeps_spread(slot, host.zone, host.rack)
@@ -257,10 +259,10 @@ impl Board for Replicas<'_> {
 
     fn relocate(&mut self, slot: usize, to: Node) {
         let partition = self.partition(slot);
-        let (size, home) = (self.site.cluster.sizes[partition], self.base.of(partition));
+        let home = self.base.of(partition);
         let from = std::mem::replace(&mut self.layout.nodes[slot], to);
-        self.disks.remove(from, size, home);
-        self.disks.add(to, size, home);
+        self.disks.remove(partition, from, home);
+        self.disks.add(partition, to, home);
         self.disturbed[partition] = true;
         let pace = &mut self.pace;
         for (node, step) in [(from, -1), (to, 1)] {

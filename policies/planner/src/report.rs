@@ -4,14 +4,12 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::balance::{Outcome, imbalance_percent};
+use crate::balance::Outcome;
+use crate::disks::Disks;
 use crate::goal::brokers;
-use crate::layout::Layout;
 use crate::note::Troubles;
-use crate::repair::Repair;
 use crate::site::{Condition, Node, Role, Site};
-use crate::targets::Tally;
-use crate::{BrokerId, Cluster, Note, NoteKind, leaders, replicas};
+use crate::{BrokerId, Cluster, Draft, Imbalance, Note, NoteKind, Summary, leaders, replicas};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -44,137 +42,14 @@ impl Plan {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Summary {
-    pub partitions_changed: u64,
-    /// Those of them that the goal, a mark or a full disk called for, as against balance or rack spread.
-    pub partitions_required: u64,
-    pub replicas_copied: u64,
-    pub leaders_changed: u64,
-    pub bytes_to_copy: u64,
-    /// What the brokers that are below their share lack.
-    pub bytes_for_even_disks: u64,
-    #[serde(rename = "imbalance_percent_before")]
-    pub before: Imbalance,
-    #[serde(rename = "imbalance_percent_after")]
-    pub after: Imbalance,
-    pub brokers: Vec<BrokerChange>,
-}
-
-/// The worst broker's distance from its share, in percent. A count that is off by less than one is even.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Imbalance {
-    pub disk: f64,
-    pub replicas: f64,
-    pub leaders: f64,
-    pub leader_traffic: f64,
-}
-
-impl Imbalance {
-    pub fn worst(&self) -> f64 {
-        self.disk.max(self.replicas).max(self.leaders).max(self.leader_traffic)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct BrokerChange {
-    pub id: BrokerId,
-    pub rack: Option<String>,
-    pub before: Load,
-    pub after: Load,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Load {
-    pub bytes: u64,
-    pub replicas: u64,
-    pub leaders: u64,
-    pub leader_bytes_per_sec: u64,
-}
-
-struct Loads {
-    replicas: Tally,
-    leaders: Tally,
-}
-
-impl Loads {
-    fn new(site: &Site<'_>, layout: &Layout) -> Self {
-        let empty = Tally::filled(site.hosts.len(), 0.0);
-        let mut loads = Self { replicas: empty.clone(), leaders: empty };
-        for partition in layout.partitions() {
-            let row = layout.of(partition);
-            loads.leaders.add(row[0].index(), site.cluster.traffic[partition]);
-            row.iter().for_each(|node| loads.replicas.add(node.index(), site.cluster.sizes[partition]));
-        }
-        loads
-    }
-
-    fn of(&self, node: Node) -> Load {
-        Load {
-            bytes: self.replicas.weight[node.index()] as u64,
-            replicas: self.replicas.count[node.index()] as u64,
-            leaders: self.leaders.count[node.index()] as u64,
-            leader_bytes_per_sec: self.leaders.weight[node.index()] as u64,
-        }
-    }
-
-    fn imbalance(&self, replicas: &Outcome, leaders: &Outcome) -> Imbalance {
-        Imbalance {
-            disk: imbalance_percent(&self.replicas.weight, &replicas.fair.weight, &replicas.nodes, false),
-            replicas: imbalance_percent(&self.replicas.count, &replicas.fair.count, &replicas.nodes, true),
-            leaders: imbalance_percent(&self.leaders.count, &leaders.fair.count, &leaders.nodes, true),
-            leader_traffic: imbalance_percent(
-                &self.leaders.weight,
-                &leaders.fair.weight,
-                &leaders.nodes,
-                false,
-            ),
-        }
-    }
-}
-
-pub(crate) fn write(
-    site: &Site<'_>,
-    layout: &Layout,
-    repair: Repair<'_>,
-    replicas: &Outcome,
-    leaders: &Outcome,
-) -> Plan {
-    let (before, after) = (Loads::new(site, &site.original), Loads::new(site, layout));
-    let lack =
-        |node: &Node| (replicas.fair.weight[node.index()] - before.replicas.weight[node.index()]).max(0.0);
-    let mut summary = Summary {
-        bytes_for_even_disks: replicas.nodes.iter().map(lack).sum::<f64>().round() as u64,
-        before: before.imbalance(replicas, leaders),
-        after: after.imbalance(replicas, leaders),
-        brokers: (site.nodes().zip(&site.brokers))
-            .map(|(node, broker)| BrokerChange {
-                id: broker.id,
-                rack: broker.rack.clone(),
-                before: before.of(node),
-                after: after.of(node),
-            })
-            .collect(),
-        ..Summary::default()
-    };
-
-    let Repair { disks, mut troubles, .. } = repair;
+pub(crate) fn write(Draft { site, layout, troubles, replicas, leaders }: &Draft<'_>) -> Plan {
+    let summary = Summary::new(site, layout, replicas, leaders);
+    let mut troubles = troubles.clone();
     let (mut changed, mut ids) = (Vec::new(), Vec::new());
     for partition in layout.partitions() {
-        let (old, new) = (site.original.of(partition), layout.of(partition));
+        let new = layout.of(partition);
         inspect(site, partition, new, &mut troubles);
-        if old != new {
-            let copies = new.iter().filter(|node| !old.contains(node)).count() as u64;
-            let bytes = (site.cluster.sizes[partition] as u64).saturating_mul(copies);
-            let unfit = |&node: &Node| {
-                site[node].role == Role::Leaves || before.replicas.weight[node.index()] > site[node].limit
-            };
-            summary.partitions_changed += 1;
-            summary.partitions_required +=
-                u64::from(old.len() != new.len() || site[old[0]].demoted || old.iter().any(unfit));
-            summary.replicas_copied += copies;
-            summary.leaders_changed += u64::from(old[0] != new[0]);
-            summary.bytes_to_copy = summary.bytes_to_copy.saturating_add(bytes);
+        if new != site.original.of(partition) {
             changed.push((partition, ids.len()..ids.len() + new.len()));
             ids.extend(new.iter().map(|&node| site[node].id));
         }
@@ -191,9 +66,14 @@ pub(crate) fn write(
         }
     };
     let over = format!("more than {}% of the disk stays in use", site.goal.max_disk_percent);
+    let disks = Disks::new(site, layout);
     name_brokers(NoteKind::DiskOverLimit, &over, &|node| disks.is_over_limit(node));
     let listed = |node| site.goal.brokers.is_some() && site[node].role == Role::Holds;
-    name_brokers(NoteKind::ReceivesNothing, "dead or cordoned, so given no replicas", &listed);
+    name_brokers(
+        NoteKind::ReceivesNothing,
+        "dead, cordoned or with a faulty disk, so given no replicas",
+        &listed,
+    );
     notes.extend(uneven);
     notes.sort_by_key(|note| note.kind);
     Plan { changed, replicas: ids, summary, notes }
@@ -212,20 +92,40 @@ fn inspect(site: &Site<'_>, partition: usize, new: &[Node], troubles: &mut Troub
                 partition,
             );
         }
+        if new.iter().any(|&node| site.is_lost(partition, node)) {
+            troubles.add(NoteKind::ExcludedStays, "excluded, so left in a failed log directory", partition);
+        }
         return;
     }
     if site[new[0]].demoted {
-        troubles.add(
-            NoteKind::NoOtherLeader,
-            "still led by a demoted broker, since no other replica can lead",
-            partition,
-        );
+        let cause = match site.kafka_refuses(new) {
+            true => {
+                "still led by a demoted broker, since Kafka refuses to reorder a list with a cordoned one"
+            }
+            false => "still led by a demoted broker, since no other replica can lead",
+        };
+        troubles.add(NoteKind::NoOtherLeader, cause, partition);
     }
     let old = site.original.of(partition);
-    let racks =
-        |row: &[Node]| (0..row.len()).filter(|&at| site.in_rack(&row[..at], site[row[at]].rack) == 0).count();
+    let balances = !site.goal.leaders_only && !site.goal.only_required;
+    if balances && site.is_below_min_isr(partition, new) && old == new && !site.misses_goal(partition, old) {
+        let (kind, cause) = match site.cluster.min_isr[partition] {
+            Some(_) => (
+                NoteKind::BelowMinIsr,
+                "not moved, since Kafka refuses writes while it copies a partition that has fewer replicas \
+                 than its min.insync.replicas",
+            ),
+            None => (NoteKind::MinIsrUnknown, "not moved, since min.insync.replicas could not be read"),
+        };
+        troubles.add(kind, cause, partition);
+    }
+    let copied = old != new && new.iter().any(|node| !old.contains(node));
+    if copied && site.cluster.min_isr[partition].is_some() && site.is_below_min_isr(partition, old) {
+        let cause = "fewer replicas than min.insync.replicas, so writes stop during a copy that Kafka's own tool starts";
+        troubles.add(NoteKind::CopiedBelowMinIsr, cause, partition);
+    }
     if old != new
-        && racks(new) < racks(old).min(new.len())
+        && site.racks(new) < site.racks(old).min(new.len())
         && old.iter().all(|node| site.brokers[node.index()].rack.is_some())
     {
         troubles.add(
@@ -250,13 +150,13 @@ fn uneven(
         (
             replicas,
             &replicas::TUNING,
-            [("disk use", after.disk), ("replica counts", after.replicas)],
+            [("disk use", after.disk.unwrap_or(0.0)), ("replica counts", after.replicas)],
             "replicas",
         ),
         (
             leaders,
             &leaders::TUNING,
-            [("leader traffic", after.leader_traffic), ("leader counts", after.leaders)],
+            [("leader traffic", after.leader_traffic.unwrap_or(0.0)), ("leader counts", after.leaders)],
             "leaders",
         ),
     ];

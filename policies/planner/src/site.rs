@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
+use crate::cluster::ReplicaState;
 use crate::layout::Layout;
 use crate::{Broker, BrokerId, Cluster, Error, Goal, Scope};
 
@@ -38,7 +39,8 @@ pub struct Host {
     pub zone: u16,
     pub alive: bool,
     pub demoted: bool,
-    /// Its disk's size, or 1 for all if any is unknown.
+    pub cordoned_in_kafka: bool,
+    /// The space that it has for replicas, or 1 for all if any is unknown.
     pub capacity: f64,
     /// The most bytes of partitions that it may hold.
     pub limit: f64,
@@ -79,6 +81,7 @@ pub struct Site<'a> {
     pub zones: usize,
     pub original: Layout,
     pub conditions: Vec<Condition>,
+    any_cordoned_in_kafka: bool,
 }
 
 impl Index<Node> for Site<'_> {
@@ -103,7 +106,10 @@ impl<'a> Site<'a> {
         }
         let lanes = lanes.into_iter().map(|((zone, rack), nodes)| Lane { zone, rack, nodes }).collect();
         let zones = hosts.iter().map(|host| usize::from(host.zone) + 1).max().unwrap_or(0);
-        let mut site = Self { cluster, goal, brokers, hosts, lanes, zones, original, conditions: Vec::new() };
+        let any_cordoned_in_kafka = hosts.iter().any(|host| host.cordoned_in_kafka);
+        let conditions = Vec::new();
+        let mut site =
+            Self { cluster, goal, brokers, hosts, lanes, zones, original, conditions, any_cordoned_in_kafka };
         site.conditions = (cluster.topics.iter())
             .flat_map(|topic| {
                 topic.partitions.clone().map(|partition| site.condition(topic.scope, partition))
@@ -124,7 +130,7 @@ impl<'a> Site<'a> {
     }
 
     fn in_sync(&self, slot: usize) -> bool {
-        self.cluster.in_sync[slot] && self[self.original.nodes[slot]].alive
+        self.cluster.states[slot] == ReplicaState::InSync && self[self.original.nodes[slot]].alive
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Node> + Clone + use<> {
@@ -141,6 +147,66 @@ impl<'a> Site<'a> {
                 .any(|slot| self.original.nodes[slot] == node && !self.in_sync(slot))
     }
 
+    /// Whether `node` holds a replica in a failed log directory.
+    #[inline(always)]
+    pub fn is_lost(&self, partition: usize, node: Node) -> bool {
+        !self.cluster.faulty.is_empty()
+            && (self.original.slots_of(partition)).any(|slot| {
+                self.original.nodes[slot] == node && self.cluster.states[slot] == ReplicaState::Lost
+            })
+    }
+
+    /// Whether the replica on `node` serves nobody, being lost or on a dead broker.
+    #[inline(always)]
+    pub fn is_down(&self, partition: usize, node: Node) -> bool {
+        !self[node].alive || self.is_lost(partition, node)
+    }
+
+    #[inline(always)]
+    pub fn must_leave(&self, partition: usize, node: Node) -> bool {
+        self[node].role == Role::Leaves || self.is_lost(partition, node)
+    }
+
+    /// How many replicas a partition that has these should have.
+    #[inline(always)]
+    pub fn factor(&self, replicas: &[Node]) -> usize {
+        self.goal.replication_factor.map_or(replicas.len(), usize::from)
+    }
+
+    #[inline(always)]
+    pub fn misses_goal(&self, partition: usize, replicas: &[Node]) -> bool {
+        replicas.len() != self.factor(replicas)
+            || replicas.iter().any(|&node| self.must_leave(partition, node))
+    }
+
+    /// Whether Kafka would refuse this list, in any order.
+    #[inline(always)]
+    pub fn kafka_refuses(&self, replicas: &[Node]) -> bool {
+        self.any_cordoned_in_kafka && replicas.iter().any(|&node| self[node].cordoned_in_kafka)
+    }
+
+    /// Whether a copy would, or might, raise the in-sync replicas that a write needs above those that it has.
+    #[inline(always)]
+    pub fn is_below_min_isr(&self, partition: usize, replicas: &[Node]) -> bool {
+        self.cluster.min_isr[partition].is_none_or(|min_isr| replicas.len() < usize::from(min_isr))
+    }
+
+    /// Whether balancing must take these replicas as they are, however healthy.
+    #[inline(always)]
+    pub fn is_fixed(&self, partition: usize, replicas: &[Node]) -> bool {
+        self.conditions[partition] == Condition::Excluded
+            || self.is_below_min_isr(partition, replicas)
+            || self.kafka_refuses(replicas)
+    }
+
+    /// Whether the replica on `node` may move for the sake of racks or of a full disk.
+    pub fn may_replace(&self, partition: usize, replicas: &[Node], node: Node) -> bool {
+        self.is_stable(partition, replicas)
+            && !self.is_below_min_isr(partition, replicas)
+            && !self.is_last_source(partition, node)
+            && replicas.iter().all(|&other| other == node || !self[other].cordoned_in_kafka)
+    }
+
     /// Whether `node` holds the only replica of several that is in sync today.
     #[inline(always)]
     pub fn is_last_source(&self, partition: usize, node: Node) -> bool {
@@ -154,12 +220,17 @@ impl<'a> Site<'a> {
         replicas.iter().filter(|&&node| self[node].rack == rack).count()
     }
 
-    /// A partition with a replica on a dead broker is moved only if it must be: the move might not finish.
+    /// How many racks the replicas are in.
+    pub fn racks(&self, replicas: &[Node]) -> usize {
+        (0..replicas.len()).filter(|&at| self.in_rack(&replicas[..at], self[replicas[at]].rack) == 0).count()
+    }
+
+    /// A partition with a replica that is down is moved only if it must be: the move might not finish.
     #[inline(always)]
     pub fn is_stable(&self, partition: usize, replicas: &[Node]) -> bool {
         match self.conditions[partition] {
             Condition::Healthy => true,
-            Condition::Degraded => replicas.iter().all(|&node| self[node].alive),
+            Condition::Degraded => replicas.iter().all(|&node| !self.is_down(partition, node)),
             _ => false,
         }
     }
@@ -171,6 +242,9 @@ fn all_brokers(cluster: &Cluster) -> Result<Vec<Broker>, Error> {
     brokers.sort_by_key(|broker| broker.id);
     if let Some(pair) = brokers.windows(2).find(|pair| pair[0].id == pair[1].id) {
         return Err(Error::RepeatedBroker(pair[0].id));
+    }
+    for broker in &mut brokers {
+        broker.cordoned |= broker.cordoned_in_kafka || cluster.faulty.contains(&broker.id);
     }
     let directory = Directory::new(&brokers);
     let unlisted: BTreeSet<_> = cluster.replicas.iter().filter(|&&id| directory.find(id).is_none()).collect();
@@ -252,6 +326,10 @@ fn hosts(brokers: &[Broker], goal: &Goal) -> Result<Vec<Host>, Error> {
         return Err(Error::MissingRacks(rackless));
     }
     let disk = |broker: &Broker| broker.disk_bytes.filter(|&bytes| bytes > 0).map(|bytes| bytes as f64);
+    let unusable = |broker: &Broker| {
+        let cordoned = broker.volumes.iter().filter(|volume| volume.cordoned);
+        cordoned.map(|volume| volume.total_bytes.saturating_sub(volume.used_bytes) as f64).sum::<f64>()
+    };
     let disks_known =
         brokers.iter().all(|broker| role(broker, goal) != Role::Receives || disk(broker).is_some());
     let (mut racks, mut zones) = (BTreeMap::new(), BTreeMap::new());
@@ -262,7 +340,10 @@ fn hosts(brokers: &[Broker], goal: &Goal) -> Result<Vec<Host>, Error> {
         zone: number(&mut zones, named(&broker.region, !goal.cross_regions)),
         alive: broker.alive,
         demoted: broker.demoted || goal.demote_brokers.contains(&broker.id),
-        capacity: disk(broker).filter(|_| disks_known).unwrap_or(1.0),
+        cordoned_in_kafka: broker.cordoned_in_kafka,
+        capacity: disk(broker)
+            .filter(|_| disks_known)
+            .map_or(1.0, |bytes| (bytes - unusable(broker)).max(1.0)),
         limit: disk(broker)
             .map_or(f64::INFINITY, |bytes| bytes * goal.max_disk_percent / 100.0 - broker.other_bytes as f64),
     });

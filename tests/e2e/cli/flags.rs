@@ -16,7 +16,7 @@ const FLAGS: [(&str, &str); 13] = [
     ("--timeout 10000", "execute cancel"),
     ("--dry-run", "execute"),
     ("--max-moves-per-broker 2", "execute"),
-    ("--relax rack-spread", "execute"),
+    ("--relax rack-spread", "generate execute"),
 ];
 
 fn words(line: &str) -> Vec<&str> {

@@ -1,4 +1,6 @@
 //! `kastellan plan` and the `rebalance` policy.
 
+mod faults;
+mod guardrails;
 mod kafka;
 mod snapshots;

@@ -16,7 +16,7 @@ fn snapshot() -> Value {
     json!({"version": 1, "brokers": brokers, "topics": [topic("logs"), topic("orders")]})
 }
 
-fn run(snapshot: &Value, command: &str) -> Output {
+pub fn run(snapshot: &Value, command: &str) -> Output {
     let kastellan = Kastellan::new();
     kastellan.write("snapshot.json", snapshot.to_string());
     kastellan.run(&command.split(' ').chain(["--snapshot", "snapshot.json"]).collect::<Vec<_>>())

@@ -2,4 +2,5 @@
 //! test takes with `TestCluster::production()`.
 
 mod moves;
+mod plans;
 mod profile;

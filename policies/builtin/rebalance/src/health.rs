@@ -25,8 +25,7 @@ impl Health {
         let mut down = survey.holders();
         down.retain(|&id| {
             let listed = goal.brokers.as_ref().is_none_or(|ids| ids.contains(&planner::BrokerId(id)));
-            let alive = survey.brokers.iter().any(|broker| broker.id == id && broker.alive);
-            listed && !alive && !settings.remove_brokers.contains(&id)
+            listed && !survey.is_alive(id) && !settings.remove_brokers.contains(&id)
         });
         let wanted = settings.heal_after.is_some() && !down.is_empty();
         let down_secs = if wanted { metrics::latest("broker.down_secs")? } else { Vec::new() };
@@ -61,15 +60,14 @@ impl Health {
             survey.layout.partitions().find(|it| it.is_moving()).map(|it| format!("{it} is being moved"))
         }
     }
+}
 
-    /// A repair moves only what it must, so that it ends soon.
-    pub fn amend(&self, goal: &mut Goal) {
-        if !self.heal.is_empty() {
-            goal.brokers.iter_mut().for_each(|listed| listed.retain(|id| !self.heal.contains(&id.0)));
-            goal.remove_brokers.extend(self.heal.iter().copied().map(planner::BrokerId));
-            goal.trigger_percent = Some(f64::INFINITY);
-        }
-    }
+/// A repair moves only what it must, so that it ends soon.
+pub fn repair_only(goal: &mut Goal, healed: &BTreeSet<BrokerId>) {
+    goal.brokers.iter_mut().for_each(|listed| listed.retain(|id| !healed.contains(&id.0)));
+    goal.remove_brokers.extend(healed.iter().copied().map(planner::BrokerId));
+    goal.trigger_percent = Some(f64::INFINITY);
+    goal.only_required = true;
 }
 
 #[cfg(test)]

@@ -1,27 +1,34 @@
 //! Plans where replicas and leaders should be, continues as `migrate`, and checks the result when that hands back.
 
+mod dirs;
+mod file;
 mod health;
+mod leaving;
 mod report;
 mod settings;
 mod survey;
 mod topics;
+mod vet;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kastellan_planner::{self as planner, Change, NoteKind};
+use kastellan_planner::{Change, Draft, NoteKind};
 use kastellan_sdk::run::{self, Severity};
 use kastellan_sdk::storage::{self, Scope};
 use kastellan_sdk::{
-    BrokerId, Code, Context, Error, Grant, Outcome, Policy, Result, Value, again, continue_as, done, info,
-    json, raw, reassign,
+    BrokerId, Code, Context, Error, Grant, Outcome, Partition, Policy, Result, Value, again, continue_as,
+    done, info, json, raw, reassign,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::health::Health;
-use crate::report::{Note, Report, brokers, count};
+use crate::file::{store, with_log_dirs};
+use crate::health::{Health, repair_only};
+use crate::leaving::Leaving;
+use crate::report::{Note, Report, brokers, count, some_of};
 use crate::settings::Settings;
 use crate::survey::Survey;
+use crate::vet::vet;
 
 const PLAN_FILE: &str = "plan.json";
 /// Where the chosen topics are now, for `reassign --generate`.
@@ -36,6 +43,7 @@ const MAX_PLANS: usize = 10;
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 const MOVES_POLL: Duration = Duration::from_secs(15);
 const MAX_WAIT_MS: u64 = 24 * 3_600_000;
+const MAX_PARTITIONS_LISTED: usize = 1_000;
 
 struct Rebalance;
 kastellan_sdk::export!(Rebalance);
@@ -54,7 +62,7 @@ enum State {
 #[derive(Serialize, Deserialize)]
 struct Ledger {
     report: Report,
-    drained: BTreeSet<BrokerId>,
+    leaving: Leaving,
     /// Dead brokers that are not to hold a repair back.
     down: BTreeSet<BrokerId>,
 }
@@ -77,7 +85,7 @@ impl Policy for Rebalance {
         };
         match state {
             Some(State::Planned { is_empty }) => {
-                ledger.drained.iter().try_for_each(|&broker| reassign::cordon(broker))?;
+                ledger.leaving.drained.iter().try_for_each(|&broker| reassign::cordon(broker))?;
                 if is_empty { conclude(&settings, ledger, None) } else { hand_over(&settings, &ledger) }
             }
             Some(State::Rechecking { since_ms }) => conclude(&settings, ledger, Some(since_ms)),
@@ -110,16 +118,25 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         health.notes.iter().for_each(Note::publish);
         return done(json!({ "summary": format!("nothing was changed: {why}"), "notes": health.notes }));
     }
-    health.amend(&mut goal);
+    let has_lost = || !Leaving::default().partitions(settings, &survey).is_empty();
+    if !health.heal.is_empty() || scheduled && has_lost() {
+        repair_only(&mut goal, &health.heal);
+    }
 
     let cluster = survey.cluster(settings)?;
-    let plan = planner::plan(&cluster, &goal).map_err(invalid)?;
+    let draft = Draft::new(&cluster, &goal).map_err(invalid)?;
+    let plan = draft.plan();
     // A repair does what it can. A request is refused whole if no later run could finish it either.
-    let requested = settings.asks_for_placement();
-    if requested && let Some(note) = plan.notes.iter().find(|note| note.kind == NoteKind::TooFewBrokers) {
+    let impossible = plan.notes.iter().find(|note| note.kind == NoteKind::TooFewBrokers);
+    if let Some(note) = impossible.filter(|_| settings.asks_for_placement() && health.heal.is_empty()) {
         return Err(invalid(format_args!("{}. {}", note.message, note.kind.remedy())));
     }
-    let mut report = Report::new(&plan, requested)?;
+    let (plan, refused) = vet(draft, plan, &cluster, &goal)?;
+    let (leaving, unseen) = Leaving::read(settings, &survey, &health.heal)?;
+    let mut report = Report::new(&plan)?;
+    report.add_obstacles(refused.into_iter().chain(leaving.left_by(&plan)).chain(unseen));
+    report.cordoned_in_kafka.clone_from(&survey.dirs.cordoned);
+    report.notes.extend(survey.dirs.notes());
     report.notes.extend(survey.unknown_sizes(settings));
     report.notes.extend(health.notes.iter().cloned());
 
@@ -132,18 +149,19 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         changes.clear();
     }
     if settings.plan_only {
-        store(PLAN_FILE, &changes)?;
+        store(PLAN_FILE, &with_log_dirs(&survey, &changes, goal.max_disk_percent))?;
         if !settings.topics.is_empty() {
             store(CURRENT_FILE, &as_changes(&survey.assignments(|_| true)))?;
         }
         return done(report);
     }
 
+    report.notes.retain(|note| !note.is_for_other_tools());
     let elections = survey.led_by_demoted(settings, &changes);
     changes.extend(as_changes(&elections));
     let down = if health.heal.is_empty() { BTreeSet::new() } else { health.down };
-    let ledger = Ledger { report, drained: survey.drained(settings), down };
-    if changes.is_empty() && ledger.drained.is_empty() {
+    let ledger = Ledger { report, leaving, down };
+    if changes.is_empty() && ledger.leaving.is_empty() && !has_lost() {
         return finish(ledger.report);
     }
     info!("{}", ledger.report.summary);
@@ -157,15 +175,6 @@ fn as_changes<'a>(assignments: &'a [survey::Assignment<'a>]) -> Vec<Change<'a>> 
         .iter()
         .map(|(topic, partition, replicas)| Change { topic, partition: *partition, replicas })
         .collect()
-}
-
-fn store(name: &str, partitions: &[Change<'_>]) -> Result<()> {
-    #[derive(Serialize)]
-    struct File<'a> {
-        version: u8,
-        partitions: &'a [Change<'a>],
-    }
-    storage::put(Scope::Run, name, &File { version: 1, partitions })
 }
 
 fn hand_over(settings: &Settings, ledger: &Ledger) -> Result<Outcome<State>> {
@@ -182,53 +191,114 @@ fn hand_over(settings: &Settings, ledger: &Ledger) -> Result<Outcome<State>> {
     continue_as("migrate", migrate)
 }
 
-/// Reads the cluster afresh, and ends the run unless a drained broker has replicas that can still be moved.
+/// Reads the cluster afresh, and ends the run unless replicas that had to move are left, and still can.
 fn conclude(
     settings: &Settings,
     mut ledger: Ledger,
     rechecking_since_ms: Option<u64>,
 ) -> Result<Outcome<State>> {
     let survey = Survey::read(settings)?;
-    let left = survey.replicas_on(&ledger.drained);
-    if left.is_empty() {
+    ledger.leaving.healed.retain(|&id| !survey.is_alive(id));
+    let Ledger { mut report, leaving, .. } = ledger;
+    let (left, unseen) = (leaving.partitions(settings, &survey), leaving.unseen(settings, &survey)?);
+    if left.is_empty() && unseen.is_empty() {
         // Replicas that were out of reach when the plan was made have left by other means.
-        ledger.report.complete |= !ledger.drained.is_empty() && settings.replication_factor.is_none();
-        ledger.report.notes.extend(survey.still_led_by_demoted(settings));
-        ledger.report.conclude(&ledger.drained);
-        return finish(ledger.report);
+        let was_all = !leaving.drained.is_empty() || !settings.asks_for_placement();
+        if !report.complete && was_all && settings.replication_factor.is_none() {
+            report.complete = true;
+            report.notes.retain(|note| !note.is_critical());
+        }
+        report.notes.extend(survey.still_led_by_demoted(settings));
+        report.conclude(leaving.verdict(&survey));
+        return finish(report);
     }
     let now_ms = run::now_ms();
     let Some(since_ms) = rechecking_since_ms else {
         return again(SECOND_LOOK, State::Rechecking { since_ms: now_ms });
     };
-    if left.iter().any(|partition| partition.is_moving()) && now_ms.saturating_sub(since_ms) < MAX_WAIT_MS {
-        let message = format!("waiting for other moves that concern {}", brokers(&ledger.drained));
+    // A move to a list with a dead broker or a lost replica may never end.
+    let may_end =
+        |it: &&Partition<'_>| it.is_moving() && it.offline().all(|id| it.removing().any(|gone| gone == id));
+    if let Some(moving) = left.iter().find(may_end).filter(|_| now_ms.saturating_sub(since_ms) < MAX_WAIT_MS)
+    {
+        let message = format!("waiting for other moves, such as that of {moving}");
         run::progress(json!({ "stage": "drain", "message": message }));
         return again(MOVES_POLL, State::Rechecking { since_ms });
     }
 
+    let mut causes = Vec::new();
+    let mut what = match leaving.drained.is_empty() {
+        true => "the repair is not finished".to_owned(),
+        false => "the drain is not finished".to_owned(),
+    };
+    if !left.is_empty() {
+        let remains =
+            format!("{} still {}", count(left.len() as u64, "partition"), place(&survey, &leaving, &left));
+        match plan_again(settings, &survey, &leaving, &report)? {
+            Rest::Planned => {
+                info!("{remains}; planned again");
+                return again(Duration::ZERO, State::Planned { is_empty: false });
+            }
+            Rest::Stuck(notes) if notes.is_empty() => {
+                let message = format!("{}: excluded, or placed there during the run", some_of(&left, ", "));
+                causes.push(Note::new(
+                    "not-empty",
+                    Severity::Critical,
+                    message,
+                    "Include them, and run again.",
+                ));
+            }
+            Rest::Stuck(notes) => causes = notes,
+        }
+        what += &format!(", with {remains}");
+    }
+    causes.extend(unseen);
+    report.complete = false;
+    report.summary = format!("{what}: {}", Note::join(&causes));
+    report.partitions_left = left.iter().take(MAX_PARTITIONS_LISTED).map(ToString::to_string).collect();
+    report.notes = causes;
+    Err(Error::new(&report.summary).with_report(&report))
+}
+
+/// "on broker 1", "in a failed log directory", or both.
+fn place(survey: &Survey, leaving: &Leaving, left: &[Partition<'_>]) -> String {
+    let mut holders = leaving.brokers();
+    holders.retain(|id| left.iter().any(|partition| partition.replicas().contains(id)));
+    let on = (!holders.is_empty()).then(|| format!("on {}", brokers(&holders)));
+    let lost = left.iter().any(|&partition| survey.lost(partition).next().is_some());
+    on.into_iter()
+        .chain(lost.then(|| "in a failed log directory".to_owned()))
+        .collect::<Vec<_>>()
+        .join(" or ")
+}
+
+enum Rest {
+    /// A further plan is stored.
+    Planned,
+    /// Why no more can be moved.
+    Stuck(Vec<Note>),
+}
+
+fn plan_again(settings: &Settings, survey: &Survey, leaving: &Leaving, report: &Report) -> Result<Rest> {
     let mut goal = settings.goal(&survey.regions, false)?;
-    goal.trigger_percent = Some(f64::INFINITY);
-    goal.max_bytes = goal.max_bytes.map(|cap| cap.saturating_sub(ledger.report.bytes_copied()));
+    repair_only(&mut goal, &leaving.healed);
+    // Kafka forgets a dead broker along with its last replica.
+    let holders = survey.holders();
+    goal.remove_brokers.retain(|id| survey.is_alive(id.0) || holders.contains(&id.0));
+    goal.max_bytes = goal.max_bytes.map(|cap| cap.saturating_sub(report.bytes_copied()));
     let cluster = survey.cluster(settings)?;
-    let plan = planner::plan(&cluster, &goal).context("planning for what is left")?;
-    let what = format!("{} still on {}", count(left.len() as u64, "partition"), brokers(&ledger.drained));
-    if plan.summary.partitions_required > 0 && ledger.report.migrations.len() < MAX_PLANS {
-        info!("{what}; planned again");
+    let draft = Draft::new(&cluster, &goal).context("planning for what is left")?;
+    let plan = draft.plan();
+    let (plan, refused) = vet(draft, plan, &cluster, &goal)?;
+    if plan.summary.partitions_required > 0 && report.migrations.len() < MAX_PLANS {
         store(PLAN_FILE, &plan.changes(&cluster).collect::<Vec<_>>())?;
-        return again(Duration::ZERO, State::Planned { is_empty: false });
+        return Ok(Rest::Planned);
     }
     let explains =
         |kind: NoteKind| kind.defeats_goal() || matches!(kind, NoteKind::ExcludedStays | NoteKind::Capped);
-    let mut causes: Vec<_> = plan.notes.iter().filter(|note| explains(note.kind)).map(Note::from).collect();
-    if causes.is_empty() {
-        let message = format!("{} and others are excluded, or were placed there during the drain", left[0]);
-        causes.push(Note::new("not-empty", Severity::Critical, message, "Run the drain again."));
-    }
-    ledger.report.complete = false;
-    ledger.report.summary = format!("the drain is not finished, with {what}: {}", Note::join(&causes));
-    ledger.report.notes = causes;
-    Err(Error::new(&ledger.report.summary).with_report(&ledger.report))
+    Ok(Rest::Stuck(
+        plan.notes.iter().filter(|note| explains(note.kind)).map(Note::from).chain(refused).collect(),
+    ))
 }
 
 fn finish(report: Report) -> Result<Outcome<State>> {

@@ -1,6 +1,7 @@
 //! The run's report and findings.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use kastellan_input::Bytes;
 pub use kastellan_input::text::count;
@@ -15,6 +16,12 @@ pub struct Report {
     /// False if a replica stays where the settings forbid it, or a partition lacks the replicas asked for.
     pub complete: bool,
     pub notes: Vec<Note>,
+    /// The first thousand of those that a drain or a repair has not reached.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions_left: Vec<String>,
+    /// The brokers that Kafka accepts in no list of replicas.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub cordoned_in_kafka: BTreeSet<BrokerId>,
     /// The planner's summary of the first plan.
     plan: Value,
     /// `migrate`'s report on each plan.
@@ -43,6 +50,11 @@ impl Note {
         Self { code: code.to_owned(), severity, message, remedy: remedy.to_owned() }
     }
 
+    /// Whether it holds only for a plan that another tool carries out.
+    pub fn is_for_other_tools(&self) -> bool {
+        self.code == NoteKind::CopiedBelowMinIsr.code()
+    }
+
     pub fn is_critical(&self) -> bool {
         self.severity == Severity::Critical
     }
@@ -68,25 +80,38 @@ impl From<&planner::Note> for Note {
 }
 
 impl Report {
-    /// `requested` says that the settings name a placement, so that falling short of it is a failure.
-    pub fn new(plan: &Plan, requested: bool) -> Result<Self> {
+    pub fn new(plan: &Plan) -> Result<Self> {
         let figures = &plan.summary;
+        let bytes = match figures.bytes_to_copy {
+            None => "an unknown amount".to_owned(),
+            Some(bytes) if figures.copies_of_unknown_size > 0 => format!("at least {}", Bytes(bytes)),
+            Some(bytes) => Bytes(bytes).to_string(),
+        };
         let summary = match figures.partitions_changed {
             0 => "nothing to change".to_owned(),
             changed => format!(
-                "planned changes to {}: {} to copy, {} to change",
+                "planned changes to {}: {bytes} to copy, {} to change",
                 count(changed, "partition"),
-                Bytes(figures.bytes_to_copy),
                 count(figures.leaders_changed, "leader"),
             ),
         };
         Ok(Self {
             summary,
-            complete: !requested || !plan.notes.iter().any(|note| note.kind.defeats_goal()),
+            complete: !plan.notes.iter().any(|note| note.kind.defeats_goal()),
             notes: plan.notes.iter().map(Note::from).collect(),
+            partitions_left: Vec::new(),
+            cordoned_in_kafka: BTreeSet::new(),
             plan: serde_json::to_value(figures)?,
             migrations: Vec::new(),
         })
+    }
+
+    /// Adds notes of which a critical one means that the goal is missed.
+    pub fn add_obstacles(&mut self, notes: impl IntoIterator<Item = Note>) {
+        for note in notes {
+            self.complete &= !note.is_critical();
+            self.notes.push(note);
+        }
     }
 
     /// Below the trigger, all that a plan can hold is rack repairs.
@@ -118,17 +143,22 @@ impl Report {
     }
 
     /// Replaces what was planned with what was done.
-    pub fn conclude(&mut self, drained: &BTreeSet<BrokerId>) {
-        let mut parts: Vec<_> =
-            self.migrations.iter().filter_map(|it| it["summary"].as_str()).map(str::to_owned).collect();
-        if !drained.is_empty() {
-            parts.push(format!(
-                "{} {} empty and cordoned",
-                brokers(drained),
-                if drained.len() == 1 { "is" } else { "are" }
-            ));
+    pub fn conclude(&mut self, verdict: Vec<String>) {
+        let done = self.migrations.iter().filter_map(|it| it["summary"].as_str()).map(str::to_owned);
+        let parts: Vec<_> = done.chain(verdict).collect();
+        if !parts.is_empty() {
+            self.summary = parts.join("; ");
         }
-        self.summary = parts.join("; ");
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 

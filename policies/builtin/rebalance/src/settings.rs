@@ -19,7 +19,7 @@ pub struct Settings {
     pub brokers: Option<Vec<BrokerId>>,
     /// The region that the topics should move to.
     pub region: Option<String>,
-    /// Brokers to drain.
+    /// Brokers to drain. Without brokers, region or trigger_percent, no other replica moves.
     pub remove_brokers: Vec<BrokerId>,
     /// Brokers to take leadership from. Given alone, no data is copied.
     pub demote_brokers: Vec<BrokerId>,
@@ -98,6 +98,11 @@ impl Settings {
             || self.replication_factor.is_some()
     }
 
+    /// Whether `brokers` is given, and lacks this one.
+    pub fn leaves_out(&self, broker: BrokerId) -> bool {
+        self.brokers.as_ref().is_some_and(|listed| !listed.contains(&broker))
+    }
+
     pub fn moves_no_replicas(&self) -> bool {
         self.leaders_only
             || !(self.demote_brokers.is_empty() || self.asks_for_placement() || self.heal_after.is_some())
@@ -112,6 +117,10 @@ impl Settings {
         Ok(Goal {
             // Naming both the topics and their place is a request to move them there.
             cross_regions: brokers.is_some() && !self.topics.is_empty(),
+            // A list of brokers, or a trigger, asks for balance as well.
+            only_required: !self.remove_brokers.is_empty()
+                && brokers.is_none()
+                && self.trigger_percent.is_none(),
             brokers: brokers.as_deref().map(ids),
             remove_brokers: ids(&self.remove_brokers),
             demote_brokers: ids(&self.demote_brokers),

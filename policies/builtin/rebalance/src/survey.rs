@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_planner::{self as planner, Change, Cluster, Scope};
+use kastellan_sdk::configs::{self, Resource};
+use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
-use kastellan_sdk::{Broker, BrokerId, Layout, Partition, Region, Result, metadata, metrics};
+use kastellan_sdk::{Broker, BrokerId, Columns, Layout, Partition, Region, Result, Topic, metadata, metrics};
 
+use crate::dirs::Dirs;
 use crate::invalid;
 use crate::report::{Note, count};
 use crate::settings::Settings;
 use crate::topics::Patterns;
+
+const MIN_ISR: &str = "min.insync.replicas";
 
 /// A topic, a partition's number and its replicas.
 pub type Assignment<'a> = (&'a str, i32, Vec<planner::BrokerId>);
@@ -18,13 +23,20 @@ pub struct Survey {
     pub brokers: Vec<Broker>,
     pub regions: Vec<Region>,
     pub layout: Layout,
+    pub dirs: Dirs,
+    region_of: BTreeMap<BrokerId, String>,
     /// One entry a topic.
     scopes: Vec<Scope>,
 }
 
 impl Survey {
     pub fn read(settings: &Settings) -> Result<Self> {
-        Self::new(settings, metadata::brokers()?, metadata::regions(), metadata::all()?)
+        let (brokers, layout) = (metadata::brokers()?, metadata::all()?);
+        let dirs = match metadata::log_dirs() {
+            Err(_) if settings.moves_no_replicas() => Vec::new(),
+            answer => answer?,
+        };
+        Self::new(settings, brokers, metadata::regions(), layout, &dirs)
     }
 
     pub fn new(
@@ -32,6 +44,7 @@ impl Survey {
         brokers: Vec<Broker>,
         mut regions: Vec<Region>,
         layout: Layout,
+        dirs: &[LogDir],
     ) -> Result<Self> {
         let included = Patterns::new("topics", &settings.topics)?;
         let excluded = Patterns::new("exclude_topics", &settings.exclude_topics)?;
@@ -43,11 +56,38 @@ impl Survey {
                 Scope::Excluded
             }
         });
-        // A region may list brokers that have yet to be started.
-        for region in &mut regions {
+        let mut region_of = BTreeMap::new();
+        for region in regions.iter_mut().rev() {
+            region_of.extend(region.brokers.iter().map(|&id| (id, region.name.clone())));
+            // A region may list brokers that have yet to be started.
             region.brokers.retain(|&id| brokers.iter().any(|broker| broker.id == id));
         }
-        Ok(Self { scopes: scopes.collect(), brokers, regions, layout })
+        Ok(Self {
+            scopes: scopes.collect(),
+            dirs: Dirs::new(&brokers, dirs),
+            brokers,
+            regions,
+            region_of,
+            layout,
+        })
+    }
+
+    pub fn is_alive(&self, id: BrokerId) -> bool {
+        self.brokers.iter().any(|broker| broker.id == id && broker.alive)
+    }
+
+    /// Whether the broker is dead or has a failed log directory, so that some of its logs cannot be listed.
+    pub fn has_lost_logs(&self, id: BrokerId) -> bool {
+        !self.is_alive(id) || self.dirs.failed.contains_key(&id)
+    }
+
+    /// The replicas in a failed log directory. Those of a broker that has just died are offline too, but not lost.
+    pub fn lost(&self, partition: Partition<'_>) -> impl Iterator<Item = BrokerId> {
+        partition.offline().filter(|id| self.dirs.failed.contains_key(id))
+    }
+
+    pub fn includes(&self, topic: Topic<'_>) -> bool {
+        self.scopes[topic.index()] == Scope::Included
     }
 
     pub fn check_topics(&self, settings: &Settings) -> Result<()> {
@@ -59,40 +99,15 @@ impl Survey {
 
     pub fn cluster(&self, settings: &Settings) -> Result<Cluster> {
         // Leaders can be moved even when a broker will not say what is on its disks.
-        let (sizes, disks) = match self.layout.sizes().and_then(|sizes| Ok((sizes, metadata::disks()?))) {
-            Err(_) if settings.moves_no_replicas() => (&[][..], Vec::new()),
+        let sizes = match self.layout.sizes() {
+            Err(_) if settings.moves_no_replicas() => &[],
             answer => answer?,
         };
-        let size =
-            |partition: Partition<'_>| sizes.get(partition.index()).map_or(0, |&size| size.max(0) as u64);
         let traffic = self.layout.bytes_in_per_sec();
-
-        let mut held = Held::new(&self.brokers);
-        for partition in self.layout.partitions() {
-            partition.replicas().iter().for_each(|&broker| held.add(broker, size(partition)));
-        }
-        let brokers = self.brokers.iter().map(|broker| {
-            let disk = disks.iter().find(|disk| disk.broker == broker.id);
-            let region = self.regions.iter().find(|region| region.brokers.contains(&broker.id));
-            planner::Broker {
-                id: planner::BrokerId(broker.id),
-                rack: broker.rack.clone(),
-                region: region.map(|region| region.name.clone()),
-                alive: broker.alive,
-                cordoned: broker.cordoned,
-                demoted: broker.demoted,
-                disk_bytes: disk.and_then(|disk| disk.total_bytes),
-                other_bytes: disk
-                    .and_then(|disk| disk.used_bytes)
-                    .unwrap_or(0)
-                    .saturating_sub(held.of(broker.id)),
-            }
-        });
-
-        let mut cluster = Cluster::new(brokers.collect());
-        let (mut replicas, mut out_of_sync) = (Vec::new(), Vec::new());
-        for (topic, &scope) in self.layout.topics().zip(&self.scopes) {
-            let mut partitions = cluster.add_topic(topic.name(), scope);
+        let mut cluster = Cluster::new(self.planner_brokers(sizes));
+        let (mut replicas, mut out_of_sync, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+        for (topic, min_isr) in self.layout.topics().zip(self.min_isr(settings)?) {
+            let mut partitions = cluster.add_topic(topic.name(), self.scopes[topic.index()]);
             for partition in topic.partitions() {
                 replicas.clear();
                 replicas.extend(partition.target().map(planner::BrokerId));
@@ -101,12 +116,18 @@ impl Survey {
                     Some(_) => out_of_sync.extend(partition.lagging().map(planner::BrokerId)),
                     None => out_of_sync.extend_from_slice(&replicas),
                 }
+                if !self.dirs.failed.is_empty() {
+                    lost.clear();
+                    lost.extend(self.lost(partition).map(planner::BrokerId));
+                }
                 partitions.add(planner::Partition {
                     number: partition.number(),
                     replicas: &replicas,
                     out_of_sync: &out_of_sync,
-                    size_bytes: size(partition),
-                    bytes_in_per_sec: traffic.get(partition.index()).copied().unwrap_or(0.0),
+                    lost: &lost,
+                    min_isr,
+                    size_bytes: sizes.get(partition.index()).and_then(|&size| size.try_into().ok()),
+                    bytes_in_per_sec: traffic.get(partition.index()).copied().filter(|rate| !rate.is_nan()),
                     moving: partition.is_moving(),
                 });
             }
@@ -114,18 +135,65 @@ impl Survey {
         Ok(cluster)
     }
 
+    /// With the dead ones that only replica lists still name.
+    fn planner_brokers(&self, sizes: &[i64]) -> Vec<planner::Broker> {
+        // The bytes that are on a working disk and that the planner counts itself.
+        let mut held = Held::new(&self.brokers);
+        for partition in self.layout.partitions() {
+            let size = sizes.get(partition.index()).map_or(0, |&size| size.max(0) as u64);
+            for (&broker, flags) in partition.replicas().iter().zip(partition.replica_flags()) {
+                let settled = flags & (Columns::ADDING | Columns::REMOVING | Columns::OFFLINE) == 0;
+                held.add(broker, if settled { size } else { 0 });
+            }
+        }
+        let unlisted = held.sparse.keys().filter(|&&id| self.brokers.iter().all(|broker| broker.id != id));
+        let unlisted = unlisted.map(|&id| Broker { alive: false, ..Broker::new(id, None) });
+        let translate = |broker: Broker| {
+            let volumes = self.dirs.volumes(broker.id);
+            let used_bytes = volumes.iter().map(|volume| volume.used_bytes).fold(0, u64::saturating_add);
+            planner::Broker {
+                id: planner::BrokerId(broker.id),
+                rack: broker.rack,
+                region: self.region_of.get(&broker.id).cloned(),
+                alive: broker.alive,
+                cordoned: broker.cordoned || self.dirs.is_faulty(broker.id),
+                cordoned_in_kafka: self.dirs.cordoned.contains(&broker.id),
+                demoted: broker.demoted,
+                disk_bytes: volumes.iter().map(|volume| volume.total_bytes).reduce(u64::saturating_add),
+                other_bytes: used_bytes.saturating_sub(held.of(broker.id)),
+                volumes,
+            }
+        };
+        self.brokers.iter().cloned().chain(unlisted).map(translate).collect()
+    }
+
+    /// One entry a topic. It matters only to copies, so it is read only where there may be one.
+    fn min_isr(&self, settings: &Settings) -> Result<Vec<Option<u16>>> {
+        let mut min_isr = vec![Some(1); self.scopes.len()];
+        if !settings.moves_no_replicas() {
+            let topics = self.layout.topics().filter(|&topic| self.includes(topic));
+            let answers = configs::get_many(topics.clone().map(|it| Resource::Topic(it.name())), &[MIN_ISR])?;
+            for (topic, answer) in topics.zip(answers) {
+                let value = answer.ok().map(|configs| configs.parse::<u32>(MIN_ISR).unwrap_or(1));
+                min_isr[topic.index()] = value.map(|value| value.try_into().unwrap_or(u16::MAX));
+            }
+        }
+        Ok(min_isr)
+    }
+
     pub fn unknown_sizes(&self, settings: &Settings) -> Option<Note> {
         let unknown = self.layout.sizes().ok()?.iter().filter(|&&size| size < 0).count() as u64;
         (unknown > 0 && !settings.moves_no_replicas()).then(|| {
-            let message =
-                format!("the size of {} is unknown, and counted as zero", count(unknown, "partition"));
+            let message = format!(
+                "the size of {} is unknown, so the figures and the disk limit leave that out",
+                count(unknown, "partition")
+            );
             Note::new("unknown-sizes", Severity::Info, message, "")
         })
     }
 
     fn included(&self) -> impl Iterator<Item = Partition<'_>> {
-        let topics = self.layout.topics().filter(|topic| self.scopes[topic.index()] == Scope::Included);
-        topics.flat_map(|topic| topic.partitions())
+        self.layout.topics().filter(|&topic| self.includes(topic)).flat_map(|topic| topic.partitions())
     }
 
     /// Where the included partitions that pass the test are now.
@@ -181,9 +249,12 @@ impl Survey {
         if !settings.topics.is_empty() {
             return BTreeSet::new();
         }
-        let unlisted = |id: &BrokerId| settings.brokers.as_ref().is_some_and(|listed| !listed.contains(id));
         let holders = if settings.brokers.is_some() { self.holders() } else { BTreeSet::new() };
-        holders.into_iter().filter(unlisted).chain(settings.remove_brokers.iter().copied()).collect()
+        holders
+            .into_iter()
+            .filter(|&id| settings.leaves_out(id))
+            .chain(settings.remove_brokers.iter().copied())
+            .collect()
     }
 
     /// The brokers that have a replica.
@@ -194,13 +265,6 @@ impl Survey {
         }
         let listed = self.brokers.iter().map(|broker| broker.id).filter(|&id| held.of(id) > 0);
         listed.chain(held.sparse.keys().copied()).collect()
-    }
-
-    pub fn replicas_on(&self, brokers: &BTreeSet<BrokerId>) -> Vec<Partition<'_>> {
-        self.layout
-            .partitions()
-            .filter(|it| it.replicas().iter().any(|broker| brokers.contains(broker)))
-            .collect()
     }
 }
 
@@ -248,7 +312,7 @@ mod tests {
             PartitionSpec { leader: Some(2), isr: vec![2], ..PartitionSpec::new("a", 1, &[1, 2]) },
             PartitionSpec::new("b", 0, &[3, 70_000]),
         ];
-        Survey::new(settings, brokers, Vec::new(), layout.into_iter().collect()).unwrap()
+        Survey::new(settings, brokers, Vec::new(), layout.into_iter().collect(), &[]).unwrap()
     }
 
     #[test]

@@ -84,7 +84,7 @@ fn one_giant_partition_is_named_and_the_other_brokers_are_still_evened_out() {
     let (plan, after) = model.plan(&Goal::default());
     let note = plan.notes.iter().find(|note| note.kind == NoteKind::PartitionTooBig).unwrap();
     assert!(note.message.starts_with("t0-0: bigger than a broker's whole share"), "{note:?}");
-    assert!(plan.summary.bytes_to_copy < 50_000 * GIB, "the giant was copied");
+    assert!(plan.summary.bytes_to_copy.unwrap() < 50_000 * GIB, "the giant was copied");
     assert!(spread(after.bytes().values().skip(3).copied()) < 1.02);
     assert!(after.plan(&Goal::default()).0.is_empty());
 }
@@ -146,21 +146,21 @@ fn below_the_trigger_only_what_must_move_does() {
     let model = Shape { late: 3, ..USUAL }.build(6);
     let with_trigger = |percent, goal| model.plan(&Goal { trigger_percent: Some(percent), ..goal }).0;
     assert!(with_trigger(90.0, Goal::default()).is_empty());
-    assert!(with_trigger(10.0, Goal::default()).summary.after.disk <= 1.0);
-    assert_eq!(with_trigger(90.0, remove([1])).summary.bytes_to_copy, model.bytes()[&BrokerId(1)]);
+    assert!(with_trigger(10.0, Goal::default()).summary.after.disk.unwrap() <= 1.0);
+    assert_eq!(with_trigger(90.0, remove([1])).summary.bytes_to_copy.unwrap(), model.bytes()[&BrokerId(1)]);
 }
 
 #[test]
 fn capped_runs_add_up_to_the_whole_job_with_little_waste() {
     let mut model = Shape { used: 9, ..USUAL }.build(7);
-    let whole = model.plan(&Goal::default()).0.summary.bytes_to_copy;
+    let whole = model.plan(&Goal::default()).0.summary.bytes_to_copy.unwrap();
     let goal = Goal { max_bytes: Some(whole / 4), ..Goal::default() };
     let mut copied = 0;
     for night in 0..6 {
         let (plan, after) = model.plan(&goal);
-        assert!(plan.summary.bytes_to_copy <= whole / 4);
+        assert!(plan.summary.bytes_to_copy.unwrap() <= whole / 4);
         assert!(night > 2 || kinds(&plan).contains(&NoteKind::Capped));
-        (model, copied) = (after, copied + plan.summary.bytes_to_copy);
+        (model, copied) = (after, copied + plan.summary.bytes_to_copy.unwrap());
     }
     assert!(model.plan(&Goal::default()).0.is_empty());
     assert!(copied < whole * 11 / 10, "{copied} against {whole}");

@@ -62,8 +62,8 @@ pub struct Args {
     preserve_throttles: bool,
     #[command(flatten)]
     how: execute::Options,
-    /// Relax a guardrail for --execute, such as rack-spread
-    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',', conflicts_with_all = only_with(&["execute"]))]
+    /// Relax a guardrail for --generate or --execute, such as rack-spread
+    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',', conflicts_with_all = only_with(&["generate", "execute"]))]
     relax: Vec<Guardrail>,
     /// Accepted for Kafka's sake; every call has a time limit of its own
     #[arg(long, value_name = "MS", hide = true, conflicts_with_all = only_with(&["execute", "cancel"]))]
@@ -123,8 +123,9 @@ fn required<'a>(path: &'a Option<PathBuf>, flag: &str) -> anyhow::Result<&'a Pat
 async fn generate(target: &Target, args: &Args) -> anyhow::Result<Exit> {
     let topics = files::topics(required(&args.topics_to_move_json_file, "--topics-to-move-json-file")?)?;
     let brokers = files::brokers(&args.broker_list.join(" "))?;
-    let plans =
-        plan::generate(target, Generate { topics, brokers, ignore_racks: args.disable_rack_aware }).await?;
+    let request =
+        Generate { topics, brokers, ignore_racks: args.disable_rack_aware, relax: args.relax.clone() };
+    let plans = plan::generate(target, request).await?;
     let (current, proposed) = (plans.current.trim_end(), plans.proposed.trim_end());
     if target.json {
         output::line(format_args!(r#"{{"current":{current},"proposed":{proposed}}}"#))?;

@@ -1,21 +1,24 @@
 //! `kastellan plan`: runs `rebalance` as far as its plan, in a dry run, and prints that.
 
+mod report;
+
 use std::collections::HashMap;
 
 use anyhow::{Context, anyhow};
 use kastellan_input::InputError;
 use kastellan_input::kafka::parse_broker_list;
 use kastellan_input::text::split_list;
-use kastellan_model::BrokerId;
+use kastellan_model::Guardrail;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use self::report::{Report, describe};
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Followed, Request};
-use crate::output::{self, Table};
+use crate::output;
 use crate::target::Target;
 
-/// Each field is the `rebalance` setting of the same name.
+/// Each field but `relax` is the `rebalance` setting of the same name.
 #[derive(Debug, Default, Serialize, clap::Args)]
 pub struct Args {
     /// The brokers that should hold the topics, such as 1,2,3 or 1-12 [default: all]
@@ -53,6 +56,10 @@ pub struct Args {
     /// The most that the plan may copy, such as 500GB
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<String>,
+    /// Let the plan break a guardrail, such as rack-spread; the run that carries it out needs the same
+    #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',')]
+    #[serde(skip)]
+    relax: Vec<Guardrail>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,56 +73,6 @@ impl Ids {
 
 fn patterns<S: serde::Serializer>(given: &[String], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(given.iter().flat_map(|text| split_list(text)))
-}
-
-#[derive(Deserialize)]
-struct Report {
-    complete: bool,
-    notes: Vec<Note>,
-    plan: Summary,
-}
-
-#[derive(Deserialize)]
-struct Note {
-    severity: String,
-    message: String,
-    remedy: String,
-}
-
-#[derive(Deserialize)]
-struct Summary {
-    partitions_changed: usize,
-    replicas_copied: usize,
-    leaders_changed: usize,
-    bytes_to_copy: u64,
-    bytes_for_even_disks: u64,
-    imbalance_percent_before: Imbalance,
-    imbalance_percent_after: Imbalance,
-    brokers: Vec<Broker>,
-}
-
-#[derive(Deserialize)]
-struct Imbalance {
-    disk: f64,
-    replicas: f64,
-    leaders: f64,
-    leader_traffic: f64,
-}
-
-#[derive(Deserialize)]
-struct Broker {
-    id: BrokerId,
-    rack: Option<String>,
-    before: Load,
-    after: Load,
-}
-
-#[derive(Deserialize)]
-struct Load {
-    bytes: u64,
-    replicas: u64,
-    leaders: u64,
-    leader_bytes_per_sec: u64,
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
@@ -140,9 +97,10 @@ pub struct Generate {
     pub topics: Vec<String>,
     pub brokers: Vec<i32>,
     pub ignore_racks: bool,
+    pub relax: Vec<Guardrail>,
 }
 
-/// Reassignment files of one line each, with every partition of the topics.
+/// Reassignment files of one line each, with every partition of the topics that Kafka would accept.
 pub struct Generated {
     pub current: String,
     pub proposed: String,
@@ -166,7 +124,7 @@ pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Gene
     let render = |file: &mut File| {
         file.partitions
             .iter_mut()
-            .for_each(|entry| entry.log_dirs = vec!["any".to_owned(); entry.replicas.len()]);
+            .for_each(|entry| entry.log_dirs.resize(entry.replicas.len(), "any".to_owned()));
         serde_json::to_string(file)
     };
 
@@ -181,6 +139,7 @@ pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Gene
         topics: request.topics.iter().map(|name| name.replace('.', "\\.")).collect(),
         brokers: Some(Ids(request.brokers)),
         ignore_racks: request.ignore_racks,
+        relax: request.relax,
         ..Args::default()
     };
     let (run, report) = plan(target, &args).await?;
@@ -194,12 +153,15 @@ pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Gene
     let current = render(&mut all)?;
     let changed: File = serde_json::from_slice(file(&run, "plan.json")?)?;
     let changed: HashMap<_, _> =
-        changed.partitions.iter().map(|it| ((&it.topic, it.partition), &it.replicas)).collect();
+        changed.partitions.iter().map(|it| ((&it.topic, it.partition), it)).collect();
     for entry in &mut all.partitions {
-        if let Some(replicas) = changed.get(&(&entry.topic, entry.partition)).copied() {
-            entry.replicas.clone_from(replicas);
+        if let Some(change) = changed.get(&(&entry.topic, entry.partition)).copied() {
+            entry.replicas.clone_from(&change.replicas);
+            entry.log_dirs.clone_from(&change.log_dirs);
         }
     }
+    // Kafka refuses a list that names a broker which it has cordoned, even if that is the list of today.
+    all.partitions.retain(|entry| entry.replicas.iter().all(|id| !report.cordoned_in_kafka.contains(id)));
     Ok(Generated { current, proposed: render(&mut all)? })
 }
 
@@ -207,7 +169,13 @@ async fn plan(target: &Target, args: &Args) -> anyhow::Result<(Followed, Report)
     let mut settings: Map<String, Value> = serde_json::from_value(serde_json::to_value(args)?)?;
     settings.retain(|_, value| !value.is_null());
     settings.insert("plan_only".to_owned(), true.into());
-    let request = Request { policy: "rebalance".to_owned(), settings, dry_run: true, ..Request::default() };
+    let request = Request {
+        policy: "rebalance".to_owned(),
+        settings,
+        dry_run: true,
+        relax: args.relax.clone(),
+        ..Request::default()
+    };
     let run = launch::run(target, request).await?;
     if let Some(message) = run.error() {
         return Err(if run.report()["bad_request"] == true {
@@ -222,54 +190,6 @@ async fn plan(target: &Target, args: &Args) -> anyhow::Result<(Followed, Report)
 
 fn file<'a>(run: &'a Followed, name: &str) -> anyhow::Result<&'a [u8]> {
     run.files.get(name).map(Vec::as_slice).with_context(|| format!("the run stored no {name}"))
-}
-
-fn describe(Report { plan, notes, .. }: &Report) {
-    fn change(before: String, after: String) -> String {
-        if before == after { after } else { format!("{before} -> {after}") }
-    }
-    let has_traffic = plan.brokers.iter().any(|broker| broker.before.leader_bytes_per_sec > 0);
-    let traffic = |text: String| if has_traffic { text } else { "-".to_owned() };
-    let mut table = Table::new(["BROKER", "RACK", ">DATA", ">REPLICAS", ">LEADERS", ">LEADER TRAFFIC"]);
-    for broker in &plan.brokers {
-        let cell = |show: fn(&Load) -> String| change(show(&broker.before), show(&broker.after));
-        table.row([
-            broker.id.to_string(),
-            output::known(broker.rack.as_deref(), str::to_owned),
-            cell(|load| output::bytes(load.bytes)),
-            cell(|load| load.replicas.to_string()),
-            cell(|load| load.leaders.to_string()),
-            traffic(cell(|load| output::rate(load.leader_bytes_per_sec as f64))),
-        ]);
-    }
-    let off = |figure: fn(&Imbalance) -> f64| {
-        let show = |imbalance| format!("{:.1}%", figure(imbalance));
-        change(show(&plan.imbalance_percent_before), show(&plan.imbalance_percent_after))
-    };
-    let figures = [
-        off(|it| it.disk),
-        off(|it| it.replicas),
-        off(|it| it.leaders),
-        traffic(off(|it| it.leader_traffic)),
-    ];
-    table.row(["imbalance".to_owned(), String::new()].into_iter().chain(figures));
-    output::note(table);
-
-    output::note(match plan.partitions_changed {
-        0 => "\nNothing to change.".to_owned(),
-        changed => format!(
-            "\nChanges {} and {}. Copies {} in {}; exactly even disks need {}.",
-            output::count(changed, "partition"),
-            output::count(plan.leaders_changed, "leader"),
-            output::bytes(plan.bytes_to_copy),
-            output::count(plan.replicas_copied, "replica"),
-            output::bytes(plan.bytes_for_even_disks),
-        ),
-    });
-    for note in notes {
-        let label = if note.severity == "info" { "note" } else { "warning" };
-        output::note(output::one_line(format!("{label}: {}. {}", note.message, note.remedy).trim_end()));
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,136 @@
+//! The brokers that a run is to clear, and what is still on them, seen or unseen.
+
+use std::collections::BTreeSet;
+
+use kastellan_planner::Plan;
+use kastellan_sdk::metadata::{self, Hidden};
+use kastellan_sdk::run::Severity;
+use kastellan_sdk::{BrokerId, Partition, Result, metrics};
+use serde::{Deserialize, Serialize};
+
+use crate::dirs::UNREAD_REMEDY;
+use crate::report::{Note, brokers, count, some_of};
+use crate::settings::Settings;
+use crate::survey::Survey;
+
+const ACL_REMEDY: &str = "Give Kastellan's user the ACLs for those topics, and run again.";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Leaving {
+    pub drained: BTreeSet<BrokerId>,
+    pub healed: BTreeSet<BrokerId>,
+}
+
+impl Leaving {
+    /// With a critical note for whatever may be on them that no plan can move.
+    pub fn read(
+        settings: &Settings,
+        survey: &Survey,
+        healed: &BTreeSet<BrokerId>,
+    ) -> Result<(Self, Vec<Note>)> {
+        let unlisted = survey.brokers.iter().any(|broker| settings.leaves_out(broker.id));
+        let mut leaving = Self { drained: survey.drained(settings), healed: healed.clone() };
+        if !settings.topics.is_empty() || leaving.is_empty() && !unlisted {
+            return Ok((leaving, Vec::new()));
+        }
+        let hidden = metadata::hidden_logs()?;
+        leaving
+            .drained
+            .extend(hidden.logs.iter().map(|log| log.broker).filter(|&id| settings.leaves_out(id)));
+        let unseen = leaving.judge(survey, &hidden);
+        Ok((leaving, unseen))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.drained.is_empty() && self.healed.is_empty()
+    }
+
+    pub fn brokers(&self) -> BTreeSet<BrokerId> {
+        &self.drained | &self.healed
+    }
+
+    /// A critical note, if replicas would still be on a drained broker after this plan.
+    pub fn left_by(&self, plan: &Plan) -> Option<Note> {
+        let holders = plan.summary.brokers.iter();
+        let holders = holders.filter(|it| it.after.replicas > 0 && self.drained.contains(&it.id.0));
+        let replicas: u64 = holders.clone().map(|it| it.after.replicas).sum();
+        (replicas > 0).then(|| {
+            let ids = holders.map(|it| it.id.0).collect();
+            let message = format!("the plan leaves {} on {}", count(replicas, "replica"), brokers(&ids));
+            Note::new("not-empty", Severity::Critical, message, "")
+        })
+    }
+
+    /// The partitions that are on these brokers, or have a lost replica that the run is to replace.
+    pub fn partitions<'a>(&self, settings: &Settings, survey: &'a Survey) -> Vec<Partition<'a>> {
+        if settings.moves_no_replicas() || self.is_empty() && survey.dirs.failed.is_empty() {
+            return Vec::new();
+        }
+        let is_left = |partition: &Partition<'_>| {
+            let is_on =
+                |brokers: &BTreeSet<BrokerId>| partition.replicas().iter().any(|id| brokers.contains(id));
+            let included = survey.includes(partition.topic());
+            let to_heal = included || settings.topics.is_empty();
+            is_on(&self.drained)
+                || to_heal && is_on(&self.healed) && partition.topic().name() != metrics::PROBE_TOPIC
+                || included && survey.lost(*partition).next().is_some()
+        };
+        survey.layout.partitions().filter(is_left).collect()
+    }
+
+    /// As the notes of [`Self::read`], from a fresh look.
+    pub fn unseen(&self, settings: &Settings, survey: &Survey) -> Result<Vec<Note>> {
+        if self.is_empty() || !settings.topics.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.judge(survey, &metadata::hidden_logs()?))
+    }
+
+    fn judge(&self, survey: &Survey, hidden: &Hidden) -> Vec<Note> {
+        let critical = |code, message, remedy| Note::new(code, Severity::Critical, message, remedy);
+        let mut notes = Vec::new();
+        let all = self.brokers();
+        let held = || hidden.logs.iter().filter(|log| all.contains(&log.broker));
+        if held().next().is_some() {
+            let message = format!(
+                "{}: on {}, and cannot be moved, since ACLs hide the topic",
+                some_of(held().map(|log| &log.partition).collect::<BTreeSet<_>>(), ", "),
+                brokers(&held().map(|log| log.broker).collect())
+            );
+            notes.push(critical("hidden-topics", message, ACL_REMEDY));
+        }
+        let gone: BTreeSet<_> = all.iter().copied().filter(|&id| survey.has_lost_logs(id)).collect();
+        if !gone.is_empty() && !hidden.logs.is_empty() {
+            let topics: BTreeSet<_> = hidden.logs.iter().map(|log| &log.partition.topic).collect();
+            let message = format!(
+                "{}: hidden by ACLs, and may have replicas on {}, whose disks cannot all be read",
+                some_of(topics, ", "),
+                brokers(&gone)
+            );
+            notes.push(critical("hidden-topics", message, ACL_REMEDY));
+        }
+        let silent = hidden.unread.iter().copied().filter(|&id| all.contains(&id) && survey.is_alive(id));
+        let silent: BTreeSet<_> = silent.collect();
+        if !silent.is_empty() {
+            let message =
+                format!("{}: the log directories could not be read, and may hold more", brokers(&silent));
+            notes.push(critical("unread-log-dirs", message, UNREAD_REMEDY));
+        }
+        notes
+    }
+
+    /// For a run that has left nothing on them. Only a broker whose disks were all read is called empty.
+    pub fn verdict(&self, survey: &Survey) -> Vec<String> {
+        let (unread, empty): (BTreeSet<_>, BTreeSet<_>) =
+            self.drained.iter().partition(|&&id| survey.has_lost_logs(id));
+        let states = [
+            (unread, "cordoned and in no known list of replicas, but not all disks could be read"),
+            (empty, "empty and cordoned"),
+        ];
+        let phrase = |(ids, state): (BTreeSet<BrokerId>, &str)| {
+            (!ids.is_empty())
+                .then(|| format!("{} {} {state}", brokers(&ids), if ids.len() == 1 { "is" } else { "are" }))
+        };
+        states.into_iter().filter_map(phrase).collect()
+    }
+}
