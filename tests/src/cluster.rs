@@ -215,12 +215,13 @@ impl TestCluster {
     /// restores internal leaders.
     pub fn reset(&self) {
         self.script(&["start"]).success();
+        // In ZooKeeper mode, a topic is not deleted while it moves.
+        all(block_on(self.admin.cancel(&self.moving())));
         for topic in self.metadata(Scope::All).topics {
             if topic.name.starts_with(OWN_TOPIC_PREFIX) || topic.name.contains(TEST_TOPIC_MARK) {
                 block_on(self.admin.delete_topic(&topic.name)).unwrap();
             }
         }
-        all(block_on(self.admin.cancel(&self.moving())));
         self.wait_until_healthy();
 
         let metadata = self.metadata(Scope::All);

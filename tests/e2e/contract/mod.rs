@@ -1,20 +1,30 @@
 //! One suite for real Kafka and the simulated cluster, so that the two cannot drift apart.
 
+mod availability;
 mod configs;
+mod directories;
 mod moves;
 mod reads;
-mod real_only;
+mod real;
+pub mod real_only;
+mod records;
+mod simulated;
 mod world;
 
-use kastellan_tests::TestCluster;
-use world::{Real, Simulated, World};
+use kastellan_tests::{Profile, TestCluster};
+use real::Real;
+use simulated::Simulated;
+use world::World;
 
 macro_rules! contract {
     ($($module:ident::$case:ident,)*) => {
-        mod simulated {
+        mod simulator {
             $(#[test]
             fn $case() {
-                super::$module::$case(&super::Simulated::new());
+                for profile in [super::Profile::Basic, super::Profile::Production, super::Profile::ZooKeeper] {
+                    eprintln!("{profile:?}");
+                    super::$module::$case(&super::Simulated::new(profile));
+                }
             })*
         }
 
@@ -22,7 +32,7 @@ macro_rules! contract {
             $(#[test]
             #[ignore = "needs Kafka"]
             fn $case() {
-                super::$module::$case(&super::Real(super::TestCluster::with("--log-dirs 2")));
+                super::$module::$case(&super::Real::new(&super::TestCluster::with("--log-dirs 2")));
             })*
         }
 
@@ -45,18 +55,28 @@ contract! {
     moves::a_cancel_keeps_the_replicas_but_not_their_order,
     moves::a_reorder_applies_at_once_and_leaves_the_leader,
     moves::a_bad_target_fails_alone,
-    moves::a_replica_moves_between_log_directories,
     moves::a_dead_broker_is_named_and_holds_up_only_what_needs_it,
+    records::batches_are_whole_and_add_up_to_the_log,
+    records::a_transaction_ends_in_a_marker_that_takes_an_offset,
+    records::a_deletion_is_exact_and_a_new_replica_copies_only_what_is_left,
+    records::a_bad_deletion_fails_alone,
+    availability::replicas_that_are_being_added_count_towards_the_minimum_isr,
+    availability::a_stopped_broker_stays_eligible_and_registered,
+    directories::a_replica_moves_between_log_directories,
+    directories::a_new_replica_goes_to_the_directory_with_the_fewest_logs,
+    directories::a_cordoned_directory_takes_no_replica,
+    directories::a_failed_directory_is_named_and_its_replicas_are_offline,
+    directories::only_the_directories_show_a_topic_that_acls_hide,
 }
 
 #[test]
 #[ignore = "needs Kafka"]
 fn slow_the_oldest_kafka_keeps_the_contract() {
-    let world = Real(TestCluster::private("--version 3.9.1 --log-dirs 2"));
+    let kafka = TestCluster::private("--version 3.9.1 --log-dirs 2");
     for (name, case) in CASES {
         eprintln!("{name}");
-        world.0.reset();
-        case(&world);
+        kafka.reset();
+        case(&Real::new(&kafka));
     }
-    real_only::groups_show_their_commits(&world.0, &["classic"]);
+    real_only::groups_show_their_members_and_commits(&kafka, &["classic"]);
 }

@@ -3,24 +3,24 @@
 use std::slice::from_ref;
 
 use kastellan_model::{BrokerId, ConfigResource, OffsetSpec, PartitionId, Scope, keys};
-use kastellan_tests::{MB, block_on, replicas};
+use kastellan_tests::{MB, Profile, block_on, replicas};
 
-use super::world::{World, change, kind, kinds};
+use super::world::{World, change, kinds};
 
-/// A partition on brokers 1 and 2, whose moves crawl until [`release`].
-fn held_partition(world: &dyn World) -> PartitionId {
-    let topic = world.topic(&[&[1, 2]], 20 * MB);
+/// A partition whose moves to broker 4 crawl until [`release`].
+pub fn held_partition(world: &dyn World, replicas: &[i32]) -> PartitionId {
+    let topic = world.topic(&[replicas], 20 * MB);
     world.set(&ConfigResource::Topic(topic.clone()), &[(keys::FOLLOWER_REPLICAS, Some("0:4"))]);
     world.set(&ConfigResource::Broker(BrokerId(4)), &[(keys::FOLLOWER_RATE, Some("1000"))]);
     PartitionId::new(topic, 0)
 }
 
-fn release(world: &dyn World) {
+pub fn release(world: &dyn World) {
     world.set(&ConfigResource::Broker(BrokerId(4)), &[(keys::FOLLOWER_RATE, None)]);
 }
 
 pub fn a_move_shows_its_target_first_and_ends_there(world: &dyn World) {
-    let id = held_partition(world);
+    let id = held_partition(world, &[1, 2]);
     for _the_same_target_again_changes_nothing in 0..2 {
         world.reassign(&id, &[4, 2]);
         let moving = world.partition(&id);
@@ -45,7 +45,7 @@ pub fn a_move_shows_its_target_first_and_ends_there(world: &dyn World) {
 }
 
 pub fn a_cancel_keeps_the_replicas_but_not_their_order(world: &dyn World) {
-    let id = held_partition(world);
+    let id = held_partition(world, &[1, 2]);
     world.reassign(&id, &[4, 2]);
     let missing = PartitionId::new(id.topic.clone(), 9);
     assert_eq!(kinds(block_on(world.cluster().cancel(&[id.clone(), missing]))), ["ok", "not found"]);
@@ -92,29 +92,6 @@ pub fn a_bad_target_fails_alone(world: &dyn World) {
     assert_eq!(now, [[1, 2], [1, 2], [1, 2], [2, 1]].map(|list| replicas(&list)));
 }
 
-pub fn a_replica_moves_between_log_directories(world: &dyn World) {
-    let id = PartitionId::new(world.topic(&[&[1]], MB), 0);
-    let storage = || block_on(world.cluster().storage(Scope::Partitions(from_ref(&id)))).unwrap();
-    let places = |broker| -> Vec<String> {
-        let storage = storage();
-        let logs = storage.logs(&id).iter().filter(|log| log.broker == BrokerId(broker));
-        logs.map(|log| storage.dirs[log.dir as usize].path.clone()).collect()
-    };
-    let dirs = |broker| {
-        storage().dirs.into_iter().filter(move |dir| dir.broker == BrokerId(broker)).map(|dir| dir.path)
-    };
-    let set = |broker, dir: &str| kind(&block_on(world.cluster().set_log_dir(&id, BrokerId(broker), dir)));
-
-    let other = dirs(1).find(|dir| !places(1).contains(dir)).unwrap();
-    assert_eq!((set(1, "/no/such/dir"), set(1, &other)), ("refused", "ok"));
-    world.until("the replica to change directories", &|| places(1) == [other.clone()]);
-
-    let ahead = dirs(2).next_back().unwrap();
-    assert_eq!(set(2, &ahead), "ok");
-    world.reassign(&id, &[1, 2]);
-    world.until("the new replica to be where it was told", &|| places(2) == [ahead.clone()]);
-}
-
 pub fn a_dead_broker_is_named_and_holds_up_only_what_needs_it(world: &dyn World) {
     let topics = [&[4, 1][..], &[4], &[1, 2]].map(|replicas| world.topic(&[replicas], 0));
     let [shared, alone, elsewhere] = topics.clone().map(|topic| PartitionId::new(topic, 0));
@@ -138,10 +115,17 @@ pub fn a_dead_broker_is_named_and_holds_up_only_what_needs_it(world: &dyn World)
         let offsets = block_on(cluster.offsets(Scope::Topics(&topics), OffsetSpec::Latest)).unwrap();
         assert!(offsets.contains_key(&elsewhere) && !offsets.contains_key(&alone));
 
-        // Kafka accepts a dead destination, and waits for it.
-        world.reassign(&elsewhere, &[1, 4]);
-        assert_eq!(world.in_scope(Scope::Moving), from_ref(&elsewhere));
+        // KRaft accepts a dead destination, and waits for it.
+        let outcome = kinds(block_on(cluster.reassign(&[(elsewhere.clone(), replicas(&[1, 4]))])));
+        if world.profile() == Profile::ZooKeeper {
+            assert_eq!((outcome, world.in_scope(Scope::Moving)), (vec!["refused"], vec![]));
+        } else {
+            assert_eq!((outcome, world.in_scope(Scope::Moving)), (vec!["ok"], vec![elsewhere.clone()]));
+        }
     });
+    if world.profile() == Profile::ZooKeeper {
+        world.reassign(&elsewhere, &[1, 4]);
+    }
     world.until("the move to end", &|| world.partition(&elsewhere).replicas == replicas(&[1, 4]));
     assert_eq!(
         (world.partition(&shared).leader, world.partition(&alone).leader),

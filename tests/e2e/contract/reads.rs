@@ -1,9 +1,9 @@
 //! The contract's reads, and the ledger.
 
 use kastellan_model::{BrokerId, Clock, OffsetSpec, PartitionId, Scope, SystemClock};
-use kastellan_tests::{MB, block_on, replicas};
+use kastellan_tests::{MB, Profile, block_on, replicas};
 
-use super::World;
+use super::world::{World, kind};
 
 pub fn metadata_shows_what_is_in_scope_and_creates_nothing(world: &dyn World) {
     let (one, other) = (world.topic(&[&[1, 2], &[3, 1]], 0), world.topic(&[&[4]], 0));
@@ -81,9 +81,18 @@ pub fn offsets_span_what_was_written(world: &dyn World) {
 }
 
 pub fn the_quorum_has_a_leader_among_its_voters(world: &dyn World) {
-    let quorum = block_on(world.cluster().quorum()).unwrap();
+    let read = || block_on(world.cluster().quorum());
+    let expected = match world.profile() {
+        Profile::Basic => [1, 2, 3],
+        Profile::Production => [11, 12, 13],
+        Profile::ZooKeeper => return assert_eq!(kind(&read()), "unsupported"),
+    };
+    world.until("every voter to be caught up", &|| {
+        read().unwrap().voters.iter().all(|voter| voter.caught_up == Some(true))
+    });
+    let quorum = read().unwrap();
     let voters: Vec<BrokerId> = quorum.voters.iter().map(|voter| voter.id).collect();
-    assert_eq!(voters, [1, 2, 3].map(BrokerId));
+    assert_eq!(voters, expected.map(BrokerId));
     assert!(voters.contains(&quorum.leader.unwrap()) && quorum.epoch > 0);
 }
 

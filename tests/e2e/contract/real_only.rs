@@ -1,43 +1,107 @@
 //! What only real Kafka can get wrong: races, silent brokers, and clients of its own.
 
+use std::slice::from_ref;
 use std::time::Duration;
 
 use kastellan_kafka::Kafka;
-use kastellan_model::{BrokerId, Cluster, OffsetSpec, Scope, keys};
-use kastellan_tests::{TestCluster, block_on, replicas, wait_for, wait_until};
+use kastellan_model::{BrokerId, Cluster, Group, OffsetSpec, PartitionId, Scope, keys};
+use kastellan_tests::{Profile, TestCluster, block_on, replicas, wait_for, wait_until};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
 use super::world::{change, kinds};
 
-pub fn groups_show_their_commits(kafka: &TestCluster, protocols: &[&str]) {
+pub fn member(kafka: &TestCluster, group: &str, protocol: &str, topic: &str) -> BaseConsumer {
+    let consumer: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", kafka.bootstrap())
+        .set("group.id", group)
+        .set("group.protocol", protocol)
+        .set("auto.offset.reset", "earliest")
+        .set("enable.auto.commit", "false")
+        .create()
+        .unwrap();
+    consumer.subscribe(&[topic]).unwrap();
+    consumer
+}
+
+fn group(kafka: &TestCluster, id: &str) -> Group {
+    block_on(kafka.admin().groups()).unwrap().into_iter().find(|group| group.id == id).unwrap()
+}
+
+pub fn groups_show_their_members_and_commits(kafka: &TestCluster, protocols: &[&str]) {
     let topic = kafka.topic("groups", [[1], [2]]);
     block_on(kafka.admin().produce_filler(&[topic.id(1)], 1)).unwrap();
     for &protocol in protocols {
         let id = format!("{}-{protocol}", topic.name);
-        let consumer: BaseConsumer = ClientConfig::new()
-            .set("bootstrap.servers", kafka.bootstrap())
-            .set("group.id", &id)
-            .set("group.protocol", protocol)
-            .set("auto.offset.reset", "earliest")
-            .set("enable.auto.commit", "false")
-            .create()
-            .unwrap();
-        consumer.subscribe(&[&topic.name]).unwrap();
+        let consumer = member(kafka, &id, protocol, &topic.name);
         let record = wait_for("a record", || consumer.poll(Duration::from_millis(200))?.ok());
-        consumer.commit_message(&record, CommitMode::Sync).unwrap();
+        let mut expected = Group {
+            id: id.clone(),
+            protocol: protocol.to_owned(),
+            state: "Stable".to_owned(),
+            members: Some(1),
+            assigned: topic.ids().into_iter().collect(),
+            subscribed: [topic.name.as_str().into()].into(),
+            ..Group::default()
+        };
+        assert_eq!(group(kafka, &id), expected);
 
-        let groups = block_on(kafka.admin().groups()).unwrap();
-        let group = groups.iter().find(|group| group.id == id).unwrap();
-        assert_eq!((&*group.protocol, &*group.state, group.members), (protocol, "Stable", Some(1)));
-        assert_eq!(group.committed, [(topic.id(1), 1)].into());
+        consumer.commit_message(&record, CommitMode::Sync).unwrap();
+        expected.committed = [(topic.id(1), 1)].into();
+        assert_eq!(group(kafka, &id), expected);
     }
 }
 
 #[test]
 #[ignore = "needs Kafka"]
-fn groups_of_both_protocols_show_their_commits() {
-    groups_show_their_commits(&TestCluster::shared(), &["classic", "consumer"]);
+fn groups_of_each_protocol_show_their_members_and_commits() {
+    let kafka = TestCluster::shared();
+    let protocols =
+        if kafka.profile() == Profile::ZooKeeper { &["classic"][..] } else { &["classic", "consumer"] };
+    groups_show_their_members_and_commits(&kafka, protocols);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_rebalancing_group_counts_as_a_reader_of_every_topic() {
+    let kafka = TestCluster::shared();
+    let (topic, other) = (kafka.topic("rebalance", [[1]]), kafka.topic("other", [[1]]));
+    let id = &topic.name;
+    topic.fill(1);
+    let first = member(&kafka, id, "classic", &topic.name);
+    wait_for("a record", || first.poll(Duration::from_millis(200))?.ok().map(drop));
+    assert!(!group(&kafka, id).reads(&other.name));
+
+    // The rebalance lasts for as long as the first member does not poll.
+    let second = member(&kafka, id, "classic", &other.name);
+    wait_until("a second member", || group(&kafka, id).members == Some(2));
+    let rebalancing = group(&kafka, id);
+    assert!(rebalancing.topics_unknown && rebalancing.reads(&other.name), "{rebalancing:?}");
+
+    wait_until("the rebalance to end", || {
+        for consumer in [&first, &second] {
+            consumer.poll(Duration::from_millis(50));
+        }
+        !group(&kafka, id).topics_unknown
+    });
+    assert_eq!(group(&kafka, id).subscribed, [&topic, &other].map(|it| it.name.as_str().into()).into());
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn the_controller_is_reached_through_any_broker() {
+    let kafka = TestCluster::shared();
+    for (at, address) in kafka.bootstrap().split(',').enumerate() {
+        let client = Kafka::new(address, None).unwrap();
+        let id = PartitionId::new(format!("routed-test-{at}"), 0);
+        block_on(client.create_topic(&id.topic, &[replicas(&[1, 2])], &[])).unwrap();
+        assert_eq!(kinds(block_on(client.reassign(&[(id.clone(), replicas(&[2, 1]))]))), ["ok"]);
+        assert_eq!(kinds(block_on(client.elect(from_ref(&id)))), ["ok"]);
+        assert_eq!(kinds(block_on(client.cancel(from_ref(&id)))), ["ok"]);
+        let metadata = block_on(client.metadata(Scope::All)).unwrap();
+        assert_eq!(metadata.partition(&id).unwrap().leader, Some(BrokerId(2)));
+        block_on(client.delete_topic(&id.topic)).unwrap();
+    }
 }
 
 #[test]
@@ -118,14 +182,14 @@ fn each_reader_of_the_ledger_sees_what_any_writer_was_told_is_written() {
 #[test]
 #[ignore = "needs Kafka"]
 fn slow_the_ledger_outlives_its_leader_and_the_active_controller() {
-    let kafka = TestCluster::shared();
+    let kafka = TestCluster::with("--profile basic");
     let ledger = kafka.admin().ledger();
     let write = |key: &str| block_on(ledger.write(&[(key.to_owned(), Some("held".to_owned()))]));
     write("before").unwrap();
     assert_eq!(block_on(ledger.read()).unwrap().len(), 1);
 
     let controller = block_on(kafka.admin().quorum()).unwrap().leader.unwrap();
-    let id = kastellan_model::PartitionId::new(kastellan_kafka::LEDGER_TOPIC, 0);
+    let id = PartitionId::new(kastellan_kafka::LEDGER_TOPIC, 0);
     let replicas = replicas(&[controller.0, controller.0 % 3 + 1, 4]);
     assert_eq!(kinds(block_on(kafka.admin().reassign(&[(id.clone(), replicas)]))), ["ok"]);
     wait_until("the ledger to move", || kafka.moving().is_empty());

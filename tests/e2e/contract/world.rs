@@ -3,21 +3,35 @@
 use std::sync::Arc;
 
 use kastellan_model::{
-    BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Ledger, Outcomes,
-    Partition, PartitionId, Scope, SystemClock, TopicName, VirtualClock,
+    Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Ledger, Outcomes, Partition,
+    PartitionId, Scope, TopicName,
 };
-use kastellan_sim::{Event, MemoryLedger, Sim};
-use kastellan_tests::{TestCluster, block_on, replicas, wait_until};
-use serde_json::json;
+use kastellan_tests::{Profile, block_on, replicas};
 
 pub trait World {
     fn cluster(&self) -> &dyn Cluster;
+    fn profile(&self) -> Profile;
+    /// Kafka 3 has no eligible leader replicas and no cordons, and does not list its dead brokers.
+    fn is_kafka_4(&self) -> bool;
     fn ledger(&self) -> Arc<dyn Ledger>;
-    fn topic(&self, assignment: &[&[i32]], bytes_each: u64) -> TopicName;
+    fn topic_with(&self, assignment: &[&[i32]], bytes_each: u64, configs: &[(&str, &str)]) -> TopicName;
+    fn delete_topic(&self, topic: &TopicName);
+    /// Writes one record in a transaction.
+    fn commit_transaction(&self, id: &PartitionId);
+    /// With `acks=all`. The partition must have a leader.
+    fn takes_writes(&self, id: &PartitionId) -> bool;
     /// Runs `work` while the broker is down, and known to be.
     fn without(&self, broker: i32, work: &dyn Fn());
+    /// Runs `work` while one of the broker's log directories has failed.
+    fn without_dir(&self, broker: i32, path: &str, work: &dyn Fn());
+    /// Runs `work` as a user who may describe the cluster and this one topic. Needs the production profile.
+    fn seeing_only(&self, topic: &TopicName, work: &dyn Fn(&dyn Cluster));
     /// Lets time pass until the condition holds.
     fn until(&self, what: &str, holds: &dyn Fn() -> bool);
+
+    fn topic(&self, assignment: &[&[i32]], bytes_each: u64) -> TopicName {
+        self.topic_with(assignment, bytes_each, &[])
+    }
 
     fn partition(&self, id: &PartitionId) -> Partition {
         let metadata =
@@ -51,6 +65,8 @@ pub fn kind<T>(result: &ClusterResult<T>) -> &'static str {
         Err(ClusterError::Unreachable(_)) => "unreachable",
         Err(ClusterError::NotFound(_)) => "not found",
         Err(ClusterError::Refused(_)) => "refused",
+        Err(ClusterError::Unauthorized(_)) => "unauthorized",
+        Err(ClusterError::Unsupported(_)) => "unsupported",
         Err(other) => panic!("{other:?}"),
     }
 }
@@ -58,89 +74,4 @@ pub fn kind<T>(result: &ClusterResult<T>) -> &'static str {
 #[track_caller]
 pub fn kinds<T>(outcomes: ClusterResult<Outcomes<T>>) -> Vec<&'static str> {
     outcomes.unwrap().iter().map(kind).collect()
-}
-
-pub struct Real(pub TestCluster);
-
-impl World for Real {
-    fn cluster(&self) -> &dyn Cluster {
-        self.0.admin()
-    }
-
-    fn ledger(&self) -> Arc<dyn Ledger> {
-        self.0.admin().ledger()
-    }
-
-    fn topic(&self, assignment: &[&[i32]], bytes_each: u64) -> TopicName {
-        let topic = self.0.topic("contract", assignment);
-        topic.fill(bytes_each);
-        let name = topic.name.as_str().into();
-        // The cluster's reset deletes it.
-        std::mem::forget(topic);
-        name
-    }
-
-    fn without(&self, broker: i32, work: &dyn Fn()) {
-        let _outage = self.0.stop(broker);
-        work();
-    }
-
-    fn until(&self, what: &str, holds: &dyn Fn() -> bool) {
-        wait_until(what, holds);
-    }
-}
-
-pub struct Simulated {
-    sim: Sim,
-    clock: Arc<VirtualClock>,
-}
-
-impl Simulated {
-    pub fn new() -> Self {
-        let dir = |path| json!({"path": path, "total_bytes": 1_u64 << 40});
-        let broker = |id, rack| json!({"id": id, "rack": rack, "log_dirs": [dir("/data-1"), dir("/data-2")]});
-        let snapshot = json!({
-            "cluster_id": "simulated",
-            "brokers": [broker(1, "a"), broker(2, "b"), broker(3, "c"), broker(4, "a")],
-            "topics": [],
-            "topic_defaults": {"retention.ms": "604800000"},
-            "quotas": [],
-            "quorum": {"leader": 2, "epoch": 1, "voters": [1, 2, 3]},
-        });
-        let clock = Arc::new(VirtualClock::new(SystemClock.now()));
-        Self { sim: Sim::new(serde_json::from_value(snapshot).unwrap(), clock.clone()), clock }
-    }
-}
-
-impl World for Simulated {
-    fn cluster(&self) -> &dyn Cluster {
-        &self.sim
-    }
-
-    fn ledger(&self) -> Arc<dyn Ledger> {
-        Arc::new(MemoryLedger::default())
-    }
-
-    fn topic(&self, assignment: &[&[i32]], size_bytes: u64) -> TopicName {
-        let topic: TopicName = format!("contract-{}", self.in_scope(Scope::All).len()).into();
-        let replicas = assignment.iter().map(|list| replicas(list)).collect();
-        let created =
-            Event::TopicCreated { topic: topic.clone(), replicas, size_bytes, configs: Default::default() };
-        self.sim.apply(&created).unwrap();
-        topic
-    }
-
-    fn without(&self, broker: i32, work: &dyn Fn()) {
-        let broker = BrokerId(broker);
-        self.sim.apply(&Event::BrokerDies { broker }).unwrap();
-        work();
-        self.sim.apply(&Event::BrokerReturns { broker }).unwrap();
-        self.until("replicas in sync", &|| self.in_scope(Scope::OutOfSync).is_empty());
-    }
-
-    fn until(&self, what: &str, holds: &dyn Fn() -> bool) {
-        let mut ticks =
-            std::iter::repeat_with(|| self.clock.set(self.clock.now() + chrono::Duration::seconds(1)));
-        assert!(ticks.by_ref().take(180).any(|()| holds()), "waited in vain for: {what}");
-    }
 }
