@@ -96,6 +96,17 @@ fn slow_each_policy_works_with_the_acls_in_the_manual_and_a_missing_one_is_named
     assert!(topic.replicas().contains(&vec![1]));
     assert_eq!(kafka.overrides(), before);
 
+    let old = kafka.topic("old", [[1]]);
+    old.write(3_000, 1_000);
+    old.commit("reader", 3_000);
+    let plan = [("plan.json", old.plan([[2]]).to_string())];
+    let trim = "run migrate --set plan=plan.json --set retention.size=1MB --grant retention";
+    run("migrate", &plan, trim).exits(1).says("lacks the ACL");
+    assert_eq!((old.offsets(), old.replicas()), ((0, 3_000), vec![vec![1]]));
+    undenied(run("trim", &plan, trim));
+    assert!((1_900..2_100).contains(&old.offsets().0), "{:?}", old.offsets());
+    assert_eq!(old.replicas(), [[2]]);
+
     let quotas =
         [("quotas.json", r#"{"quotas": [{"user": "etl", "producer_byte_rate": "5MB/s"}]}"#.to_owned())];
     undenied(run("quotas", &quotas, "run quotas --settings quotas.json"));

@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use kastellan_model::{BrokerId, Cluster, ClusterError, ClusterResult, Group, OffsetSpec, Scope};
 use kastellan_tests::{MB, TestCluster, block_on, wait_for, wait_until};
 
-use crate::contract::real_only::member;
+use super::real_only::member;
 
 fn group(cluster: &dyn Cluster, id: &str) -> Option<Group> {
     block_on(cluster.groups()).ok()?.into_iter().find(|group| group.id == id)
