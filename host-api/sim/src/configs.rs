@@ -171,6 +171,8 @@ impl State {
                 let topic = self.topic(name)?;
                 let (serial, mut configs) = (topic.serial, topic.configs.clone());
                 apply(&mut configs);
+                // The controller drops a topic's write that changes nothing, but not a broker's or the cluster's.
+                let min_isr_changes = configs.get(keys::MIN_ISR) != topic.configs.get(keys::MIN_ISR);
                 let tiering_ends = self.check_tiering(&topic.configs, &configs).map_err(|cause| {
                     ClusterError::Refused(format!("cannot change the configs of {resource}: {cause}"))
                 })?;
@@ -182,7 +184,7 @@ impl State {
                 }
                 self.charge_topic(name, 1.0);
                 self.reroute(serial, None);
-                if writes(keys::MIN_ISR) {
+                if min_isr_changes {
                     self.min_isr_written(name);
                 }
                 if RETENTION_KEYS.iter().any(|(key, _)| writes(key)) || writes(keys::REMOTE_STORAGE) {

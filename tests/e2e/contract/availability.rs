@@ -36,19 +36,33 @@ pub fn a_stopped_broker_stays_eligible_and_registered(world: &dyn World) {
         assert_eq!(kinds(block_on(world.cluster().delete_records(&[(alone.clone(), 0)]))), ["unreachable"]);
         assert_eq!(kind(&block_on(world.cluster().batches(&alone, 0, 1))), "unreachable");
 
-        let eligible = || [&written, &untouched, &enough].map(|id| world.partition(id).eligible);
-        let (stopped, none) = (replicas(if world.is_kafka_4() { &[4] } else { &[] }), replicas(&[]));
-        assert_eq!(eligible(), [&stopped, &stopped, &none].map(Clone::clone));
-        assert_eq!(world.partition(&alone).eligible, stopped);
-        world.set(&ConfigResource::Topic(written.topic.clone()), &[(keys::MIN_ISR, Some("2"))]);
-        assert_eq!(eligible(), [&none, &stopped, &none].map(Clone::clone));
+        if world.is_kafka_4() {
+            assert_eq!(world.partition(&alone).eligible, replicas(&[4]));
+            writing_the_minimum_isr_clears_eligible_replicas(world, [&written, &untouched, &enough]);
+        }
+        assert!([&written, &untouched, &alone].iter().all(|id| world.partition(id).eligible.is_empty()));
 
-        // Unregistering its only eligible replica would leave it offline for good.
+        // With no eligible replica, it would stay offline for good.
         world.delete_topic(&alone.topic);
         unregistering_forgets_the_broker_but_not_its_replicas(world, &enough);
     });
     let back = world.partition(&untouched);
     assert_eq!((back.isr.len(), back.offline.len(), back.eligible.len()), (2, 0, 0));
+}
+
+/// The topics' own minimums are 2, 2 and 1, and each has only broker 1 in sync.
+fn writing_the_minimum_isr_clears_eligible_replicas(world: &dyn World, ids: [&PartitionId; 3]) {
+    let eligible = || ids.map(|id| world.partition(id).eligible == replicas(&[4]));
+    let set = |resource: &ConfigResource, value| world.set(resource, &[(keys::MIN_ISR, Some(value))]);
+    assert_eq!(eligible(), [true, true, false]);
+
+    set(&ConfigResource::Topic(ids[1].topic.clone()), "2");
+    set(&ConfigResource::Topic(ids[0].topic.clone()), "3");
+    assert_eq!(eligible(), [false, true, false]);
+
+    let as_it_is = if world.profile() == Profile::Production { "2" } else { "1" };
+    set(&ConfigResource::Cluster, as_it_is);
+    world.until("every eligible replica to be forgotten", &|| eligible() == [false; 3]);
 }
 
 fn unregistering_forgets_the_broker_but_not_its_replicas(world: &dyn World, id: &PartitionId) {

@@ -72,7 +72,7 @@ pub fn a_cordoned_directory_takes_no_replica(world: &dyn World) {
     if !world.is_kafka_4() {
         return assert!(storage(world).dirs.iter().all(|dir| !dir.cordoned));
     }
-    let topic = world.topic(&[&[1], &[1], &[1, 2]], 0);
+    let topic = world.topic(&[&[1][..]; 3], 0);
     let id = |partition| PartitionId::new(topic.clone(), partition);
     let cordon = |value, expected: [bool; 2]| {
         world.set(&ConfigResource::Broker(BrokerId(3)), &[(CORDONED, value)]);
@@ -102,6 +102,7 @@ pub fn a_cordoned_directory_takes_no_replica(world: &dyn World) {
     world.until("the controller to take the broker", &|| reassign(2, &[1, 3]) == ["ok"]);
 }
 
+/// The replicas are added by moves, so a KRaft controller may not know their directories.
 pub fn a_failed_directory_is_named_and_its_replicas_are_offline(world: &dyn World) {
     let topic = world.topic(&[&[1], &[1]], MB / 10);
     let [lost, kept] = [0, 1].map(|partition| PartitionId::new(topic.clone(), partition));

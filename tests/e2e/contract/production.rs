@@ -45,10 +45,14 @@ fn a_share_group_shows_its_members_and_then_its_start_offsets() {
     let topic = kafka.topic("queue", [[1, 2]]);
     let (name, id) = (&*topic.name, topic.id(0));
     std::thread::scope(|scope| {
-        let options = format!("console-share-consumer --topic {name} --group {name} --max-messages 1 --timeout-ms 180000");
+        let options = format!(
+            "console-share-consumer --topic {name} --group {name} --max-messages 1 --timeout-ms 180000"
+        );
         let kafka = &kafka;
         let consumer = scope.spawn(move || kafka.tool(&options.split(' ').collect::<Vec<_>>()).success());
-        let live = wait_for("a member with a partition", || group(kafka.admin(), name).filter(|it| !it.assigned.is_empty()));
+        let live = wait_for("a member with a partition", || {
+            group(kafka.admin(), name).filter(|it| !it.assigned.is_empty())
+        });
         assert_eq!((&*live.protocol, live.members, live.topics_unknown), ("share", Some(1), false));
         assert_eq!((live.assigned, live.subscribed), ([id.clone()].into(), [name.into()].into()));
         // It starts at the log's end, whenever its first fetch finds that.
@@ -62,10 +66,12 @@ fn a_share_group_shows_its_members_and_then_its_start_offsets() {
     let idle = wait_for("a start offset", || {
         group(kafka.admin(), name).filter(|it| it.members == Some(0) && it.committed.contains_key(&id))
     });
-    let end = block_on(kafka.admin().offsets(Scope::Partitions(from_ref(&id)), OffsetSpec::Latest)).unwrap()[&id];
+    let end =
+        block_on(kafka.admin().offsets(Scope::Partitions(from_ref(&id)), OffsetSpec::Latest)).unwrap()[&id];
     assert!(idle.assigned.is_empty() && idle.committed[&id] < end, "{idle:?}");
     let shown = kafka.tool(&["share-groups", "--describe", "--group", name]).success().stdout;
-    let row: Vec<&str> = shown.lines().find(|line| line.starts_with(name)).unwrap().split_whitespace().collect();
+    let row: Vec<&str> =
+        shown.lines().find(|line| line.starts_with(name)).unwrap().split_whitespace().collect();
     assert_eq!(row[3], idle.committed[&id].to_string(), "{shown}");
 }
 
@@ -75,7 +81,9 @@ fn what_acls_withhold_is_an_error_or_unknown_and_never_empty() {
     let kafka = TestCluster::production();
     let (topic, hidden) = (kafka.topic("seen", [[1, 2]]), kafka.topic("hidden", [[1, 2]]));
     let _member = member(&kafka, &hidden.name, "consumer", &hidden.name);
-    wait_until("an assignment", || group(kafka.admin(), &hidden.name).is_some_and(|it| !it.assigned.is_empty()));
+    wait_until("an assignment", || {
+        group(kafka.admin(), &hidden.name).is_some_and(|it| !it.assigned.is_empty())
+    });
 
     let user = kafka.user("partial");
     let (client, name) = (user.client(), &topic.name);
@@ -83,7 +91,9 @@ fn what_acls_withhold_is_an_error_or_unknown_and_never_empty() {
     assert!(lacks(block_on(client.unregister_broker(BrokerId(99))), "Alter on the cluster"));
 
     user.allow(&format!("--operation Describe --cluster --topic __consumer_offsets --topic {name}"));
-    wait_until("Read to be named", || lacks(block_on(client.batches(&topic.id(0), 0, 1)), &format!("Read on topic {name}")));
+    wait_until("Read to be named", || {
+        lacks(block_on(client.batches(&topic.id(0), 0, 1)), &format!("Read on topic {name}"))
+    });
     let deleted = block_on(client.delete_records(&[(topic.id(0), 0)])).unwrap().remove(0);
     assert!(lacks(deleted, &format!("Delete on topic {name}")));
 
@@ -91,7 +101,9 @@ fn what_acls_withhold_is_an_error_or_unknown_and_never_empty() {
     let withheld = wait_for("the group", || group(&client, &hidden.name));
     assert!(withheld.topics_unknown && withheld.members.is_none(), "{withheld:?}");
     user.deny(&format!("--operation Describe --group {}", hidden.name));
-    wait_until("the group to be named", || lacks(block_on(client.groups()), &format!("Describe on group {}", hidden.name)));
+    wait_until("the group to be named", || {
+        lacks(block_on(client.groups()), &format!("Describe on group {}", hidden.name))
+    });
 }
 
 #[test]

@@ -16,7 +16,7 @@ use krafka::error::ErrorCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{brokers, could_be_topic, eligible};
+use super::{brokers, could_be_topic, eligible, lost};
 use crate::OWN_TOPIC_PREFIX;
 use crate::link::{self, Acl, CONTROLLER_TIME_MS, Link, Pauses, View, check};
 
@@ -103,6 +103,7 @@ async fn read_from(link: &Link, view: &View, scope: Scope<'_>) -> ClusterResult<
             break metadata;
         }
     };
+    lost::mark(link, view, &mut metadata).await?;
     narrow(&mut metadata, scope);
     add_dead_brokers(&mut metadata, view);
     Ok(metadata)

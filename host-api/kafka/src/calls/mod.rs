@@ -6,6 +6,7 @@ pub mod deletions;
 mod eligible;
 pub mod groups;
 pub mod leaders;
+pub mod lost;
 pub mod metadata;
 pub mod moves;
 pub mod offsets;

@@ -55,12 +55,23 @@ async fn cancel_batch(link: &Link, partitions: &[PartitionId]) -> ClusterResult<
         .read(|view| async move { metadata::moves(link, &view).await.map(|moves| (view, moves)) })
         .await?;
     let answers = send(link, &view, partitions.iter().map(|id| (id, None)).collect()).await?;
+    let is_idle =
+        |id: &PartitionId| matches!(answers.get(id), Some((ErrorCode::NoReassignmentInProgress, _)));
+    // In ZooKeeper mode, that is also the answer for a partition that does not exist.
+    let idle: BTreeSet<&str> = partitions.iter().filter(|id| is_idle(id)).map(|id| &*id.topic).collect();
+    let known = if idle.is_empty() { None } else { metadata::ask(link, &view.home, Some(&idle)).await.ok() };
     let mut outcomes = Outcomes::new();
     for id in partitions {
-        let result = outcome(&answers, id, || format!("cancel the move of {id}"));
-        if matches!(answers.get(id), Some((ErrorCode::NoReassignmentInProgress, _))) {
+        let action = || format!("cancel the move of {id}");
+        let result = outcome(&answers, id, action);
+        if is_idle(id) {
             running.remove(id);
-            outcomes.push(Ok(()));
+            let missing = known.as_ref().is_some_and(|known| known.partition(id).is_none());
+            outcomes.push(if missing {
+                check(ErrorCode::UnknownTopicOrPartition, None, ACL, action)
+            } else {
+                Ok(())
+            });
             continue;
         }
         if result.is_ok() {

@@ -58,6 +58,16 @@ fn request(partitions: Option<&[PartitionId]>) -> DescribeLogDirsRequest {
     DescribeLogDirsRequest { topics }
 }
 
+/// One broker's directories, with the logs of these partitions or of all.
+pub async fn dirs(
+    link: &Link,
+    broker: BrokerId,
+    address: &str,
+    partitions: Option<&[PartitionId]>,
+) -> ClusterResult<Vec<DescribeLogDirsResult>> {
+    describe(link, broker, address, &request(partitions)).await
+}
+
 async fn describe(
     link: &Link,
     broker: BrokerId,
@@ -120,10 +130,9 @@ pub async fn set_log_dir(link: &Link, id: &PartitionId, broker: BrokerId, dir: &
         return Ok(());
     }
     let mut outcomes = vec![check(result.error_code, None, acl, action)];
-    let read = &request(Some(ids));
     let name = |_| format!("the move of {id} to {dir}");
     confirm(vec![address], &mut outcomes, name, |address| async move {
-        let dirs = describe(link, broker, address, read).await?;
+        let dirs = dirs(link, broker, address, Some(ids)).await?;
         let mut holding =
             dirs.iter().filter(|found| found.topics.iter().any(|topic| !topic.partitions.is_empty()));
         Ok(vec![holding.any(|found| found.log_dir.trim_end_matches('/') == dir.trim_end_matches('/'))])

@@ -24,6 +24,7 @@ use krafka::error::ErrorCode;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::calls::lost::FailedDirs;
 use crate::calls::metadata::RecentMoves;
 use crate::settings::{self, Settings, SettingsError};
 pub use confirm::confirm;
@@ -54,6 +55,7 @@ pub struct Link {
     idle: Mutex<HashMap<String, Vec<BrokerConnection>>>,
     view: Mutex<Option<Arc<View>>>,
     pub recent_moves: RecentMoves,
+    pub failed_dirs: FailedDirs,
 }
 
 /// The brokers, as one of them has just listed them.
@@ -98,6 +100,7 @@ impl Link {
             idle: Mutex::default(),
             view: Mutex::default(),
             recent_moves: RecentMoves::default(),
+            failed_dirs: FailedDirs::default(),
         })
     }
 
