@@ -25,44 +25,46 @@ pub fn replicas_that_are_being_added_count_towards_the_minimum_isr(world: &dyn W
     release(world);
 }
 
+/// A partition on brokers 1 and 4.
+fn pair(world: &dyn World, min_isr: &str) -> PartitionId {
+    PartitionId::new(world.topic_with(&[&[1, 4]], 0, &[(keys::MIN_ISR, min_isr)]), 0)
+}
+
 /// Its rules share one outage, since a restart takes many seconds.
 pub fn a_stopped_broker_stays_eligible_and_registered(world: &dyn World) {
-    let topic = |min_isr| PartitionId::new(world.topic_with(&[&[1, 4]], 0, &[(keys::MIN_ISR, min_isr)]), 0);
-    let [written, untouched, enough] = ["2", "2", "1"].map(topic);
+    let (short, enough) = (pair(world, "2"), pair(world, "1"));
     let alone = PartitionId::new(world.topic(&[&[4]], 0), 0);
     world.without(4, &|| {
         world.until("broker 4 to be offline", &|| world.partition(&enough).offline == replicas(&[4]));
-        assert_eq!([&untouched, &enough].map(|id| world.takes_writes(id)), [false, true]);
+        assert_eq!([&short, &enough].map(|id| world.takes_writes(id)), [false, true]);
         assert_eq!(kinds(block_on(world.cluster().delete_records(&[(alone.clone(), 0)]))), ["unreachable"]);
         assert_eq!(kind(&block_on(world.cluster().batches(&alone, 0, 1))), "unreachable");
 
-        if world.is_kafka_4() {
-            assert_eq!(world.partition(&alone).eligible, replicas(&[4]));
-            writing_the_minimum_isr_clears_eligible_replicas(world, [&written, &untouched, &enough]);
-        }
-        assert!([&written, &untouched, &alone].iter().all(|id| world.partition(id).eligible.is_empty()));
+        let stopped = replicas(if world.is_kafka_4() { &[4] } else { &[] });
+        let eligible = [&short, &alone, &enough].map(|id| world.partition(id).eligible);
+        assert_eq!(eligible, [stopped.clone(), stopped, replicas(&[])]);
 
-        // With no eligible replica, it would stay offline for good.
+        // With its only broker unregistered, it might never have a leader again.
         world.delete_topic(&alone.topic);
         unregistering_forgets_the_broker_but_not_its_replicas(world, &enough);
     });
-    let back = world.partition(&untouched);
+    let back = world.partition(&short);
     assert_eq!((back.isr.len(), back.offline.len(), back.eligible.len()), (2, 0, 0));
 }
 
-/// The topics' own minimums are 2, 2 and 1, and each has only broker 1 in sync.
-fn writing_the_minimum_isr_clears_eligible_replicas(world: &dyn World, ids: [&PartitionId; 3]) {
-    let eligible = || ids.map(|id| world.partition(id).eligible == replicas(&[4]));
-    let set = |resource: &ConfigResource, value| world.set(resource, &[(keys::MIN_ISR, Some(value))]);
-    assert_eq!(eligible(), [true, true, false]);
-
-    set(&ConfigResource::Topic(ids[1].topic.clone()), "2");
-    set(&ConfigResource::Topic(ids[0].topic.clone()), "3");
-    assert_eq!(eligible(), [false, true, false]);
-
-    let as_it_is = if world.profile() == Profile::Production { "2" } else { "1" };
-    set(&ConfigResource::Cluster, as_it_is);
-    world.until("every eligible replica to be forgotten", &|| eligible() == [false; 3]);
+pub fn writing_the_minimum_isr_clears_eligible_replicas(world: &dyn World) {
+    let ids = [pair(world, "2"), pair(world, "2")];
+    let eligible = || ids.each_ref().map(|id| world.partition(id).eligible == replicas(&[4]));
+    let set = |resource: ConfigResource, value| world.set(&resource, &[(keys::MIN_ISR, Some(value))]);
+    world.without(4, &|| {
+        world.until("broker 4 to be eligible", &|| eligible() == [true, true]);
+        // A topic's write counts only if it changes the override, and the cluster's counts always.
+        set(ConfigResource::Topic(ids[0].topic.clone()), "2");
+        set(ConfigResource::Topic(ids[1].topic.clone()), "3");
+        assert_eq!(eligible(), [true, false]);
+        set(ConfigResource::Cluster, "2");
+        world.until("every eligible replica to be forgotten", &|| eligible() == [false, false]);
+    });
 }
 
 fn unregistering_forgets_the_broker_but_not_its_replicas(world: &dyn World, id: &PartitionId) {

@@ -97,7 +97,7 @@ pub fn quotas_are_set_and_removed_by_entity(world: &dyn World) {
 
     let outcomes = alter(&[
         (&client, produce, Some(1e6)),
-        (&other, produce, Some(0.0)),
+        (&other, produce, Some(1.5)),
         (&both, produce, Some(3e6)),
         (&client, consume, Some(2e6)),
     ]);

@@ -71,6 +71,20 @@ contract! {
 }
 
 #[test]
+fn the_simulator_clears_eligible_replicas() {
+    availability::writing_the_minimum_isr_clears_eligible_replicas(&Simulated::new(Profile::Production));
+}
+
+/// It needs a cluster of its own. Once such a topic is deleted, the controller of Kafka 4.4 resigns whenever it is
+/// asked to unregister the broker that was eligible.
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_kafka_clears_eligible_replicas() {
+    let kafka = TestCluster::private("--profile production --controllers 1");
+    availability::writing_the_minimum_isr_clears_eligible_replicas(&Real::new(&kafka));
+}
+
+#[test]
 #[ignore = "needs Kafka"]
 fn slow_the_oldest_kafka_keeps_the_contract() {
     let kafka = TestCluster::private("--version 3.9.1 --log-dirs 2");

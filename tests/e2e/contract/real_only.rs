@@ -135,7 +135,7 @@ fn calls_go_on_when_the_broker_that_served_them_falls_silent() {
 
     let pause = kafka.pause(4);
     let changes = [change(&topic.resource(), &[(keys::RETENTION_MS, Some("86400000"))])];
-    assert_eq!(kinds(block_on(client.alter_configs(&changes))), ["ok"]);
+    assert_eq!(block_on(client.alter_configs(&changes)), Ok(vec![Ok(())]));
     assert_eq!(
         block_on(client.offsets(Scope::Partitions(&topic.ids()), OffsetSpec::Latest)).unwrap().len(),
         1
