@@ -2,6 +2,7 @@
 
 mod cli;
 mod contract;
+mod cost;
 mod edge;
 mod engine;
 mod migrate;

@@ -1,11 +1,10 @@
 //! One version of one policy, and the checking of settings for it.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use kastellan_input::file;
 use kastellan_model::policy::{Description, Limits, Policy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -121,11 +120,7 @@ pub fn is_path(text: &str) -> bool {
 }
 
 fn read_text(path: &Path) -> Result<String, String> {
-    const MAX_BYTES: u64 = 256 << 20;
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > MAX_BYTES {
-        return Err(format!("{} is larger than the limit of {} MiB", path.display(), MAX_BYTES >> 20));
-    }
+    let bytes = file::read(path, file::MAX_DATA_BYTES);
+    let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     kastellan_input::text::decode(&bytes).map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -11,6 +11,7 @@ pub use catalog::Catalog;
 pub use entry::{Entry, Listing, digest, is_path};
 pub use error::CatalogError;
 pub use folder::{MAX_COMPONENT_BYTES, check_name, read_component};
+pub use schema::MAX_VALUES;
 
 /// Each built-in policy's name and component, by name.
 static BUILTINS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
@@ -21,7 +22,5 @@ pub fn is_builtin(name: &str) -> bool {
 
 /// A policy's or a user's text, made safe to print on a terminal.
 fn printable(text: &str) -> String {
-    let shown =
-        |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(shown).collect()
+    kastellan_input::text::printable(text).into_owned()
 }

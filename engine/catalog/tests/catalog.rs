@@ -71,7 +71,7 @@ async fn a_file_is_picked_up_replaced_quarantined_and_forgotten() {
     assert!(catalog.cached(&first.unwrap().digest).is_some());
 
     fs::write(&file, "junk").unwrap();
-    let reason = r"it is \u{1b}[2Jbroken".to_owned();
+    let reason = r"it is \u001b[2Jbroken".to_owned();
     assert_eq!(
         catalog.get("tidy").await.unwrap_err(),
         CatalogError::Quarantined { name: "tidy".into(), reason }

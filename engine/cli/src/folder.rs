@@ -10,12 +10,13 @@ use std::sync::Arc;
 use anyhow::Context;
 use kastellan_store::{Journal, Recovered, RunId, Store};
 use serde::{Deserialize, Serialize};
-use tokio::net::UnixListener;
+use tokio::net::{UnixListener, UnixSocket};
 
 use crate::exit::bad_input;
 
 const LOCK: &str = "lock";
 const SOCKET: &str = "api.sock";
+const BACKLOG: u32 = 4_096;
 
 /// The longest path that a socket can have on every Unix.
 const MAX_SOCKET_PATH: usize = 100;
@@ -120,15 +121,12 @@ impl Folder {
     /// Only for the holder of the lock. Whoever can connect could as well write to the database, and is trusted as an admin.
     pub fn listen(&self) -> anyhow::Result<UnixListener> {
         let bind = || {
-            // Bound under a private folder and then moved, so that it is never open to others, whatever the umask.
-            let private = self.socket().with_file_name(".new");
-            DirBuilder::new().recursive(true).mode(0o700).create(&private)?;
-            let fresh = private.join("s");
-            let _ = std::fs::remove_file(&fresh);
-            let listener = UnixListener::bind(&fresh)?;
-            std::fs::set_permissions(&fresh, Permissions::from_mode(0o600))?;
-            std::fs::rename(&fresh, self.socket())?;
-            std::fs::remove_dir(&private).map(|()| listener)
+            let (socket, path) = (UnixSocket::new_stream()?, self.socket());
+            let _ = std::fs::remove_file(&path);
+            socket.bind(&path)?;
+            // Nobody can connect before it listens, so it is never open to others, whatever the umask.
+            std::fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+            socket.listen(BACKLOG)
         };
         bind().with_context(|| format!("cannot listen on {}", self.path.join(SOCKET).display()))
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use kastellan_input::text::printable;
 use tracing_subscriber::EnvFilter;
 
 use crate::output::BARS;
@@ -34,11 +35,13 @@ pub fn start(level: &str, format: Format) {
     }
 }
 
+/// Is given one whole event at a time, and keeps it to one line whatever its message and fields hold.
 struct Stderr;
 
 impl Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(line)).map(|()| line.len())
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = format!("{}\n", printable(String::from_utf8_lossy(event).trim_end_matches('\n')));
+        BARS.suspend(|| io::stderr().write_all(line.as_bytes())).map(|()| event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

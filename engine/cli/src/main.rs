@@ -15,6 +15,7 @@ mod target;
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Runs a Kafka cluster's routine operations as sandboxed WebAssembly policies
 #[derive(Debug, Parser)]
@@ -29,6 +30,9 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, target } = Cli::parse();
+    // The usual 1,024 open files are a courtesy to programs that call `select`, and few for a large cluster.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     #[allow(deprecated, reason = "ring needs no CMake to build")]
     drop(rustls::crypto::ring::default_provider().install_default());
     exit::code(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {

@@ -130,9 +130,12 @@ impl Node {
         }
         match self.0.folder.listen() {
             Ok(listener) => {
-                let closing = self.0.close_socket.clone().cancelled_owned();
-                let serving = axum::serve(listener, self.local_router()).with_graceful_shutdown(closing);
-                self.0.socket_task.spawn(serving.into_future());
+                let closing = self.0.close_socket.clone();
+                self.0.socket_task.spawn(kastellan_http::serve_socket(
+                    listener,
+                    self.local_router(),
+                    closing,
+                ));
             }
             Err(error) => {
                 tracing::warn!("{error:#}; other commands cannot reach this process through its data folder")

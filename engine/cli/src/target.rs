@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
+use kastellan_input::file;
 use kastellan_model::Cluster;
 use kastellan_sandbox::Sandbox;
 
@@ -187,12 +188,8 @@ pub fn share_an_address(ours: &str, theirs: &str) -> bool {
 
 /// A file that the user named; `-` is standard input.
 pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let read = if path == Path::new("-") {
-        let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
-    } else {
-        std::fs::read(path)
-    };
+    let limit = file::MAX_DATA_BYTES;
+    let read = if path == Path::new("-") { file::read_stdin(limit) } else { file::read(path, limit) };
     read.map_err(|error| bad_input(format_args!("cannot read {}: {error}", path.display())))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use kastellan_input::file;
 use kastellan_input::lenient::Number;
 use kastellan_input::{Bytes, Span};
 use serde::Deserialize;
@@ -69,7 +70,8 @@ impl Config {
     /// Paths in the file are relative to its folder.
     pub fn load(path: &Path, secrets: Secrets) -> Result<Self, ConfigError> {
         let refuse = |cause: String| ConfigError(format!("{}: {cause}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| refuse(format!("it cannot be read: {error}")))?;
+        let bytes = file::read(path, file::MAX_CONFIG_BYTES)
+            .map_err(|error| refuse(format!("it cannot be read: {error}")))?;
         let text = kastellan_input::text::decode(&bytes).map_err(|error| refuse(error.0))?;
         if text.trim().is_empty() {
             return Err(refuse("it is empty".to_owned()));

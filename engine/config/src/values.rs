@@ -200,7 +200,7 @@ pub(crate) fn secret(written: WrittenSecret, folder: &Path) -> Result<Secret, Fa
         }
         Shape::Table(SecretSource { env: None, file: Some(file) }) => {
             let file = folder.join(file);
-            let bytes = std::fs::read(&file)
+            let bytes = kastellan_input::file::read(&file, kastellan_input::file::MAX_CONFIG_BYTES)
                 .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
             kastellan_input::text::decode(&bytes)?
         }

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use crate::guard::{self, Access};
+use crate::guard::{self, Access, Queues};
 use crate::listener::{Bound, Certificate};
 use crate::metrics::Metrics;
 use crate::{Listener, Problem, ServeError, console, openapi, routes, webhooks};
@@ -33,6 +33,8 @@ struct Inner {
     samplers: Box<Samplers>,
     access: RwLock<Arc<Access>>,
     metrics: Metrics,
+    network_queues: Queues,
+    local_queues: Queues,
     bound: Mutex<Option<Bound>>,
 }
 
@@ -54,6 +56,8 @@ impl Api {
             samplers: Box::new(samplers),
             access: RwLock::new(Arc::new(Access::new(config))),
             metrics: Metrics::default(),
+            network_queues: Queues::default(),
+            local_queues: Queues::default(),
             bound: Mutex::default(),
         }))
     }
@@ -66,6 +70,7 @@ impl Api {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         };
         Router::from(routes::guarded())
+            .route_layer(from_fn_with_state(self.clone(), guard::take_turns))
             .route_layer(from_fn_with_state(self.clone(), guard::authenticate))
             .merge(routes::public())
             .route("/openapi.json", axum::routing::get(openapi::serve))
@@ -117,6 +122,11 @@ impl Api {
 
     pub(crate) fn access(&self) -> Arc<Access> {
         self.0.access.read().clone()
+    }
+
+    /// The command line on the server's machine waits for nobody on the network.
+    pub(crate) fn queues(&self, local: bool) -> &Queues {
+        if local { &self.0.local_queues } else { &self.0.network_queues }
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

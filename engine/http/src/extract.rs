@@ -10,13 +10,15 @@ use kastellan_catalog::MAX_COMPONENT_BYTES;
 use kastellan_runtime::Origin;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
+use crate::guard::BodyTurn;
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, List};
+use crate::{Api, Caller, List, body};
 
-/// Well under serde_json's own limit, so that settings can still be read once they are inside a run.
-const MAX_NESTING: usize = 32;
+/// A body that is larger waits for its turn.
+const SMALL_BODY_BYTES: usize = 16 << 10;
 const MAX_KEY_BYTES: usize = 255;
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 const DEFAULT_LIMIT: u32 = 100;
@@ -51,13 +53,19 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 /// A JSON object. No body, or `null`, means `{}`, and the content type is not looked at, so that a bare `curl` works.
 pub(crate) struct Body<T>(pub T);
 
-impl<T: DeserializeOwned + Default> FromRequest<Api> for Body<T> {
+impl<T: DeserializeOwned + Default + Send + 'static> FromRequest<Api> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, api: &Api) -> Answer<Self> {
         let local = request.extensions().get().is_some_and(Caller::is_local);
         let limit = if local { MAX_LOCAL_BODY_BYTES } else { api.access().config.max_body_bytes };
-        parse(&read(request, limit).await?).map(Self)
+        let bytes = read(request, limit).await?;
+        let parsed = if bytes.len() <= SMALL_BODY_BYTES {
+            body::parse(&bytes)
+        } else {
+            tokio::task::spawn_blocking(move || body::parse(&bytes)).await.map_err(Problem::internal)?
+        };
+        parsed.map(Self)
     }
 }
 
@@ -69,59 +77,27 @@ pub(crate) async fn read(request: Request, limit: usize) -> Answer<Vec<u8>> {
     if stated.is_some_and(|stated: usize| stated > limit) {
         return Err(too_large());
     }
-    let mut chunks = request.into_body().into_data_stream();
-    let reading = async {
-        let mut body = Vec::new();
-        while let Some(chunk) = chunks.next().await {
-            let chunk =
-                chunk.map_err(|error| Problem::invalid(format!("the body cannot be read: {error}")))?;
-            if body.len() + chunk.len() > limit {
-                return Err(too_large());
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body)
-    };
-    tokio::time::timeout(BODY_DEADLINE, reading).await.unwrap_or_else(|_| {
+    let mut turn = request.extensions().get::<BodyTurn>().cloned();
+    let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
+    let mut deadline = Instant::now() + BODY_DEADLINE;
+    let too_slow = |_| {
         let detail = format!("the body took more than {} s to arrive", BODY_DEADLINE.as_secs());
-        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
-    })
-}
-
-fn parse<T: DeserializeOwned + Default>(body: &[u8]) -> Answer<T> {
-    if matches!(body.trim_ascii(), b"" | b"null") {
-        return Ok(T::default());
-    }
-    let text = kastellan_input::text::decode_cow(body)
-        .map_err(|cause| Problem::invalid(format!("the body: {cause}")))?;
-    // serde would read a list into a struct's fields by position.
-    if !text.trim_start().starts_with('{') {
-        return Err(Problem::invalid("the body must be a JSON object, or empty"));
-    }
-    if nesting(&text) > MAX_NESTING {
-        return Err(Problem::invalid(format!("the body is nested more than {MAX_NESTING} levels deep")));
-    }
-    let mut json = serde_json::Deserializer::from_str(&text);
-    let value = serde_path_to_error::deserialize(&mut json);
-    let value = value.map_err(|error| Problem::invalid(format!("in the body: {error}")))?;
-    json.end().map_err(|error| Problem::invalid(format!("in the body: {error}")))?;
-    Ok(value)
-}
-
-fn nesting(json: &str) -> usize {
-    let (mut depth, mut deepest, mut quoted) = (0_usize, 0, false);
-    let mut bytes = json.bytes();
-    while let Some(byte) = bytes.next() {
-        match (quoted, byte) {
-            (_, b'"') => quoted = !quoted,
-            (true, b'\\') => _ = bytes.next(),
-            (false, b'{' | b'[') => depth += 1,
-            (false, b'}' | b']') => depth = depth.saturating_sub(1),
-            _ => {}
+        Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
+    };
+    while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
+        let chunk = chunk.map_err(|error| Problem::invalid(format!("the body cannot be read: {error}")))?;
+        let length = body.len() + chunk.len();
+        if length > limit {
+            return Err(too_large());
         }
-        deepest = deepest.max(depth);
+        if let Some(turn) = turn.take_if(|_| length > SMALL_BODY_BYTES) {
+            turn.take().await?;
+            deadline = Instant::now() + BODY_DEADLINE;
+            body.reserve(stated.unwrap_or(0));
+        }
+        body.extend_from_slice(&chunk);
     }
-    deepest
+    Ok(body)
 }
 
 /// Who asks for a new run, with their `Idempotency-Key`.
@@ -175,15 +151,5 @@ impl Paging {
         items.truncate(limit as usize);
         let next = items.last().filter(|_| more).map(|last| cursor_after(&items, last));
         Ok(List { items, next })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn brackets_in_text_are_not_nesting() {
-        assert_eq!(nesting(r#"{"a": "[[[\"{{{\\", "b": [[1], [2]]}"#), 3);
     }
 }

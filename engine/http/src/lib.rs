@@ -1,7 +1,9 @@
 //! The HTTP API: routes over the engine, the guards before them, metrics and webhooks.
 
 mod api;
+mod body;
 mod caller;
+mod connections;
 mod console;
 mod extract;
 mod guard;
@@ -14,7 +16,8 @@ mod types;
 mod webhooks;
 
 pub use api::{Api, Reload};
+pub use body::WrittenSettings;
 pub use caller::Caller;
-pub use listener::{Listener, ServeError};
+pub use listener::{Listener, ServeError, serve_socket};
 pub use problem::Problem;
 pub use types::*;

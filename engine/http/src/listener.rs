@@ -1,18 +1,27 @@
-//! The server's socket, with or without TLS.
+//! The server's sockets: the network's, with or without TLS, and the data folder's.
 
+use std::future::{Ready, ready};
+use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
-use axum::Router;
+use axum::extract::ConnectInfo;
+use axum::extract::connect_info::Connected;
+use axum::middleware::AddExtension;
+use axum::serve::IncomingStream;
+use axum::{Extension, Router};
 use axum_server::Handle;
-use axum_server::accept::NoDelayAcceptor;
+use axum_server::accept::Accept;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use kastellan_config::{ServerConfig, Tls};
-use tokio::net::TcpListener;
+use kastellan_input::file;
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, unix};
 use tokio_util::sync::CancellationToken;
+use tower::Layer;
 
-/// How long a connection may stay silent. Above the 90 s for which clients commonly keep an idle one.
-const IDLE: Duration = Duration::from_secs(120);
+use crate::connections::{Connection, Connections, IDLE, Watched};
+
 const FIRST_REQUEST: Duration = Duration::from_secs(30);
 
 pub(crate) type Certificate = RustlsConfig;
@@ -25,9 +34,9 @@ pub enum ServeError {
     )]
     Unguarded(SocketAddr),
     #[error("cannot listen on {address}: {cause}")]
-    Socket { address: SocketAddr, cause: std::io::Error },
+    Socket { address: SocketAddr, cause: io::Error },
     #[error("the TLS certificate {} and key {} cannot be used: {cause}", .tls.certificate.display(), .tls.key.display())]
-    Certificate { tls: Tls, cause: std::io::Error },
+    Certificate { tls: Tls, cause: io::Error },
     #[error("turning TLS on or off needs a restart")]
     NeedsRestart,
 }
@@ -79,12 +88,13 @@ impl Listener {
         let mut server = server.first_request_timeout(FIRST_REQUEST);
         server.http_builder().http1().header_read_timeout(IDLE);
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
+        let connections = Connections::within_file_limit();
         let serving = async {
             match certificate {
                 Some(tls) => {
-                    server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await
+                    server.acceptor(RustlsAcceptor::new(tls).acceptor(connections)).serve(service).await
                 }
-                None => server.acceptor(NoDelayAcceptor).serve(service).await,
+                None => server.acceptor(connections).serve(service).await,
             }
         };
         let stopping = async {
@@ -96,6 +106,49 @@ impl Listener {
             served = serving => served.map_err(|cause| ServeError::Socket { address, cause }),
             never = stopping => never,
         }
+    }
+}
+
+impl<S> Accept<TcpStream, S> for Connections {
+    type Stream = Watched<TcpStream>;
+    type Service = AddExtension<S, ConnectInfo<Connection>>;
+    type Future = Ready<io::Result<(Self::Stream, Self::Service)>>;
+
+    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
+        ready(stream.set_nodelay(true).map(|()| {
+            let stream = self.admit(stream);
+            let service = Extension(ConnectInfo(stream.connection())).layer(service);
+            (stream, service)
+        }))
+    }
+}
+
+/// Answers on the data folder's socket until `stop`, and then until the requests under way have their answers.
+pub async fn serve_socket(socket: UnixListener, router: Router, stop: CancellationToken) -> io::Result<()> {
+    let listener = Local(socket, Connections::within_file_limit());
+    let serving = axum::serve(listener, router.into_make_service_with_connect_info::<Connection>());
+    serving.with_graceful_shutdown(stop.cancelled_owned()).await
+}
+
+struct Local(UnixListener, Connections);
+
+impl axum::serve::Listener for Local {
+    type Io = Watched<UnixStream>;
+    type Addr = unix::SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
+        let (stream, address) = axum::serve::Listener::accept(&mut self.0).await;
+        (self.1.admit(stream), address)
+    }
+
+    fn local_addr(&self) -> io::Result<Self::Addr> {
+        self.0.local_addr()
+    }
+}
+
+impl Connected<IncomingStream<'_, Local>> for Connection {
+    fn connect_info(stream: IncomingStream<'_, Local>) -> Self {
+        stream.io().connection()
     }
 }
 
@@ -124,8 +177,13 @@ async fn check(address: SocketAddr, config: &ServerConfig) -> Result<Option<Cert
     }
     let Some(tls) = &config.tls else { return Ok(None) };
     choose_cryptography();
-    let certificate = RustlsConfig::from_pem_file(&tls.certificate, &tls.key).await;
-    certificate.map(Some).map_err(|cause| ServeError::Certificate { tls: tls.clone(), cause })
+    let read = async |path: &Path| {
+        let path = path.to_owned();
+        tokio::task::spawn_blocking(move || file::read(&path, file::MAX_CONFIG_BYTES)).await?
+    };
+    let certificate =
+        async { RustlsConfig::from_pem(read(&tls.certificate).await?, read(&tls.key).await?).await };
+    certificate.await.map(Some).map_err(|cause| ServeError::Certificate { tls: tls.clone(), cause })
 }
 
 /// rustls wants one provider for the process; if another part has chosen already, that one serves.

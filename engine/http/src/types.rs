@@ -7,13 +7,15 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::{DateTime, Utc};
 use kastellan_config::{ApprovalRule, Role};
 use kastellan_model::{GrantKind, Grants, Guardrail, Mark};
-use kastellan_runtime::{LeaseList, SavedStep, Settings};
+use kastellan_runtime::{LeaseList, SavedStep};
 use kastellan_sampler::ClusterSummary;
 use kastellan_store::RunId;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
+
+use crate::WrittenSettings;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {
@@ -41,7 +43,7 @@ pub struct NewRun {
     pub cluster: Option<String>,
     /// A setting that takes a file is given its contents.
     #[schema(value_type = Object)]
-    pub settings: Settings,
+    pub settings: WrittenSettings,
     pub dry_run: bool,
     pub start_at: Option<DateTime<Utc>>,
     pub grants: AskedGrants,
@@ -132,7 +134,7 @@ impl From<Approval> for ApprovalRule {
 pub struct NewJobRun {
     /// Merged over the job's own; only those in its `trigger_settings`.
     #[schema(value_type = Object)]
-    pub settings: Settings,
+    pub settings: WrittenSettings,
     pub dry_run: bool,
     pub start_at: Option<DateTime<Utc>>,
     /// Makes the run that is moving data give way to this one.

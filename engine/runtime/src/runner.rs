@@ -10,15 +10,12 @@ use kastellan_config::{ClusterConfig, EngineConfig};
 use kastellan_model::{Clock, Timestamp};
 use kastellan_store::{Address, Claim, ClusterRecord, Journal, LeaseKind, NoticeKind, Recovered, RunId};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Semaphore, broadcast};
+use tokio::sync::broadcast;
 
 use crate::cluster::{Connector, ManagedCluster, address_of, config_at};
-use crate::runs::ActiveRun;
+use crate::runs::{ActiveRun, DryRunQueues};
 use crate::scheduler::Slots;
 use crate::{EngineError, EngineResult, RunSummary};
-
-/// Each holds a copy of its cluster in memory.
-const DRY_RUNS_AT_ONCE: usize = 2;
 
 /// What the engine is made of.
 #[derive(Clone)]
@@ -45,7 +42,7 @@ pub struct Runner {
     pub(crate) stopping: AtomicBool,
     /// The clock is virtual, and the cluster changes only when it is told to: polling it would be wasted.
     pub(crate) simulated: bool,
-    pub(crate) dry_runs: Semaphore,
+    pub(crate) dry_runs: DryRunQueues,
     pub(crate) milestones: broadcast::Sender<RunSummary>,
 }
 
@@ -82,7 +79,7 @@ impl Runner {
             restored: AtomicBool::new(recovered.restored),
             stopping: AtomicBool::new(false),
             simulated,
-            dry_runs: Semaphore::new(DRY_RUNS_AT_ONCE),
+            dry_runs: DryRunQueues::default(),
             milestones: broadcast::channel(1_024).0,
         };
         for (name, lease) in recovered.leases {

@@ -1,38 +1,28 @@
 //! Makes text from a policy safe to keep and to show.
 
+use kastellan_input::text::printable_lines;
 use serde_json::Value;
 
-/// Cuts `text` to about `max_bytes`, and spells out what a terminal would obey.
+/// Cuts `text` to about `max_bytes`, and spells out what a terminal would obey. It keeps its lines, as a traceback
+/// needs: the log and the command line spell those out where they show it.
 pub fn printable(text: &str, max_bytes: usize) -> String {
-    let mut clean = String::with_capacity(text.len().min(max_bytes));
-    for character in text.chars() {
-        if clean.len() >= max_bytes {
-            clean.push('…');
-            break;
-        }
-        if is_unprintable(character) {
-            clean.extend(character.escape_default());
-        } else {
-            clean.push(character);
-        }
-    }
-    clean
-}
-
-fn is_unprintable(character: char) -> bool {
-    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || (character.is_control() && !matches!(character, '\n' | '\t'))
+    let kept = &text[..text.ceil_char_boundary(max_bytes)];
+    let clean = printable_lines(kept);
+    let end = clean.ceil_char_boundary(max_bytes);
+    let whole = kept.len() == text.len() && end == clean.len();
+    format!("{}{}", &clean[..end], if whole { "" } else { "…" })
 }
 
 /// Parses a policy's JSON, and makes each string in it printable.
 pub(crate) fn printable_json(json: &str) -> serde_json::Result<Value> {
     fn clean(value: Value) -> Value {
         match value {
-            Value::String(text) if text.contains(is_unprintable) => printable(&text, usize::MAX).into(),
+            Value::String(text) => printable_lines(&text).into(),
             Value::Array(items) => items.into_iter().map(clean).collect(),
-            Value::Object(map) => {
-                map.into_iter().map(|(key, value)| (printable(&key, usize::MAX), clean(value))).collect()
-            }
+            Value::Object(map) => map
+                .into_iter()
+                .map(|(key, value)| (printable_lines(&key).into_owned(), clean(value)))
+                .collect(),
             other => other,
         }
     }
@@ -56,13 +46,13 @@ mod tests {
 
     #[test]
     fn escapes_are_spelled_out_and_long_text_is_cut() {
-        assert_eq!(printable("a\x1b[2J\r\nb\u{202e}", 100), "a\\u{1b}[2J\\r\nb\\u{202e}");
+        assert_eq!(printable("a\x1b[2J\r\nb\u{202e}", 100), "a\\u001b[2J\\r\nb\\u202e");
         assert_eq!(printable("ééé", 3), "éé…");
     }
 
     #[test]
     fn keys_and_values_of_a_report_are_cleaned() {
         let report = printable_json(r#"{"\u009b": ["\u001b"]}"#).unwrap();
-        assert_eq!(report, serde_json::json!({"\\u{9b}": ["\\u{1b}"]}));
+        assert_eq!(report, serde_json::json!({"\\u009b": ["\\u001b"]}));
     }
 }

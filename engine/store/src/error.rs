@@ -8,7 +8,7 @@ pub type StoreResult<T> = Result<T, StoreError>;
 pub enum StoreError {
     #[error("{path} cannot be used, and was left as it is: {cause}")]
     Unusable { path: PathBuf, cause: String },
-    #[error("the data folder's disk is full; nothing is changed until there is room")]
+    #[error("the data folder's disk is full; nothing new is started until there is room")]
     Full,
     /// A slot or an idempotency key that already has its run.
     #[error("the run exists already")]

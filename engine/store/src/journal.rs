@@ -15,6 +15,11 @@ pub trait Journal: Send + Sync {
     /// All of the writes or none; durable once it returns.
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<()>;
 
+    /// False while the disk is full. Only what stops or undoes something is committed then.
+    async fn has_room(&self) -> bool {
+        true
+    }
+
     async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>>;
 
     /// The bytes that a job's runs have stored.

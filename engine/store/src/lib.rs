@@ -8,6 +8,7 @@ mod outbox;
 mod read;
 mod records;
 mod recover;
+mod reserve;
 mod samples;
 mod upkeep;
 mod write;

@@ -1,12 +1,16 @@
 //! Opening the database: checks first, then migrations.
 
-use std::path::Path;
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool};
 use tokio::sync::mpsc;
 
+use crate::reserve::Reserve;
 use crate::write::{self, Request};
 use crate::{StoreError, StoreResult};
 
@@ -24,6 +28,11 @@ const FULL_CHECK_BYTES: u64 = 64 << 20;
 
 const READERS: u32 = 4;
 
+/// The mode of every file: settings may hold secrets.
+pub(crate) const PRIVATE: u32 = 0o600;
+
+const RESERVE_SUFFIX: &str = "-reserve";
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Store {
@@ -31,6 +40,7 @@ pub struct Store {
     pub(crate) writer: SqlitePool,
     pub(crate) readers: SqlitePool,
     pub(crate) commits: mpsc::Sender<Request>,
+    pub(crate) reserve: Reserve,
 }
 
 pub(crate) fn options(path: &Path) -> SqliteConnectOptions {
@@ -43,24 +53,20 @@ pub(crate) fn options(path: &Path) -> SqliteConnectOptions {
 impl Store {
     /// Creates the database if need be. The caller makes sure that no other process writes to it.
     pub async fn open(path: &Path) -> StoreResult<Self> {
-        let unusable = |cause: String| StoreError::Unusable { path: path.to_owned(), cause };
-        let version = match std::fs::metadata(path) {
-            Ok(file) if file.len() > 0 => inspect(path, file.len()).await.map_err(unusable)?,
-            _ => 0,
-        };
-        let durable = options(path)
-            .create_if_missing(true)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .pragma("journal_size_limit", "67108864");
-        let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
-        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
-        let writer = writer.map_err(|error| unusable(error.to_string()))?;
-        migrate(&writer, version).await?;
+        let reserve = Reserve::open(&beside(path, RESERVE_SUFFIX));
+        let reserve = reserve.map_err(|error| unusable(&beside(path, RESERVE_SUFFIX), error))?;
+        let writer = reserve.spend(|| connect(path)).await?;
+        // A full disk is no reason not to start: there may be something to undo.
+        let _ = reserve.check().await;
         let readers = pool(READERS)
             .idle_timeout(Duration::from_secs(60))
             .connect_lazy_with(options(path).read_only(true));
-        Ok(Self { commits: write::spawn(writer.clone()), writer, readers })
+        Ok(Self { commits: write::spawn(writer.clone(), reserve.clone()), writer, readers, reserve })
+    }
+
+    /// Fails while the disk is full. Stopping and undoing are still journaled then, and nothing else is.
+    pub async fn check_room(&self) -> StoreResult<()> {
+        self.reserve.check().await
     }
 
     /// Folds the write-ahead log into the database. Later calls fail.
@@ -68,6 +74,57 @@ impl Store {
         self.readers.close().await;
         self.writer.close().await;
     }
+}
+
+pub(crate) fn unusable(path: &Path, cause: impl ToString) -> StoreError {
+    StoreError::Unusable { path: path.to_owned(), cause: cause.to_string() }
+}
+
+pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// SQLite would create it for all to read. It gives the files that it keeps beside a database that one's mode.
+pub(crate) fn create_private(path: &Path) -> io::Result<()> {
+    OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path).map(drop)
+}
+
+fn pool(size: u32) -> SqlitePoolOptions {
+    SqlitePoolOptions::new().max_connections(size).test_before_acquire(false)
+}
+
+/// Gives the writer of a database that is sound, private and of this release's format.
+async fn connect(path: &Path) -> StoreResult<SqlitePool> {
+    let version = match fs::metadata(path) {
+        Ok(file) if file.len() > 0 => inspect(path, file.len()).await,
+        Ok(_) => Ok(0),
+        Err(_) => create_private(path).map(|()| 0).map_err(|error| error.to_string()),
+    };
+    let version = version.map_err(|cause| unusable(path, cause))?;
+    for file in ["", "-wal", "-shm", RESERVE_SUFFIX].map(|suffix| beside(path, suffix)) {
+        match fs::set_permissions(&file, Permissions::from_mode(PRIVATE)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                tracing::warn!(%error, "{} cannot be closed to other users", file.display());
+            }
+            _ => {}
+        }
+    }
+    // As SQLite does for its own files, so that a command run as root does not lock the server out.
+    let _ = fs::metadata(path)
+        .and_then(|db| lchown(beside(path, RESERVE_SUFFIX), Some(db.uid()), Some(db.gid())));
+    let durable = options(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("journal_size_limit", "67108864");
+    let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
+    let writer = writer.map_err(|error| unusable(path, error))?;
+    if let Err(error) = migrate(&writer, version).await {
+        writer.close().await;
+        return Err(error);
+    }
+    Ok(writer)
 }
 
 /// Gives the schema's version, and writes nothing.

@@ -3,6 +3,7 @@
 use kastellan_model::Timestamp;
 use sqlx::{query, query_as};
 
+use crate::write::Statement;
 use crate::{Notice, Store, StoreResult};
 
 #[derive(Clone, Debug)]
@@ -28,13 +29,16 @@ impl Store {
 
     pub async fn retry_delivery(&self, id: i64, at: Timestamp) -> StoreResult<()> {
         let sql = "UPDATE notices SET attempts = attempts + 1, due_ms = ? WHERE id = ?";
-        query(sql).bind(at.timestamp_millis()).bind(id).execute(&self.writer).await?;
-        Ok(())
+        self.mark_delivery(|| query(sql).bind(at.timestamp_millis()).bind(id)).await
     }
 
     /// It was accepted, or is given up.
     pub async fn end_delivery(&self, id: i64) -> StoreResult<()> {
-        query("DELETE FROM notices WHERE id = ?").bind(id).execute(&self.writer).await?;
-        Ok(())
+        self.mark_delivery(|| query("DELETE FROM notices WHERE id = ?").bind(id)).await
+    }
+
+    /// Also on a full disk, where the notice would otherwise be sent over and over.
+    async fn mark_delivery<'q>(&self, mark: impl Fn() -> Statement<'q>) -> StoreResult<()> {
+        self.reserve.spend(|| async { Ok(mark().execute(&self.writer).await.map(drop)?) }).await
     }
 }

@@ -16,6 +16,10 @@ impl Journal for Store {
         if writes.is_empty() { Ok(()) } else { self.enqueue(writes).await }
     }
 
+    async fn has_room(&self) -> bool {
+        self.reserve.require_room().await.is_ok()
+    }
+
     async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
         let sql = match key {
             Key::Part(..) | Key::File(..) => {

@@ -22,6 +22,10 @@ fn after(prefix: &str) -> String {
 impl Store {
     /// Replaces any block of the same series and start. After a failure, some may have been written.
     pub async fn put_samples(&self, cluster: &str, blocks: &[SampleBlock]) -> StoreResult<()> {
+        self.reserve.spare(self.write_samples(cluster, blocks)).await
+    }
+
+    async fn write_samples(&self, cluster: &str, blocks: &[SampleBlock]) -> StoreResult<()> {
         let sql = "INSERT INTO samples (cluster, series, start_ms, data) VALUES (?, ?, ?, ?)
                    ON CONFLICT (cluster, series, start_ms) DO UPDATE SET data = excluded.data";
         for blocks in blocks.chunks(BLOCKS_PER_TRANSACTION) {

@@ -6,8 +6,8 @@ use std::path::Path;
 use kastellan_model::Timestamp;
 use sqlx::{ConnectOptions, Connection, query};
 
-use crate::open::options;
-use crate::{Store, StoreError, StoreResult};
+use crate::open::{beside, create_private, options, unusable};
+use crate::{Store, StoreResult};
 
 /// Small enough that a commit never waits long behind it.
 const PRUNE_BATCH: u32 = 200;
@@ -46,20 +46,17 @@ impl Store {
     /// Copies the database at `source`, which may be in use, to a new file. The copy is marked, so that an
     /// engine started from it changes nothing until an operator allows it.
     pub async fn backup(source: &Path, destination: &Path) -> StoreResult<()> {
-        let unusable = |path: &Path, cause: String| StoreError::Unusable { path: path.to_owned(), cause };
         if destination.exists() {
-            return Err(unusable(destination, "it exists already".to_owned()));
+            return Err(unusable(destination, "it exists already"));
         }
         // Built under another name, so that no unmarked or partial copy can be taken for a backup.
-        let mut partial = destination.as_os_str().to_owned();
-        partial.push(".partial");
-        let partial = Path::new(&partial);
-        let name =
-            partial.to_str().ok_or_else(|| unusable(destination, "its name is not UTF-8".to_owned()))?;
-        File::create(partial).map_err(|error| unusable(destination, error.to_string()))?;
+        let partial = &beside(destination, ".partial");
+        let name = partial.to_str().ok_or_else(|| unusable(destination, "its name is not UTF-8"))?;
+        let _ = std::fs::remove_file(partial);
+        create_private(partial).map_err(|error| unusable(destination, error))?;
         let copy = async {
             let db = options(source).read_only(true).connect().await;
-            let mut db = db.map_err(|error| unusable(source, error.to_string()))?;
+            let mut db = db.map_err(|error| unusable(source, error))?;
             query("VACUUM INTO ?").bind(name).execute(&mut db).await?;
             db.close().await?;
             let mut copy = options(partial).connect().await?;
@@ -68,7 +65,7 @@ impl Store {
             File::open(partial)
                 .and_then(|file| file.sync_all())
                 .and_then(|()| std::fs::rename(partial, destination))
-                .map_err(|error| unusable(destination, error.to_string()))
+                .map_err(|error| unusable(destination, error))
         };
         copy.await.inspect_err(|_| drop(std::fs::remove_file(partial)))
     }

@@ -4,7 +4,11 @@ use serde_json::to_string;
 use sqlx::{SqliteConnection, SqlitePool, query};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Finding, Key, Notice, NoticeKind, Store, StoreError, StoreResult, Write};
+use crate::reserve::Reserve;
+use crate::{
+    Action, ActionKind, ActionOutcome, Finding, Key, Notice, NoticeKind, Store, StoreError, StoreResult,
+    Write,
+};
 
 const QUEUE: usize = 4_096;
 const GROUP: usize = 256;
@@ -21,24 +25,51 @@ impl Store {
     }
 }
 
-pub(crate) fn spawn(writer: SqlitePool) -> mpsc::Sender<Request> {
+pub(crate) fn spawn(writer: SqlitePool, reserve: Reserve) -> mpsc::Sender<Request> {
     let (sender, mut requests) = mpsc::channel::<Request>(QUEUE);
     tokio::spawn(async move {
         let mut group = Vec::new();
         while requests.recv_many(&mut group, GROUP).await > 0 {
-            let together = transact(&writer, &group).await;
-            let alone = group.len() == 1;
+            let together = group.len() > 1 && !reserve.is_full() && transact(&writer, &group).await.is_ok();
             for request in group.drain(..) {
                 // One request's fault must not fail the others.
-                let result = match &together {
-                    Err(_) if !alone => transact(&writer, std::slice::from_ref(&request)).await,
-                    result => result.clone(),
-                };
+                let result = if together { Ok(()) } else { commit_alone(&writer, &reserve, &request).await };
                 let _ = request.1.send(result);
             }
         }
     });
     sender
+}
+
+async fn commit_alone(writer: &SqlitePool, reserve: &Reserve, request: &Request) -> StoreResult<()> {
+    let alone = std::slice::from_ref(request);
+    if is_new_work(&request.0) {
+        return reserve.spare(transact(writer, alone)).await;
+    }
+    let thrifty = || async {
+        // The write-ahead log then starts over in the space that it has, and does not grow.
+        if reserve.is_full() {
+            query("PRAGMA wal_checkpoint(PASSIVE)").execute(writer).await?;
+        }
+        transact(writer, alone).await
+    };
+    reserve.spend(thrifty).await
+}
+
+/// Whether the writes must wait while the disk is full. The others stop a run, undo a lease, keep moves in flight
+/// throttled, or record what has happened.
+fn is_new_work(writes: &[Write]) -> bool {
+    let undoing = writes.iter().any(|write| matches!(write, Write::Lease { lease, .. } if lease.released));
+    let about_to_be_sent =
+        |action: &Action| action.outcome == ActionOutcome::Pending && action.error.is_none();
+    let is_change = |action: &Action| !matches!(action.kind, ActionKind::Cancel | ActionKind::Throttle);
+    writes.iter().any(|write| match write {
+        Write::CreateRun(_) | Write::Value(_, Some(_)) | Write::Findings { .. } | Write::Slot { .. } => true,
+        Write::Actions(_, actions) => {
+            !undoing && actions.iter().any(|it| about_to_be_sent(it) && is_change(it))
+        }
+        _ => false,
+    })
 }
 
 async fn transact(writer: &SqlitePool, requests: &[Request]) -> StoreResult<()> {
@@ -156,7 +187,7 @@ async fn put(db: &mut SqliteConnection, key: &Key, value: Option<&[u8]>) -> Stor
     Ok(())
 }
 
-type Statement<'q> = sqlx::query::Query<'q, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>;
+pub(crate) type Statement<'q> = sqlx::query::Query<'q, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>;
 
 impl Key {
     /// Binds the columns of the key's table that name it.

@@ -4,6 +4,41 @@ use serde::de::DeserializeOwned;
 
 use crate::InputError;
 
+/// No name, path or pattern is longer. A parser's complaint quotes a text whole, and is copied on its way out.
+pub const MAX_TEXT_BYTES: usize = 64 << 10;
+
+/// What it will take to parse some JSON, learnt without allocating.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub depth: usize,
+    /// The members of its objects and the items of its lists. An empty one counts as having one.
+    pub values: usize,
+    /// Of its keys and strings, as they are written.
+    pub longest_text_bytes: usize,
+}
+
+pub fn weigh(json: &str) -> Weight {
+    let (mut weight, mut depth, mut at) = (Weight::default(), 0_usize, 0);
+    while let Some(byte) = json.as_bytes().get(at) {
+        match byte {
+            b'"' => {
+                let length = string_length(&json[at..]);
+                weight.longest_text_bytes = weight.longest_text_bytes.max(length.saturating_sub(2));
+                at += length - 1;
+            }
+            b'{' | b'[' => {
+                depth += 1;
+                (weight.depth, weight.values) = (weight.depth.max(depth), weight.values + 1);
+            }
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' => weight.values += 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    weight
+}
+
 /// An error names the path, the line and the column. Clean JSON is read once, at full speed.
 pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
     if let Ok(value) = serde_json::from_str(text) {

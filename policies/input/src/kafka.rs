@@ -1,13 +1,19 @@
 //! The files and lists that Kafka's own tools take.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{InputError, json, lenient};
 
 const PROPOSED: &str = "Proposed partition reassignment configuration";
 const CURRENT: &str = "Current partition replica assignment";
+
+const MAX_REPLICAS: usize = 1_000;
+const MAX_LISTED_BROKERS: usize = 10_000;
 
 /// Deserializing checks the shape alone; [`parse_reassignment`] and [`check`](Self::check) do the rest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,10 +29,10 @@ pub struct Assignment {
     pub topic: String,
     #[serde(deserialize_with = "lenient::number")]
     pub partition: i32,
-    #[serde(deserialize_with = "lenient::numbers")]
+    #[serde(deserialize_with = "replicas")]
     pub replicas: Vec<i32>,
     /// One for each replica: a path, or `any`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "log_dirs", skip_serializing_if = "Option::is_none")]
     pub log_dirs: Option<Vec<String>>,
 }
 
@@ -35,9 +41,49 @@ fn one() -> i64 {
 }
 
 /// No topic's name has a space, so one around it is a slip.
-fn topic_name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+fn topic_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     let name = String::deserialize(from)?;
     Ok(if name.trim().len() == name.len() { name } else { name.trim().to_owned() })
+}
+
+/// A list with an item for each replica. One that is too long is refused before the rest of it is read.
+struct PerReplica<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for PerReplica<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Items<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a sequence")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+                let mut items = Vec::new();
+                while let Some(item) = list.next_element()? {
+                    if items.len() == MAX_REPLICAS {
+                        let limit =
+                            format_args!("it is over the limit of {MAX_REPLICAS} replicas for a partition");
+                        return Err(A::Error::custom(limit));
+                    }
+                    items.push(item);
+                }
+                Ok(items)
+            }
+        }
+
+        from.deserialize_seq(Items(PhantomData)).map(Self)
+    }
+}
+
+fn replicas<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<i32>, D::Error> {
+    Ok(PerReplica::<lenient::Number<i32>>::deserialize(from)?.0.into_iter().map(|id| id.0).collect())
+}
+
+fn log_dirs<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Option::<PerReplica<String>>::deserialize(from)?.map(|dirs| dirs.0))
 }
 
 fn check_version(version: i64) -> Result<(), InputError> {
@@ -63,8 +109,7 @@ impl Reassignment {
         check_version(self.version)?;
         let repeated = first_repeat(self.partitions.iter().map(|entry| (&entry.topic, entry.partition)));
         for (at, entry) in self.partitions.iter_mut().enumerate() {
-            let twice =
-                entry.replicas.iter().enumerate().find(|&(at, broker)| entry.replicas[..at].contains(broker));
+            let twice = first_repeat(&entry.replicas).map(|at| entry.replicas[at]);
             let cause = match (&mut entry.log_dirs, twice) {
                 _ if repeated == Some(at) => "the partition is listed twice".to_owned(),
                 _ if entry.topic.is_empty() => "the topic's name is empty".to_owned(),
@@ -72,7 +117,7 @@ impl Reassignment {
                     "a number is negative".to_owned()
                 }
                 _ if entry.replicas.is_empty() => "its list of replicas is empty".to_owned(),
-                (_, Some((_, broker))) => format!("broker {broker} is in its replicas twice"),
+                (_, Some(broker)) => format!("broker {broker} is in its replicas twice"),
                 (Some(dirs), _) if dirs.len() != entry.replicas.len() => {
                     format!("it has {} replicas but {} log_dirs", entry.replicas.len(), dirs.len())
                 }
@@ -112,7 +157,12 @@ fn json_block(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 pub fn parse_reassignment(text: &str) -> Result<Reassignment, InputError> {
-    json::from_str::<Reassignment>(&json_block(text))?.check()
+    let block = json_block(text);
+    if json::weigh(&block).longest_text_bytes > json::MAX_TEXT_BYTES {
+        let limit = json::MAX_TEXT_BYTES >> 10;
+        return Err(InputError(format!("a quote is left open, or a text is over the limit of {limit} KiB")));
+    }
+    json::from_str::<Reassignment>(&block)?.check()
 }
 
 /// The file of `kafka-leader-election`, or of the older preferred-replica tool. A reassignment file will do.
@@ -163,7 +213,6 @@ pub fn parse_topics_to_move(text: &str) -> Result<Vec<String>, InputError> {
 
 /// Ids between commas or spaces, and ranges such as `1-9`.
 pub fn parse_broker_list(text: &str) -> Result<Vec<i32>, InputError> {
-    const LONGEST_RANGE: i32 = 10_000;
     let mut brokers = Vec::new();
     let list = text.trim().trim_matches(['[', ']', '"', '\'']);
     for item in
@@ -171,7 +220,12 @@ pub fn parse_broker_list(text: &str) -> Result<Vec<i32>, InputError> {
     {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         match (first.parse::<i32>(), last.parse::<i32>()) {
-            (Ok(first), Ok(last)) if first <= last && last - first < LONGEST_RANGE => {
+            (Ok(first), Ok(last)) if first <= last => {
+                if brokers.len() + last.abs_diff(first) as usize >= MAX_LISTED_BROKERS {
+                    return Err(InputError(format!(
+                        "the broker list is over the limit of {MAX_LISTED_BROKERS} brokers"
+                    )));
+                }
                 brokers.extend(first..=last)
             }
             _ => {

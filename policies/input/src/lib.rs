@@ -1,5 +1,6 @@
-//! Reads text, units and Kafka's files as people write them. Pure, so that the host and policies share it.
+//! Reads text, units and Kafka's files as people write them. The host and policies share it: all but [`file`] is pure.
 
+pub mod file;
 pub mod json;
 pub mod kafka;
 pub mod lenient;
@@ -18,7 +19,14 @@ pub struct InputError(pub String);
 pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.trim().to_lowercase().replace(['-', '.', ' '], "_");
     let word = plain(word);
-    let distance = |candidate| (strsim::damerau_levenshtein(&word, &plain(candidate)), candidate);
-    let (edits, closest) = candidates.into_iter().map(distance).min()?;
-    (edits <= (word.len() / 3).max(1)).then_some(closest)
+    let most_edits = (word.len() / 3).max(1);
+    let letters = word.chars().count();
+    // Comparing takes memory for the product of the lengths, and `word` may be megabytes long.
+    let distance = |candidate| {
+        let known = plain(candidate);
+        let near = known.chars().count().abs_diff(letters) <= most_edits;
+        near.then(|| (strsim::damerau_levenshtein(&word, &known), candidate))
+    };
+    let (edits, closest) = candidates.into_iter().filter_map(distance).min()?;
+    (edits <= most_edits).then_some(closest)
 }

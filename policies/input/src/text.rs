@@ -45,6 +45,35 @@ fn damaged(encoding: &str) -> InputError {
     InputError(format!("the file starts as {encoding} but is damaged; save it as UTF-8"))
 }
 
+/// Spells out what could end the line, move the cursor or reorder the text, in the form that JSON also reads.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    spell_out(text, &[])
+}
+
+/// As [`printable`], for text whose lines and tabs are its own layout.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    spell_out(text, &['\n', '\t'])
+}
+
+fn spell_out<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    let is_unsafe = |c: char| {
+        (c.is_control() && !kept.contains(&c))
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut spelt = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            _ if !is_unsafe(character) => spelt.push(character),
+            '\n' | '\r' | '\t' => spelt.extend(character.escape_default()),
+            _ => spelt.push_str(&format!("\\u{:04x}", u32::from(character))),
+        }
+    }
+    spelt.into()
+}
+
 /// The items between commas. A comma inside brackets, as in `a{1,3}`, belongs to a pattern.
 pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0;
@@ -63,6 +92,15 @@ pub fn count<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn control_characters_are_spelt_out_and_json_keeps_its_meaning() {
+        let name = "a\u{1b}[2J\r\n\t\u{9b}\u{2028}\u{202e}é";
+        assert_eq!(printable(name), r"a\u001b[2J\r\n\t\u009b\u2028\u202eé");
+        assert_eq!(printable_lines("a\n\tb\r"), "a\n\tb\\r");
+        let json = serde_json::to_string(name).unwrap();
+        assert_eq!(serde_json::from_str::<String>(&printable(&json)).unwrap(), name);
+    }
 
     #[test]
     fn a_comma_separates_items_except_inside_brackets() {

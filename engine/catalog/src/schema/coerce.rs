@@ -1,30 +1,40 @@
 //! Turns what a person typed into the type that the schema wants, where that has only one meaning.
 
+use kastellan_input::json::weigh;
 use kastellan_input::text::split_list;
 use serde_json::Value;
 
+use super::MAX_VALUES;
 use super::shape::Shape;
 
-pub fn coerce(shape: &Shape<'_>, value: &mut Value) {
+/// `values_left` is how many more values may be made out of text.
+pub fn coerce(shape: &Shape<'_>, value: &mut Value, values_left: &mut usize) -> Result<(), String> {
     if shape.is_unknown() {
-        return;
+        return Ok(());
     }
     match value {
-        Value::Object(members) => {
-            members.iter_mut().for_each(|(key, member)| coerce(&shape.member(key), member))
-        }
+        Value::Object(members) => members
+            .iter_mut()
+            .try_for_each(|(key, member)| coerce(&shape.member(key), member, values_left))?,
         Value::Array(items) => {
             let item = shape.item();
-            items.iter_mut().for_each(|value| coerce(&item, value));
+            items.iter_mut().try_for_each(|value| coerce(&item, value, values_left))?;
         }
         Value::Null => {}
         _ if fits(shape, value) => {}
         _ => {
+            if let Some(text) = value.as_str().filter(|_| shape.allows("array")) {
+                *values_left =
+                    values_left.checked_sub(text.matches([',', '[', '{']).count()).ok_or_else(|| {
+                        format!("the settings' lists are over the limit of {MAX_VALUES} values")
+                    })?;
+            }
             if let Some(converted) = scalar(shape, value).or_else(|| list(shape, value)) {
                 *value = converted;
             }
         }
     }
+    Ok(())
 }
 
 fn fits(shape: &Shape<'_>, value: &Value) -> bool {
@@ -39,6 +49,7 @@ fn fits(shape: &Shape<'_>, value: &Value) -> bool {
 
 fn scalar(shape: &Shape<'_>, value: &Value) -> Option<Value> {
     let converted = match value {
+        Value::String(text) if weigh(text).values > 0 => return None,
         Value::String(text) => serde_json::from_str(&text.trim().to_ascii_lowercase()).ok()?,
         Value::Number(number) if number.is_f64() && shape.allows("integer") => {
             // Beyond this a float no longer holds every whole number.

@@ -13,6 +13,11 @@ const MAX_EXPANDED_NODES: usize = 100_000;
 const MAX_EXPANDED_DEPTH: usize = 200;
 const MAX_ERRORS: usize = 5;
 
+/// The most values that the settings of a request may hold. One of two bytes takes 72 once it is parsed.
+pub const MAX_VALUES: usize = 100_000;
+/// The validator builds all of its errors before it gives any, so larger settings are told only their first.
+const MAX_VALUES_FOR_ALL_ERRORS: usize = 1_000;
+
 /// Whether a policy's schema can be used.
 pub fn accept(schema: &Value) -> Result<(), String> {
     measure(schema, schema, 0, &mut Vec::new(), &mut 0)?;
@@ -24,9 +29,13 @@ pub fn check(schema: &Value, settings: Map<String, Value>) -> Result<Map<String,
     let validator = compile(schema).map_err(|cause| format!("the policy's schema is not valid: {cause}"))?;
     let mut settings = Value::Object(settings);
     if !validator.is_valid(&settings) || has_whole_float(&settings) {
-        coerce::coerce(&Shape::of(schema), &mut settings);
-        let errors = validator.iter_errors(&settings).take(MAX_ERRORS);
-        let mut errors: Vec<_> = errors.map(|error| explain::explain(schema, &settings, &error)).collect();
+        coerce::coerce(&Shape::of(schema), &mut settings, &mut { MAX_VALUES })?;
+        let errors = match count(&settings) {
+            ..=MAX_VALUES_FOR_ALL_ERRORS => validator.iter_errors(&settings).take(MAX_ERRORS).collect(),
+            _ => Vec::from_iter(validator.validate(&settings).err()),
+        };
+        let mut errors: Vec<_> =
+            errors.iter().map(|error| explain::explain(schema, &settings, error)).collect();
         errors.dedup();
         if !errors.is_empty() {
             return Err(errors.join("; "));
@@ -35,6 +44,14 @@ pub fn check(schema: &Value, settings: Map<String, Value>) -> Result<Map<String,
     match settings {
         Value::Object(settings) => Ok(settings),
         _ => Err("the policy's schema does not describe an object".to_owned()),
+    }
+}
+
+fn count(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(count).sum(),
+        Value::Object(members) => members.values().map(count).sum(),
+        _ => 0,
     }
 }
 
@@ -152,6 +169,16 @@ mod tests {
         ] {
             assert_eq!(checked(settings), Err(message.to_owned()));
         }
+    }
+
+    #[test]
+    fn large_settings_get_one_error_and_text_makes_no_endless_list() {
+        let wrong = checked(json!({"name": "", "brokers": vec!["x"; 2_000]}));
+        assert_eq!(wrong, Err(r#"brokers[0]: expected a whole number, found "x""#.to_owned()));
+        let half = "1,".repeat(MAX_VALUES / 2) + "1";
+        assert!(checked(json!({"name": "", "brokers": half})).is_ok());
+        let refusal = checked(json!({"name": "", "brokers": format!("[{half}]"), "topics": half}));
+        assert!(refusal.unwrap_err().contains("limit of 100000 values"));
     }
 
     #[test]

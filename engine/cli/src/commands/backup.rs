@@ -1,6 +1,5 @@
 //! `kastellan backup`: a consistent copy of the database, also while a server runs.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use kastellan_store::{FILE_NAME, Store};
@@ -37,7 +36,6 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
         )));
     }
     Store::backup(&folder.database(), &destination).await?;
-    std::fs::set_permissions(&destination, std::fs::Permissions::from_mode(0o600))?;
     let size_bytes = std::fs::metadata(&destination)?.len();
     if target.json {
         output::json(&json!({ "path": destination.to_string_lossy(), "size_bytes": size_bytes }))?;

@@ -25,7 +25,7 @@ pub async fn run(target: &Target) -> anyhow::Result<Exit> {
         links.filter_map(|(name, link)| Some(format!("clusters.{name}: {}", link.err()?))).collect();
     faults.extend(job_faults(&config, &catalog).await.into_iter().map(|fault| fault.message));
     if !faults.is_empty() {
-        return Err(bad_input(format_args!("{name}: {}", faults.join("\n  and "))));
+        return Err(bad_input(format_args!("{name}: {}", faults.join("; and "))));
     }
     catalog.rescan().await;
     for listing in catalog.list().await {

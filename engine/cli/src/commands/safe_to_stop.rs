@@ -83,7 +83,8 @@ fn print(target: &Target, drill: &Drill, json: &Value) -> anyhow::Result<Exit> {
     if target.json {
         output::json(json)?;
     } else {
-        output::line(format_args!("{}. {}", if drill.safe { "Safe" } else { "Not safe" }, drill.summary))?;
+        let verdict = if drill.safe { "Safe" } else { "Not safe" };
+        output::line(format_args!("{verdict}. {}", output::one_line(&drill.summary)))?;
         for (fate, harmed) in [("offline", &drill.offline), ("no writes", &drill.unwritable)] {
             let named = &harmed.partitions[..harmed.partitions.len().min(MAX_NAMED)];
             match harmed.count.saturating_sub(named.len()) {

@@ -151,7 +151,7 @@ impl<'a> Follower<'a> {
         if self.state.replace(run.state) != Some(run.state) && !self.silent {
             match run.state {
                 RunState::AwaitingApproval => {
-                    output::note(details(&self.session.get::<RunView>(&format!("/v1/runs/{id}")).await?))
+                    output::notes(details(&self.session.get::<RunView>(&format!("/v1/runs/{id}")).await?))
                 }
                 _ => next_step(&run).into_iter().for_each(output::note),
             }

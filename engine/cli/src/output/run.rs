@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::Level;
 use kastellan_runtime::{Load, Preview, RunSummary, RunView};
-use kastellan_store::{Action, ActionKind, ActionOutcome, Event, RunState};
+use kastellan_store::{Action, ActionKind, ActionOutcome, Event, FailureKind, RunState};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -134,14 +134,12 @@ fn headline(view: &RunView) -> String {
     let summary = view.report["summary"].as_str();
     let error = run.error.as_ref().map(|error| format!("{}: {}", error.kind, error.message));
     let said = |text: &&str| error.as_ref().is_none_or(|error| !error.contains(*text));
-    lines.extend(
-        error
-            .iter()
-            .map(String::as_str)
-            .chain(run.reason.as_deref().filter(said))
-            .chain(summary.filter(said))
-            .map(indent),
-    );
+    // A traceback is the one text whose lines are its own. The bar marks them as the policy's.
+    let trapped = run.error.as_ref().is_some_and(|error| error.kind == FailureKind::Trap);
+    let shown =
+        |error: &String| if trapped { error.trim_end().replace('\n', "\n| ") } else { one_line(error) };
+    let rest = run.reason.as_deref().into_iter().chain(summary).filter(said).map(one_line);
+    lines.extend(error.iter().map(shown).chain(rest).map(|text| indent(&text)));
     lines.extend((!run.state.is_final()).then(|| indent(&Progress::of(run).words())));
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
@@ -316,7 +314,7 @@ pub fn log_line(event: &Event) -> String {
         Level::Error => "error: ",
     };
     let lead = format!("{} {} ", clock(event.at), if event.from_policy { '|' } else { ' ' });
-    format!("{lead}{level}{}", event.message.trim_end().replace('\n', &format!("\n{lead}")))
+    format!("{lead}{level}{}", one_line(event.message.trim_end()))
 }
 
 /// The command that an operator most likely wants next.

@@ -1,5 +1,6 @@
 //! What every request passes before it reaches a route.
 
+mod queue;
 mod rate;
 mod site;
 
@@ -15,6 +16,7 @@ use kastellan_config::{ServerConfig, Token};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub(crate) use self::queue::{BodyTurn, Queues, take_turns};
 use crate::caller::Identity;
 use crate::problem::{Answer, Problem};
 use crate::{Api, Caller};

@@ -25,12 +25,13 @@ async fn health() -> Json<Status> {
     Json(Status { status: "ok".to_owned() })
 }
 
-/// Whether the store answers
+/// Whether the store answers, and its disk has room
 ///
 /// A cluster that is down does not make the server unready: its other clusters and its history still work.
 #[utoipa::path(get, path = "/readyz", tag = "server", responses((status = OK, description = "It does", body = Status)))]
 async fn readiness(State(api): State<Api>) -> Answer<Json<Status>> {
-    match api.engine().store().runs(&RunFilter::default(), 1).await {
+    let store = api.engine().store();
+    match store.runs(&RunFilter::default(), 1).await.and(store.check_room().await) {
         Ok(_) => Ok(health().await),
         Err(error) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)),
     }

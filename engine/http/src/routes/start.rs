@@ -87,6 +87,9 @@ async fn trigger_job(
         // It stops the runs of other jobs.
         caller.needs_job(None)?;
     }
+    let files =
+        async { file_settings(&api, &PolicySource::Name(api.engine().job(&job).await?.policy)).await };
+    let settings = settings.resolve(files).await?;
     Ok(Accepted(
         api.engine().trigger(&job, JobTrigger { settings, dry_run, start_at, preempt, origin }).await?,
     ))
@@ -107,7 +110,7 @@ async fn create_run(
             "a request cannot relax a guardrail; a job in the config can, with relax",
         ));
     }
-    let mut request = RunRequest { origin, ..resolve(asked)? };
+    let mut request = RunRequest { origin, ..resolve(&api, asked).await? };
     let cluster = match request.cluster.take() {
         Some(name) => name,
         None => api.engine().cluster(None).map_err(Problem::invalid)?.name,
@@ -124,7 +127,16 @@ async fn create_run(
     }
 }
 
-fn resolve(asked: NewRun) -> Answer<RunRequest> {
+/// The names of the policy's settings that take a file.
+async fn file_settings(api: &Api, policy: &PolicySource) -> Answer<Vec<String>> {
+    let entry = match policy {
+        PolicySource::Name(name) => api.engine().catalog().get(name).await?,
+        PolicySource::Component(component) => api.engine().catalog().load(component.clone()).await?,
+    };
+    Ok(entry.policy.description().files.clone())
+}
+
+async fn resolve(api: &Api, asked: NewRun) -> Answer<RunRequest> {
     let bad = |key: &str, cause: &dyn ToString| {
         Problem::invalid(format!("in the body: {key}: {}", cause.to_string()))
     };
@@ -139,6 +151,7 @@ fn resolve(asked: NewRun) -> Answer<RunRequest> {
         (Some(name), None) => PolicySource::Name(name),
         (None, None) => return Err(bad("policy", &"it is missing; GET /v1/policies lists the names")),
     };
+    let settings = asked.settings.resolve(file_settings(api, &policy)).await?;
     let timezone = kastellan_schedule::parse_timezone(asked.timezone.as_deref().unwrap_or("UTC"));
     let timezone = timezone.map_err(|cause| bad("timezone", &cause))?;
     let mut request = RunRequest {
@@ -150,7 +163,7 @@ fn resolve(asked: NewRun) -> Answer<RunRequest> {
         dry_run: asked.dry_run,
         start_at: asked.start_at,
         preempt: asked.preempt,
-        ..RunRequest::new(policy, asked.settings)
+        ..RunRequest::new(policy, settings)
     };
     if let Some(text) = asked.cleanup_deadline {
         let deadline = text.parse::<kastellan_input::Span>();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::Timestamp;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
-use kastellan_store::{FailureKind, RunError};
+use kastellan_store::{FailureKind, RunError, StoreError};
 
 use super::ActiveRun;
 use crate::actions::unjournaled;
@@ -84,6 +84,9 @@ impl Runner {
                 .map_err(unjournaled)?;
             self.milestone(run);
         }
+        if status.ending.is_none() && !self.journal.has_room().await && self.step_is_due(run) {
+            return self.wait_for_room(run).await;
+        }
         if status.ending.is_none() && run.spec.dry_run && !self.simulated {
             self.dry_run(run).await?;
         } else if status.ending.is_none() {
@@ -108,6 +111,16 @@ impl Runner {
             self.clean_up(run).await?;
         }
         Ok(())
+    }
+
+    /// On a full disk a run takes no step. Its moves finish, and its throttles are then lifted.
+    async fn wait_for_room(&self, run: &ActiveRun) -> HostResult<()> {
+        self.settle(run).await?;
+        if !run.is_copying() {
+            self.end_turn(run);
+        }
+        self.tend_turn(run).await?;
+        Err(unjournaled(StoreError::Full))
     }
 
     /// Brings the journal up to date with the cluster.

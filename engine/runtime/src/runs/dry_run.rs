@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use kastellan_model::host::HostResult;
 use kastellan_store::{Action, Key, Part, RunError, RunState, RunStatus, Write};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::{ActiveRun, json_part};
 use crate::actions::unjournaled;
@@ -16,6 +17,34 @@ use crate::{Preview, Runner};
 
 /// The most actions of a dry run that the history keeps.
 const ACTIONS_KEPT: usize = 10_000;
+
+/// In each queue. Each holds a copy of its cluster in memory.
+const DRY_RUNS_AT_ONCE: usize = 2;
+
+/// Dry runs queue by their purpose, so that slow ones hold up neither an approval nor a rolling restart.
+pub(crate) struct DryRunQueues {
+    approvals: Semaphore,
+    /// `brokers safe-to-stop` is a dry run of `audit`.
+    audits: Semaphore,
+    others: Semaphore,
+}
+
+impl Default for DryRunQueues {
+    fn default() -> Self {
+        let queue = || Semaphore::new(DRY_RUNS_AT_ONCE);
+        Self { approvals: queue(), audits: queue(), others: queue() }
+    }
+}
+
+impl DryRunQueues {
+    fn of(&self, run: &ActiveRun) -> &Semaphore {
+        match (run.spec.dry_run, run.spec.policy.as_str()) {
+            (false, _) => &self.approvals,
+            (true, "audit") => &self.audits,
+            (true, _) => &self.others,
+        }
+    }
+}
 
 pub(super) struct Foreseen {
     pub preview: Preview,
@@ -32,7 +61,17 @@ impl Runner {
         run: &'a Arc<ActiveRun>,
     ) -> BoxFuture<'a, HostResult<Option<Foreseen>>> {
         async move {
-            let _slot = self.dry_runs.acquire().await;
+            let stop = || self.stopping.load(Ordering::SeqCst) || run.status().ending.is_some();
+            let cancelled = async {
+                while !stop() {
+                    run.wake.notified().await;
+                }
+            };
+            let _slot = tokio::select! {
+                biased;
+                () = cancelled => return Ok(None),
+                slot = self.dry_runs.of(run).acquire() => slot,
+            };
             let snapshot = run.cluster.snapshot().await?;
             let setup = Setup {
                 cluster: run.cluster.name.clone(),
@@ -41,7 +80,6 @@ impl Runner {
                 limits: self.config().limits,
                 origin: Some(run.cluster.connection()?),
             };
-            let stop = || self.stopping.load(Ordering::SeqCst) || run.status().ending.is_some();
             let played = async {
                 let mut simulation = Simulation::forked(snapshot, self, run, setup).await?;
                 let view = simulation.preview(run.id, &stop).await?;

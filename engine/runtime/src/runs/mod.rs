@@ -16,6 +16,7 @@ mod watch;
 
 pub(crate) use active::ActiveRun;
 pub(crate) use approval::Changes;
+pub(crate) use dry_run::DryRunQueues;
 pub(crate) use findings::Gaps;
 pub(crate) use program::{Program, json_part, read_part};
 pub(crate) use submit::Checked;

@@ -102,9 +102,9 @@ pub fn describe(Report { plan, notes, complete, .. }: &Report) {
         off(|it| it.leader_traffic),
     ];
     table.row(["imbalance".to_owned(), String::new()].into_iter().chain(figures));
-    output::note(table);
+    output::notes(table);
 
-    output::note(match plan.partitions_changed {
+    output::notes(match plan.partitions_changed {
         0 if *complete => "\nNothing to change.".to_owned(),
         0 => "\nNothing can be changed.".to_owned(),
         changed => format!(

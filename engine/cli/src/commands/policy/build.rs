@@ -140,7 +140,8 @@ async fn quietly(command: &mut Command) -> anyhow::Result<()> {
         let plain = regex::Regex::new(r"\x1b\[[0-9;]*m")?
             .replace_all(&String::from_utf8_lossy(&said), "")
             .into_owned();
-        bail!("the policy does not build:\n{}", plain.trim());
+        output::notes(plain.trim());
+        bail!("the policy does not build");
     }
     Ok(())
 }

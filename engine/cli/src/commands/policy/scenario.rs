@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use kastellan_input::{Span, json, text};
+use kastellan_input::{Span, file, json, text};
 use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
 use kastellan_runtime::{SavedStep, Settings};
 use kastellan_schedule::{Windows, parse_timezone};
@@ -78,7 +78,7 @@ pub struct Scenario {
 impl Scenario {
     /// An error names the place in the file, but not the file.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+        let bytes = file::read(path, file::MAX_DATA_BYTES).map_err(|error| error.to_string())?;
         let source = text::decode(&bytes).map_err(|error| error.to_string())?;
         let is_json = source.trim_start().starts_with('{')
             || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
@@ -140,7 +140,7 @@ fn typed<T: DeserializeOwned>(place: &str, value: Value) -> Result<T, String> {
 
 fn snapshot(written: Value, dir: &Path) -> Result<Snapshot, String> {
     if let Some(file) = written.as_str() {
-        let bytes = std::fs::read(dir.join(file))
+        let bytes = file::read(&dir.join(file), file::MAX_DATA_BYTES)
             .map_err(|error| format!("snapshot: cannot read {file}: {error}"))?;
         return Snapshot::parse(&bytes).map_err(|error| format!("snapshot: {file}: {error}"));
     }

@@ -9,7 +9,7 @@ use super::project::Language;
 pub const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
 #[derive(Debug, thiserror::Error)]
-#[error("{tool} is not installed; install it with:\n  {install}")]
+#[error("{tool} is not installed; install it with: {install}")]
 pub struct Missing {
     tool: &'static str,
     pub install: String,
