@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 /// Three brokers, of which the third is empty. The job `reviewed` has leaders to elect.
 fn simulated(config: &str) -> Kastellan {
     let kastellan = Kastellan::new();
-    let partition = |id| json!({"partition": id, "replicas": [1, 2], "leader": 2, "size_bytes": 5_000 * MB});
+    let partition = |id| json!({"partition": id, "replicas": [1, 2], "leader": 2, "size_bytes": 500 * MB});
     let snapshot = json!({
         "brokers": ([1, 2, 3].map(|id| json!({"id": id, "disk_bytes": 100_000 * MB}))),
         "topics": [{"name": "orders", "partitions": ([0, 1, 2].map(partition))}],

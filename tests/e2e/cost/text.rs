@@ -1,5 +1,7 @@
 //! Text from a cluster or a user cannot begin a line of its own.
 
+use kastellan_tests::Kastellan;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{plan, simulated};
@@ -36,5 +38,9 @@ fn a_newline_in_a_name_reaches_neither_the_log_nor_the_terminal() {
 
     server.http.post("/v1/clusters/test/freeze", json!({"reason": FORGERY})).status(200);
     assert_spelt_out(&kastellan.run(&["clusters", "list"]).success().stdout);
+
+    kastellan.write(Kastellan::CONFIG, format!("{} = 1", json!(FORGERY)));
+    server.process.signal(Signal::HUP);
+    server.process.wait_for_output("the config was not reloaded");
     assert_spelt_out(&server.stop().stderr);
 }

@@ -46,7 +46,7 @@ pub fn explain(schema: &Value, settings: &Value, error: &ValidationError<'_>) ->
 }
 
 /// Of a value that fits none of several alternatives, the complaint of the one that it was meant for.
-fn most_telling<'a, 'i>(error: &'a ValidationError<'i>) -> &'a ValidationError<'i> {
+pub fn most_telling<'a, 'i>(error: &'a ValidationError<'i>) -> &'a ValidationError<'i> {
     let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else { return error };
     let meant = context.iter().filter(|complaints| {
         !complaints

@@ -4,7 +4,7 @@ mod coerce;
 mod explain;
 mod shape;
 
-use jsonschema::Validator;
+use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 use shape::Shape;
 
@@ -30,12 +30,12 @@ pub fn check(schema: &Value, settings: Map<String, Value>) -> Result<Map<String,
     let mut settings = Value::Object(settings);
     if !validator.is_valid(&settings) || has_whole_float(&settings) {
         coerce::coerce(&Shape::of(schema), &mut settings, &mut { MAX_VALUES })?;
-        let errors = match count(&settings) {
-            ..=MAX_VALUES_FOR_ALL_ERRORS => validator.iter_errors(&settings).take(MAX_ERRORS).collect(),
-            _ => Vec::from_iter(validator.validate(&settings).err()),
+        let mut errors: Vec<_> = if count(&settings) <= MAX_VALUES_FOR_ALL_ERRORS {
+            let errors = validator.iter_errors(&settings).take(MAX_ERRORS);
+            errors.map(|error| explain::explain(schema, &settings, &error)).collect()
+        } else {
+            Vec::from_iter(first_error(schema, &validator, &settings))
         };
-        let mut errors: Vec<_> =
-            errors.iter().map(|error| explain::explain(schema, &settings, error)).collect();
         errors.dedup();
         if !errors.is_empty() {
             return Err(errors.join("; "));
@@ -44,6 +44,28 @@ pub fn check(schema: &Value, settings: Map<String, Value>) -> Result<Map<String,
     match settings {
         Value::Object(settings) => Ok(settings),
         _ => Err("the policy's schema does not describe an object".to_owned()),
+    }
+}
+
+/// Even one error holds all those beneath an `anyOf`, so it is first looked for at the start of each list.
+fn first_error(schema: &Value, validator: &Validator, settings: &Value) -> Option<String> {
+    if validator.is_valid(settings) {
+        return None;
+    }
+    let start = abridged(settings);
+    let in_an_item = |error: &ValidationError<'_>| !explain::most_telling(error).instance().is_array();
+    let early = validator.validate(&start).err().filter(in_an_item);
+    early
+        .or_else(|| validator.validate(settings).err())
+        .map(|error| explain::explain(schema, settings, &error))
+}
+
+fn abridged(value: &Value) -> Value {
+    const ITEMS: usize = 30;
+    match value {
+        Value::Array(items) => items.iter().take(ITEMS).map(abridged).collect(),
+        Value::Object(members) => members.iter().map(|(key, it)| (key.clone(), abridged(it))).collect(),
+        other => other.clone(),
     }
 }
 
@@ -175,6 +197,8 @@ mod tests {
     fn large_settings_get_one_error_and_text_makes_no_endless_list() {
         let wrong = checked(json!({"name": "", "brokers": vec!["x"; 2_000]}));
         assert_eq!(wrong, Err(r#"brokers[0]: expected a whole number, found "x""#.to_owned()));
+        let late = checked(json!({"name": "", "brokers": format!("{}x", "1,".repeat(2_000))}));
+        assert_eq!(late, Err(r#"brokers[2000]: expected a whole number, found "x""#.to_owned()));
         let half = "1,".repeat(MAX_VALUES / 2) + "1";
         assert!(checked(json!({"name": "", "brokers": half})).is_ok());
         let refusal = checked(json!({"name": "", "brokers": format!("[{half}]"), "topics": half}));

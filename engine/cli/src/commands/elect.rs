@@ -89,8 +89,10 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         asked.iter().filter(|id| before.partition(id).is_some_and(|partition| !is_preferred(partition)));
     let misled: Vec<_> = misled.cloned().collect();
     let (mut run, mut after) = (None, Metadata::default());
-    if !misled.is_empty() {
-        let partitions: Vec<_> = misled.iter().map(ToString::to_string).collect();
+    let (simulated, mut exit) = (args.dry_run || target.snapshot.is_some(), Exit::Success);
+    // A request holds only so many values.
+    for batch in misled.chunks(kastellan_catalog::MAX_VALUES / 2) {
+        let partitions: Vec<_> = batch.iter().map(ToString::to_string).collect();
         let settings =
             [("imbalance_percent", json!(0)), ("partitions", json!(partitions)), ("batch_size", json!(1000))];
         let settings: Map<_, _> = settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
@@ -101,11 +103,20 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
             ..Request::default()
         };
         let followed = launch::run(target, request).await?;
-        // A snapshot's cluster changes only inside the run.
-        if args.dry_run || target.snapshot.is_some() {
-            return launch::print(target, &followed);
+        if simulated {
+            launch::print(target, &followed)?;
         }
+        exit = followed.exit();
         run = Some(followed);
+        if exit == Exit::Failure {
+            break;
+        }
+    }
+    if run.is_some() {
+        // A snapshot's cluster changes only inside the run.
+        if simulated {
+            return Ok(exit);
+        }
         after = cluster.metadata(Scope::Partitions(&misled)).await?;
     }
 

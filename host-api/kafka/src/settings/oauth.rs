@@ -122,13 +122,17 @@ impl Issuer {
                 fetch(url, client_id, client_secret, scope.as_deref()).await?
             }
             Self::File(path) => {
-                let text = tokio::fs::read_to_string(path).await.map_err(|error| {
+                let file = path.clone();
+                let read = async {
+                    tokio::task::spawn_blocking(move || super::properties::read_bytes(&file)).await?
+                };
+                let bytes = read.await.map_err(|error: std::io::Error| {
                     ClusterError::Unauthorized(format!(
                         "cannot read the token in {}: {error}",
                         path.display()
                     ))
                 })?;
-                (text.trim().to_owned(), None)
+                (String::from_utf8_lossy(&bytes).trim().to_owned(), None)
             }
             Self::Unsigned { subject } => {
                 let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();

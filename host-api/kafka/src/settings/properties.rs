@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use java_properties::{LineContent, PropertiesIter};
+use kastellan_input::file;
 
 use super::SettingsError;
-
-/// No properties file or store is this large, but a wrong path may be.
-const MOST_FILE_BYTES: u64 = 16 << 20;
 
 /// Where a setting was written.
 #[derive(Clone)]
@@ -216,13 +213,8 @@ impl Properties {
     }
 }
 
-fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MOST_FILE_BYTES {
-        return Err(std::io::Error::other("it is larger than 16 MiB"));
-    }
-    Ok(bytes)
+pub fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
+    file::read(path, file::MAX_CONFIG_BYTES)
 }
 
 /// Java reads these files as Latin-1, and editors save them as UTF-8 or UTF-16.
