@@ -12,7 +12,8 @@ use crate::{InputError, json, lenient};
 const PROPOSED: &str = "Proposed partition reassignment configuration";
 const CURRENT: &str = "Current partition replica assignment";
 
-const MAX_REPLICAS: usize = 1_000;
+/// Of one partition.
+pub const MAX_REPLICAS: usize = 1_000;
 const MAX_LISTED_BROKERS: usize = 10_000;
 
 /// Deserializing checks the shape alone; [`parse_reassignment`] and [`check`](Self::check) do the rest.

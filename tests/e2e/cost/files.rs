@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use kastellan_tests::{Kastellan, Output};
+use serde_json::json;
 
 use super::{serve_under, simulated, under};
 
@@ -34,6 +35,15 @@ fn an_endless_file_is_refused_with_its_limit_wherever_it_is_named() {
         kastellan.write(Kastellan::CONFIG, format!("{config}\nclusters.test.snapshot = 'cluster.json'"));
         kastellan.run(&["serve", "--listen", "127.0.0.1:0"]).exits(2).says(limit);
     }
+}
+
+#[test]
+fn a_snapshot_has_the_same_limit_on_replicas_as_a_plan() {
+    let kastellan = Kastellan::new();
+    let partition = json!({"partition": 0, "replicas": Vec::from_iter(1..=200_000)});
+    let snapshot = json!({"brokers": [{"id": 1}], "topics": [{"name": "wide", "partitions": [partition]}]});
+    kastellan.write("wide.json", snapshot.to_string());
+    kastellan.run(&["status", "--snapshot", "wide.json"]).exits(2).says("limit of 1000 replicas");
 }
 
 #[test]

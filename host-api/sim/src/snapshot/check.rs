@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kastellan_input::kafka::MAX_REPLICAS;
 use kastellan_input::{json, text};
 use kastellan_model::{BrokerId, show_brokers};
 
@@ -111,6 +112,9 @@ fn check_partition(partition: &Partition) -> Result<(), String> {
     }
     if replicas.is_empty() {
         return Err("it has no replicas".to_owned());
+    }
+    if replicas.len() > MAX_REPLICAS {
+        return Err(format!("it is over the limit of {MAX_REPLICAS} replicas for a partition"));
     }
     if let Some(broker) = replicas.iter().find(|broker| broker.0 < 0) {
         return Err(format!("replica {broker} is not a broker's id"));
