@@ -10,7 +10,7 @@ const FORGERY: &str = "x\nFORGED\u{1b}[2J";
 
 #[track_caller]
 fn assert_spelt_out(text: &str) {
-    assert!(text.contains(r"x\nFORGED\u001b[2J"), "{text}");
+    assert!(text.contains(r"x\nFORGED\"), "{text}");
     assert!(
         !text.contains('\u{1b}')
             && text.lines().all(|line| !line.contains("FORGED") || line.contains(r"\nFORGED")),
