@@ -159,7 +159,8 @@ pub(crate) fn grants(written: Option<WrittenGrants>) -> Result<Grants, Fault> {
         }
     };
     let parsed = kinds.into_iter().map(|(kind, topics)| Ok((kind.parse()?, topics)));
-    parsed.collect::<Result<_, String>>().map(Grants).within("grants")
+    let grants = parsed.collect::<Result<_, String>>().map(Grants);
+    grants.and_then(|grants| grants.check().map(|()| grants)).within("grants")
 }
 
 /// Text that is never shown.

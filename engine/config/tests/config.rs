@@ -59,6 +59,10 @@ fn each_fault_is_named_with_its_line_and_key() {
             "line 5: jobs.j.cleanup_deadline: \"90\" is not a duration: 90 is ambiguous",
         ),
         ("grants = [\"all\"]", "line 5: jobs.j.grants: there is no grant \"all\"; choose from elect"),
+        (
+            "grants = { quotas = [\"etl-*\"] }",
+            "line 5: jobs.j.grants: the quotas grant cannot be limited to [\"etl-*\"]",
+        ),
         ("timezone = “UTC”", "line 5: "),
     ] {
         let error = parse(&format!("{CLUSTER}[jobs.j]\npolicy = \"p\"\n{line}")).unwrap_err();

@@ -181,7 +181,7 @@ interface Lease {
   kind: string;
   resource: string;
   key: string;
-  value: string;
+  value: Maybe<string>;
   original: Maybe<string>;
   state: string;
   note: Maybe<string>;

@@ -23,6 +23,7 @@ const TONES = {
   paused: "warn",
   pending: "warn",
   foreign: "warn",
+  replaced: "warn",
   critical: "bad",
   unreachable: "bad",
   failed: "bad",

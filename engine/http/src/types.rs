@@ -183,6 +183,8 @@ pub struct Release {
     pub run: Option<RunId>,
     /// Takes the cluster, and its leases, from the Kastellan that holds it.
     pub take_over: bool,
+    /// Ends the quota overrides that other Kastellans have made, as `all` with `take_over` does.
+    pub foreign_overrides: bool,
     /// Forgets those that cannot be undone, such as the leases of a broker that is gone for good.
     pub abandon: bool,
 }

@@ -13,7 +13,7 @@ use kastellan_store::{Address, ClusterRecord, Journal, Lease, RunId, Setting, St
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::{ClusterView, LeaseState, LeaseView};
+use crate::ClusterView;
 
 #[derive(Clone)]
 pub struct Connection {
@@ -46,6 +46,8 @@ pub(crate) struct ClusterState {
     pub connection: Result<Connection, String>,
     pub record: ClusterRecord,
     pub leases: BTreeMap<Setting, Lease>,
+    /// Other Kastellans' quota overrides, as the ledger last showed them.
+    pub foreign_overrides: Vec<Lease>,
     /// Why each released lease is not undone yet.
     pub obstacles: BTreeMap<Setting, String>,
     pub mover: Option<RunId>,
@@ -62,6 +64,7 @@ impl ManagedCluster {
             connection: Err(format!("cluster {name} is no longer in the config")),
             record,
             leases: BTreeMap::new(),
+            foreign_overrides: Vec::new(),
             obstacles: BTreeMap::new(),
             mover: None,
             ledger_behind: true,
@@ -141,16 +144,6 @@ impl ManagedCluster {
         let state = self.state();
         let by_config = state.config.as_ref().is_some_and(|config| config.frozen);
         state.record.frozen.clone().or_else(|| by_config.then(|| "frozen in the config".to_owned()))
-    }
-
-    pub fn lease_views(&self) -> Vec<LeaseView> {
-        let state = self.state();
-        let view = |lease: &Lease| {
-            let held = if lease.released { LeaseState::Pending } else { LeaseState::Held };
-            let obstacle = state.obstacles.get(&lease.setting).filter(|_| lease.released);
-            LeaseView::new(&self.name, lease, held, obstacle.cloned())
-        };
-        state.leases.values().map(view).collect()
     }
 
     pub fn view(&self) -> ClusterView {

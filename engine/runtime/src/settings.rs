@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::{
-    Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Metadata, Outcomes, QuotaChange,
+    Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Metadata, Outcomes, Quota,
+    QuotaChange,
 };
 use kastellan_store::{Resource, Setting};
 
@@ -11,6 +12,14 @@ use crate::actions::each;
 
 /// `None` where the value is inherited.
 pub(crate) type Values = BTreeMap<Setting, ClusterResult<Option<String>>>;
+
+/// A snapshot that was written without quotas has none to change.
+pub(crate) async fn all_quotas(kafka: &dyn Cluster) -> ClusterResult<Vec<Quota>> {
+    match kafka.quotas().await {
+        Err(ClusterError::Unknown(_)) => Ok(Vec::new()),
+        answer => answer,
+    }
+}
 
 pub(crate) async fn read<'a>(
     kafka: &dyn Cluster,
@@ -47,10 +56,7 @@ pub(crate) async fn read<'a>(
         }
     }
     if !quotas.is_empty() {
-        let current = match kafka.quotas().await {
-            Err(ClusterError::Unknown(_)) => Vec::new(),
-            answer => answer?,
-        };
+        let current = all_quotas(kafka).await?;
         let current: BTreeMap<_, _> =
             current.iter().map(|quota| ((&quota.entity, &quota.key), quota.value)).collect();
         for (entity, setting) in quotas {

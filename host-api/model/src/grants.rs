@@ -58,6 +58,13 @@ named! {
     Quotas = "quotas",
 }
 
+impl GrantKind {
+    /// A throttle is a broker's and a quota is a client's, so neither can be limited to some topics.
+    pub fn is_by_topic(self) -> bool {
+        !matches!(self, Self::Throttle | Self::Quotas)
+    }
+}
+
 named! {
     /// A rule that the host checks on every action, and that an operator can relax for a job.
     Guardrail, "guardrail",
@@ -113,6 +120,19 @@ impl Grants {
     /// These kinds, on every topic.
     pub fn of(kinds: impl IntoIterator<Item = GrantKind>) -> Self {
         Self(kinds.into_iter().map(|kind| (kind, TopicPatterns::all())).collect())
+    }
+
+    /// Refuses patterns that would limit nothing.
+    pub fn check(&self) -> Result<(), String> {
+        match self.0.iter().find(|(kind, topics)| !kind.is_by_topic() && **topics != TopicPatterns::all()) {
+            Some((kind, topics)) => Err(format!(
+                "the {kind} grant cannot be limited to {:?}, since it acts on {} and not on topics; give it [\"*\"], \
+                 or leave it out",
+                topics.0,
+                if *kind == GrantKind::Quotas { "clients" } else { "brokers" },
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn has(&self, kind: GrantKind) -> bool {

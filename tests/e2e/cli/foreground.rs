@@ -1,6 +1,6 @@
 //! Runs with no server: signals, other terminals, and what a kill leaves.
 
-use kastellan_tests::{Kastellan, MB, TestCluster, wait_until};
+use kastellan_tests::{Kastellan, MB, Process, TestCluster, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -52,13 +52,25 @@ fn marks_and_a_freeze_last_from_one_command_to_the_next() {
 }
 
 #[test]
-fn a_lease_that_outlives_the_command_is_pointed_out() {
+fn with_no_server_the_command_stays_until_its_override_has_ended() {
     let kastellan = simulated("");
     let limit = r#"override={"client_id": "loader", "producer_byte_rate": "1MB/s", "for": "2h"}"#;
-    kastellan.run(&["run", "quotas", "--set", limit]).success().says("nothing undoes 1 lease");
-    kastellan.run(&["leases", "list"]).success().says("client-id loader").says("ends in");
-    kastellan.run(&["leases", "release", "--run", "1"]).success();
-    kastellan.run(&["leases", "list"]).success().says("There are no leases");
+    let ends: [&dyn Fn(&Process); 3] = [
+        &|_| drop(kastellan.run(&["leases", "release", "--run", "1"]).success()),
+        &|run| run.signal(Signal::INT),
+        &|run| run.signal(Signal::TERM),
+    ];
+    for end in ends {
+        let run = kastellan.spawn(&["run", "quotas", "--set", limit]);
+        run.wait_for_output("stays to end the override");
+        run.signal(Signal::HUP);
+        kastellan.run(&["leases", "list"]).success().says("client-id loader").says("ends in");
+        end(&run);
+        run.wait().success();
+        kastellan.run(&["leases", "list"]).success().says("There are no leases");
+    }
+    kastellan.run(&["run", "quotas", "--set", &limit.replace("2h", "1s")]).success();
+    kastellan.run(&["runs", "show", "4", "--actions"]).success().says("undone");
 }
 
 #[test]

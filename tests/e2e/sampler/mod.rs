@@ -2,6 +2,7 @@
 
 mod audit;
 mod capacity;
+mod overrides;
 mod quotas;
 mod status;
 

@@ -76,8 +76,10 @@ fn every_kind_of_quota_is_set_put_back_exported_and_removed() {
     run(json!({"quotas": []}));
     wait_for_quotas(&kafka, &[foreign]);
     for client in ["first", "second"] {
-        let report =
-            run_as(&["run", "quotas"], json!({"quotas": [{"client_id": client, "producer_byte_rate": 9}]}));
+        let report = run_as(
+            &["run", "quotas"],
+            json!({"quotas": [{"client_id": client, "producer_byte_rate": "9B/s"}]}),
+        );
         assert_eq!(report["changes"].as_array().unwrap().len(), 1, "{report}");
     }
     run(json!({"quotas": [], "prune": true}));
@@ -89,7 +91,7 @@ fn every_kind_of_quota_is_set_put_back_exported_and_removed() {
 fn an_override_outranks_the_declared_quota_and_ends_by_itself() {
     let kafka = TestCluster::shared();
     let job = "[jobs.limits]\npolicy = \"quotas\"\ncluster = \"test\"\n\
-               settings = { quotas = [{ client_id = \"shop\", producer_byte_rate = 9000 }] }";
+               settings = { quotas = [{ client_id = \"shop\", producer_byte_rate = \"9kB/s\" }] }";
     let kastellan = Kastellan::on(&kafka, job);
     let server = kastellan.serve();
     server.wait_for_state(&server.trigger("limits", json!(null)), "succeeded");
@@ -115,7 +117,7 @@ fn client(topic: &TestTopic<'_>) -> ClientConfig {
 }
 
 /// Produces as fast as the brokers let it.
-fn produce(config: &mut ClientConfig, topic: &str, stop: &AtomicBool) {
+pub(super) fn produce(config: &mut ClientConfig, topic: &str, stop: &AtomicBool) {
     // Large batches and no wait for followers, so that the quota is the limit even on a busy machine.
     config.set("acks", "1").set("linger.ms", "200").set("batch.size", "65536");
     config.set("queue.buffering.max.messages", "400");

@@ -30,6 +30,9 @@ pub struct Release {
     /// Take the cluster and its leases from another Kastellan, which must be gone for good
     #[arg(long)]
     take_over: bool,
+    /// Also end the quota overrides that other Kastellans have made, as --all with --take-over does
+    #[arg(long)]
+    foreign_overrides: bool,
     /// Forget the leases that cannot be undone, such as those of a broker that will never return
     #[arg(long)]
     abandon: bool,
@@ -94,18 +97,19 @@ async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::
             .collect();
         output::line(if parts.is_empty() { "There are no leases.".to_owned() } else { parts.join("\n\n") })?;
     }
-    if args.run.is_none() && released.remaining.iter().any(|lease| lease.state == LeaseState::Held) {
+    let is_left =
+        |states: &[LeaseState]| released.remaining.iter().any(|lease| states.contains(&lease.state));
+    if args.run.is_none() && is_left(&[LeaseState::Held, LeaseState::Replaced]) {
         output::note("Those that are in use were left; --all undoes them too.");
     }
-    Ok(if released.remaining.iter().all(|lease| lease.state == LeaseState::Held) {
-        Exit::Success
-    } else {
-        Exit::Failure
-    })
+    if args.run.is_none() && is_left(&[LeaseState::Foreign]) {
+        output::note("Other Kastellans' overrides were left; --foreign-overrides ends them too.");
+    }
+    Ok(if is_left(&[LeaseState::Pending]) { Exit::Failure } else { Exit::Success })
 }
 
-fn original(lease: &LeaseView) -> String {
-    lease.original.as_ref().map_or_else(|| "(not set)".to_owned(), |value| shorten(value, MAX_VALUE_CHARS))
+fn shown(value: &Option<String>) -> String {
+    value.as_ref().map_or_else(|| "(not set)".to_owned(), |value| shorten(value, MAX_VALUE_CHARS))
 }
 
 fn table(leases: &[LeaseView]) -> Table {
@@ -116,18 +120,19 @@ fn table(leases: &[LeaseView]) -> Table {
             LeaseState::Held => "held",
             LeaseState::Pending => "pending",
             LeaseState::Foreign => "foreign",
+            LeaseState::Replaced => "replaced",
         };
         let ends = lease.expires_at.map(|at| format!("ends {}", output::ago(at)));
         table.row([
             lease.cluster.clone(),
             lease.resource.clone(),
             lease.key.clone(),
-            shorten(&lease.value, MAX_VALUE_CHARS),
-            original(lease),
+            shown(&lease.value),
+            shown(&lease.original),
             state.to_owned(),
             known(lease.run, |run| run.to_string()),
             output::ago(lease.created_at),
-            lease.note.clone().filter(|_| lease.state != LeaseState::Foreign).or(ends).unwrap_or_default(),
+            ends.into_iter().chain(lease.note.clone()).collect::<Vec<_>>().join("; "),
         ]);
     }
     table
@@ -136,8 +141,8 @@ fn table(leases: &[LeaseView]) -> Table {
 fn undoing(leases: &[LeaseView]) -> Table {
     let mut table = Table::new(["RESOURCE", "KEY", "VALUE", "ORIGINAL", "NOTE"]);
     for lease in leases {
-        let (value, note) = (shorten(&lease.value, MAX_VALUE_CHARS), lease.note.clone().unwrap_or_default());
-        table.row([lease.resource.clone(), lease.key.clone(), value, original(lease), note]);
+        let (value, note) = (shown(&lease.value), lease.note.clone().unwrap_or_default());
+        table.row([lease.resource.clone(), lease.key.clone(), value, shown(&lease.original), note]);
     }
     table
 }

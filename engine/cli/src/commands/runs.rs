@@ -128,7 +128,7 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
             launch::print_started(target, &run, wait)
         }
         Command::Throttle(Throttle { id, rate, min, max, clear }) => {
-            let [min, max] = [min, max].map(|bound| bound.or(rate).map(|rate| rate.0));
+            let [min, max] = [min, max].map(|bound| bound.or(rate));
             let bounds = json!({ "min": min, "max": max, "clear": clear });
             with(target, async |session| tell(target, session, id, "throttle", &bounds).await).await
         }
@@ -253,6 +253,7 @@ async fn steer(target: &Target, session: &Session, args: &Steer, verb: &str) -> 
         launch::follow(session, id, Stance::CarriesOn, &mut signals).await?;
     }
     let run = Followed::fetch(session, id).await?;
+    launch::see_out(session, &run.view, &mut signals).await?;
     let exit = launch::print_started(target, &run, waits)?;
     Ok(if verb == "cancel" && run.view.summary.state.is_final() { Exit::Success } else { exit })
 }

@@ -2,6 +2,7 @@
 
 mod dry;
 mod follow;
+mod overrides;
 pub mod settings;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::dry::capture;
 pub use self::follow::{Stance, follow, show_progress};
+pub use self::overrides::see_out;
 use crate::exit::{Exit, bad_input};
 use crate::output;
 use crate::session::{self, Session, escape};
@@ -159,7 +161,9 @@ pub async fn start(session: &Session, path: &str, body: &Value, wait: bool) -> a
     if wait || !session.is_served() {
         follow(session, id, Stance::Started, &mut signals).await?;
     }
-    Followed::fetch(session, id).await
+    let run = Followed::fetch(session, id).await?;
+    see_out(session, &run.view, &mut signals).await?;
+    Ok(run)
 }
 
 /// The result as `kastellan run` prints it, as text or JSON.

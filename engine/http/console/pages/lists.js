@@ -238,11 +238,11 @@ const CLIENT_COLUMNS = [
 ];
 
 /** @param {Context} context @returns {Promise<Page>} */
-export async function quotasPage({ cluster, base }) {
+export async function quotasPage({ base }) {
   const [quotas, throttled, leases] = await Promise.all([
     orError(searched(`${base}/quotas`, QUOTA_COLUMNS, "The cluster has no quotas.")),
     orError(get(`${base}/throttled`)),
-    cluster.leases > 0 ? orError(get(`${base}/leases`)) : null,
+    orError(get(`${base}/leases`)),
   ]);
   const overrides = (leases?.items ?? []).filter((/** @type {Lease} */ lease) => lease.kind === "quota");
   const clients = unlessError(throttled, ({ known, items }) =>

@@ -150,12 +150,20 @@ async fn release_leases(
     State(api): State<Api>,
     caller: Caller,
     Path(cluster): Path<String>,
-    Body(Release { all, run, take_over, abandon }): Body<Release>,
+    Body(Release { all, run, take_over, foreign_overrides, abandon }): Body<Release>,
 ) -> Answer<Json<Released>> {
     needs_control(&caller, Role::Admin, &cluster)?;
-    let released =
-        api.engine().release_leases(Some(&cluster), LeaseChoice { all, run, take_over, abandon }).await?;
-    tracing::info!(cluster, all, take_over, abandon, by = caller.name(), "released leases");
+    let choice = LeaseChoice { all, run, take_over, foreign_overrides, abandon };
+    let released = api.engine().release_leases(Some(&cluster), choice).await?;
+    tracing::info!(
+        cluster,
+        all,
+        take_over,
+        foreign_overrides,
+        abandon,
+        by = caller.name(),
+        "released leases"
+    );
     Ok(Json(released))
 }
 

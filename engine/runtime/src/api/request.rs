@@ -126,6 +126,8 @@ pub struct LeaseChoice {
     pub run: Option<RunId>,
     /// Takes the cluster, and its leases, from the Kastellan that holds it.
     pub take_over: bool,
+    /// Ends the quota overrides that other Kastellans have made, as `all` with `take_over` does.
+    pub foreign_overrides: bool,
     /// Forgets the released leases that cannot be undone, such as those of a broker that is gone for good.
     pub abandon: bool,
 }

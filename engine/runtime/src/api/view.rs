@@ -174,6 +174,8 @@ pub enum LeaseState {
     Pending,
     /// In the ledger, from another Kastellan.
     Foreign,
+    /// Held, but someone else has changed or removed its value.
+    Replaced,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -182,11 +184,12 @@ pub struct LeaseView {
     pub kind: LeaseKind,
     pub resource: String,
     pub key: String,
-    pub value: String,
-    /// Null if the value was inherited.
+    /// What the cluster holds now; null if nothing is set.
+    pub value: Option<String>,
+    /// What is left when the lease ends; null if the value is then inherited.
     pub original: Option<String>,
     pub state: LeaseState,
-    /// Why it is still pending, or who holds it.
+    /// Why it is pending or replaced, who holds it, or which override it is for.
     pub note: Option<String>,
     pub run: Option<RunId>,
     pub created_at: DateTime<Utc>,
@@ -200,7 +203,7 @@ impl LeaseView {
             kind: lease.kind,
             resource: lease.setting.resource.to_string(),
             key: lease.setting.key.clone(),
-            value: lease.value.clone(),
+            value: if lease.displaced { lease.original.clone() } else { Some(lease.value.clone()) },
             original: lease.original.clone(),
             state,
             note,

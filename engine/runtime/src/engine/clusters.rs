@@ -5,7 +5,7 @@ use kastellan_model::{BrokerId, Mark, Scope, show_brokers};
 use kastellan_sim::Snapshot;
 use kastellan_store::{Claim, ClusterRecord};
 
-use super::Engine;
+use super::{Engine, Mode};
 use crate::actions::RESTORED;
 use crate::cluster::ManagedCluster;
 use crate::{ClusterView, Connection, EngineError, EngineResult, LeaseChoice, LeaseList, Released};
@@ -117,7 +117,21 @@ impl Engine {
     }
 
     pub async fn leases(&self, name: Option<&str>) -> EngineResult<LeaseList> {
-        Ok(self.runner().list_leases(&*self.runner().cluster(name)?).await)
+        let cluster = self.runner().cluster(name)?;
+        // With no server, whoever sees that an override has expired ends it. One that is left is listed.
+        if self.0.mode == Mode::Foreground {
+            let cluster = cluster.clone();
+            self.unbroken(async move |engine| Ok(engine.runner().end_expired_overrides(&cluster).await?))
+                .await
+                .ok();
+        }
+        Ok(self.runner().list_leases(&cluster).await)
+    }
+
+    /// In the foreground: keeps the cluster's leases in force and ends them on time, as a server does.
+    pub fn look_after_leases(&self, name: &str) -> EngineResult<()> {
+        self.reconcile(&self.runner().cluster(Some(name))?);
+        Ok(())
     }
 
     /// Undoes the pending leases and the chosen ones, before it returns.

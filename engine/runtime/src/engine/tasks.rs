@@ -17,6 +17,7 @@ use crate::since;
 /// Timers do not follow the wall clock when it is set or the machine sleeps, so none is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const AFTER_A_FAULT: Duration = Duration::from_secs(5);
+const READ_LEDGER_EVERY: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 
 impl Engine {
@@ -67,6 +68,7 @@ impl Engine {
         if !self.0.reconciling.lock().insert(cluster.name.clone()) {
             return;
         }
+        self.0.tasks.spawn(self.clone().watch_ledger(cluster.clone()));
         let (engine, cluster) = (self.clone(), cluster.clone());
         self.0.tasks.spawn(async move {
             let runner = engine.runner();
@@ -86,6 +88,27 @@ impl Engine {
                 }
             }
         });
+    }
+
+    /// Ends the overrides that other Kastellans have left to expire.
+    async fn watch_ledger(self, cluster: Arc<ManagedCluster>) {
+        let look = || async {
+            // A Kastellan that only reads may have no access to the ledger.
+            if let Err(error) = self.runner().end_foreign_overrides(&cluster).await {
+                tracing::debug!(cluster = cluster.name, %error, "expired overrides could not be looked for");
+            }
+        };
+        // However short a command's run is, it looks once.
+        if self.0.mode == Mode::Foreground {
+            look().await;
+        }
+        let watch = async {
+            loop {
+                look().await;
+                tokio::time::sleep(READ_LEDGER_EVERY).await;
+            }
+        };
+        self.0.stop.run_until_cancelled(watch).await;
     }
 
     async fn keep_schedules(self) {

@@ -261,7 +261,7 @@ impl Host for StepHost {
     }
 
     async fn quotas(&self) -> HostResult<Vec<Quota>> {
-        self.ask(async |to| to.cluster.quotas().await).await
+        self.answer(self.read_quotas().await)
     }
 
     fn quota_overrides(&self) -> Vec<QuotaOverride> {

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use kastellan_model::host::{HostResult, QuotaOverride};
 use kastellan_model::{GrantKind, Metadata, Quota, QuotaChange, QuotaEntity, QuotaName};
-use kastellan_store::{ActionKind, Lease, LeaseKind, Resource, Setting, Write};
+use kastellan_store::{ActionKind, Lease, Resource, Setting, Write};
 
 use super::{StepHost, invalid};
 use crate::actions::Intent;
-use crate::leases::{Want, Wanted};
 use crate::settings;
 
 const LONGEST: Duration = Duration::from_secs(31 * 86_400);
@@ -44,33 +43,54 @@ impl StepHost {
                 until: lease.expires_at?,
             })
         };
-        self.run.cluster.state().leases.values().filter(|lease| !lease.released).filter_map(of).collect()
+        let state = self.run.cluster.state();
+        let leases = state.leases.values().chain(&state.foreign_overrides);
+        // One that is being undone still hides the lasting quota.
+        let by_setting: BTreeMap<&Setting, &Lease> = leases.map(|lease| (&lease.setting, lease)).collect();
+        by_setting.into_values().filter_map(of).collect()
+    }
+
+    /// A run that may change quotas must be able to tell other Kastellans' overrides from lasting values.
+    pub(super) async fn read_quotas(&self) -> HostResult<Vec<Quota>> {
+        let cluster = &self.run.cluster;
+        if self.run.spec.grants.has(GrantKind::Quotas) {
+            self.runner.end_foreign_overrides(cluster).await?;
+        }
+        Ok(cluster.kafka()?.quotas().await?)
     }
 
     pub(super) async fn change_quotas(&self, changes: Vec<QuotaChange>) -> HostResult<()> {
-        self.granted(GrantKind::Quotas, [])?;
+        self.granted_everywhere(GrantKind::Quotas)?;
         let changes = changes.into_iter().map(|change| checked(change.entity, &change.key, change.value));
         let changes: BTreeMap<Setting, Option<String>> = changes.collect::<HostResult<_>>()?;
         let acting = self.begin_change().await?;
         let kafka = self.run.cluster.kafka()?;
         let mut current = settings::read(&*kafka, &Metadata::default(), changes.keys()).await?;
+        let mut foreign = acting.foreign_overrides().await?;
         let (mut intents, mut direct) = (Vec::new(), Vec::new());
-        let (mut deferred, mut leases) = (Vec::new(), Vec::new());
+        let (mut deferred, mut leases, mut amendments) = (Vec::new(), Vec::new(), Vec::new());
         for (setting, value) in changes {
-            let lease = self.run.cluster.state().leases.get(&setting).cloned();
-            let before = match &lease {
+            let (own, theirs) =
+                (self.run.cluster.state().leases.get(&setting).cloned(), foreign.remove(&setting));
+            let before = match own.as_ref().or(theirs.as_ref().map(|record| &record.lease)) {
                 Some(lease) => lease.original.clone(),
                 None => current.remove(&setting).transpose()?.flatten(),
             };
             let intent = Intent::setting(ActionKind::Quota, &setting, before.as_deref(), value.as_deref());
-            match lease {
+            match (own, theirs) {
                 _ if before == value => {}
-                Some(lease) => {
+                (Some(lease), _) => {
                     deferred.push(intent);
-                    let lease = Lease { original: value, displaced: false, adopted: false, ..lease };
-                    leases.push(Write::Lease { cluster: self.run.cluster.name.clone(), lease });
+                    leases.push(Write::Lease {
+                        cluster: self.run.cluster.name.clone(),
+                        lease: lease.over(value),
+                    });
                 }
-                None => {
+                (None, Some(record)) => {
+                    deferred.push(intent);
+                    amendments.push((record, value));
+                }
+                (None, None) => {
                     intents.push(intent);
                     direct.push((setting, value));
                 }
@@ -83,42 +103,29 @@ impl StepHost {
         if !deferred.is_empty() {
             let outcomes = vec![Ok(()); deferred.len()];
             let actions = acting.draft(&self.run, deferred, Some("takes effect when the override ends"));
+            acting.amend(amendments).await?;
             leases.push(crate::actions::marked(&self.run, actions, &outcomes));
             acting.commit(Some(&self.run), leases).await?;
             self.run.cluster.state().ledger_behind = true;
         }
-        if direct.is_empty() {
-            return Ok(());
+        if !direct.is_empty() {
+            let send = async { Ok(settings::write(&*kafka, &direct).await) };
+            acting.perform(&self.run, intents, send).await?.into_iter().collect::<Result<(), _>>()?;
         }
-        let outcomes =
-            acting.perform(&self.run, intents, async { Ok(settings::write(&*kafka, &direct).await) }).await?;
-        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
+        // A new quota may outrank an override.
+        acting.keep_overrides_binding().await?;
+        acting.publish().await
     }
 
     pub(super) async fn lease_quota(&self, quota: Quota, period: Duration) -> HostResult<()> {
-        self.granted(GrantKind::Quotas, [])?;
+        self.granted_everywhere(GrantKind::Quotas)?;
         if period.is_zero() || period > LONGEST {
             return Err(invalid("an override may last for up to 31 days"));
         }
         let (setting, _) = checked(quota.entity, &quota.key, Some(quota.value))?;
-        let value = quota.value.to_string();
         let acting = self.begin_change().await?;
-        self.approved(&[Intent::setting(ActionKind::QuotaOverride, &setting, None, Some(&value))]).await?;
-        let until = self.runner.after(period);
-        let want = Want {
-            setting,
-            kind: LeaseKind::Quota,
-            value: Wanted::Exactly(value),
-            topic_id: None,
-            expires_at: Some(until),
-        };
-        acting
-            .hold(
-                &self.run,
-                vec![want],
-                &Metadata::default(),
-                &format!("an override until {}", until.format("%F %T UTC")),
-            )
-            .await
+        let plan = acting.plan_override(&self.run, &setting, quota.value, self.runner.after(period)).await?;
+        self.approved(&plan.intents()).await?;
+        acting.take_override(&self.run, plan).await
     }
 }

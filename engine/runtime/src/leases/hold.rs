@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{ClusterError, Metadata, Timestamp};
-use kastellan_store::{Lease, LeaseKind, Setting};
+use kastellan_store::{Lease, LeaseKind, RunId, Setting};
 
 use super::{LeaseWrite, lists};
 use crate::actions::Acting;
@@ -59,7 +59,6 @@ impl Acting<'_> {
         self.claim().await?;
         let current =
             settings::read(&*self.cluster.kafka()?, brokers, wants.iter().map(|want| &want.setting)).await?;
-        let now = self.runner.now();
         let mut writes = Vec::new();
         for want in wants {
             let before = match current.get(&want.setting).cloned() {
@@ -73,35 +72,7 @@ impl Acting<'_> {
                 .get(&want.setting)
                 .filter(|it| it.topic_id == want.topic_id)
                 .cloned();
-            let lease = match held {
-                Some(mut held) => {
-                    if let Some(theirs) = super::drift::foreign_value(&held, before.as_deref()) {
-                        self.report(
-                            &held,
-                            format!("another tool has changed {}; that is put back afterwards", held.setting),
-                        );
-                        held.adopt(theirs);
-                    }
-                    let value = want.value_over(held.original.as_deref());
-                    Lease { run: Some(run.id), expires_at: want.expires_at, ..held.with_value(value, now) }
-                }
-                None => Lease {
-                    value: want.value_over(before.as_deref()),
-                    setting: want.setting,
-                    kind: want.kind,
-                    run: Some(run.id),
-                    original: before.clone(),
-                    earlier: Vec::new(),
-                    confirmed: false,
-                    displaced: false,
-                    adopted: false,
-                    released: false,
-                    topic_id: want.topic_id,
-                    created_at: now,
-                    changed_at: now,
-                    expires_at: want.expires_at,
-                },
-            };
+            let lease = self.leased(want, held, &before, Some(run.id));
             if lease.value.len() > lists::MAX_LIST_BYTES {
                 let message =
                     format!("{} would pass Kafka's limit of {} bytes", lease.setting, lists::MAX_LIST_BYTES);
@@ -116,5 +87,46 @@ impl Acting<'_> {
         failures
             .find(|error| !matches!(error, ClusterError::NotFound(_)))
             .map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// The lease that gives a setting its wanted value, where the cluster holds `before`.
+    pub(super) fn leased(
+        &self,
+        want: Want,
+        held: Option<Lease>,
+        before: &Option<String>,
+        run: Option<RunId>,
+    ) -> Lease {
+        let now = self.runner.now();
+        let Some(mut held) = held else {
+            return Lease {
+                value: want.value_over(before.as_deref()),
+                setting: want.setting,
+                kind: want.kind,
+                run,
+                original: before.clone(),
+                earlier: Vec::new(),
+                confirmed: false,
+                displaced: false,
+                adopted: false,
+                released: false,
+                topic_id: want.topic_id,
+                created_at: now,
+                changed_at: now,
+                expires_at: want.expires_at,
+                serves: None,
+                asked: None,
+            };
+        };
+        held.run = run;
+        if let Some(theirs) = super::drift::foreign_value(&held, before.as_deref()) {
+            self.report(
+                &held,
+                format!("another tool has changed {}; that is put back afterwards", held.setting),
+            );
+            held.adopt(theirs);
+        }
+        let value = want.value_over(held.original.as_deref());
+        Lease { expires_at: want.expires_at, ..held.with_value(value, now) }
     }
 }

@@ -1,7 +1,8 @@
 //! The ledger: who holds a cluster and what is leased, kept in the cluster itself.
 //!
 //! Each Kastellan writes its claim under a key of its own, and the earliest claim that still stands holds the
-//! cluster. Compaction keeps that order, so of two that start together exactly one wins.
+//! cluster. Compaction keeps that order, so of two that start together exactly one wins. Quota overrides are no
+//! part of the claim.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,8 @@ use kastellan_model::{ClusterResult, Ledger, Timestamp};
 use kastellan_store::{Claim, FailureKind, Lease, RunError};
 use serde::{Deserialize, Serialize};
 
+use super::is_quota;
+use super::shared::{OVERRIDE, OverrideRecord, Overrides};
 use crate::actions::{Acting, unjournaled};
 use crate::text::printable;
 
@@ -31,6 +34,13 @@ pub(super) struct Book {
     claims: Vec<(String, String)>,
     leases: BTreeMap<String, String>,
     ousted: BTreeMap<String, String>,
+    pub overrides: Overrides,
+    pub unreadable_override: Option<String>,
+}
+
+fn unreadable(key: &str, error: &serde_json::Error) -> String {
+    let key = printable(key, 500);
+    format!("the ledger's record {key} cannot be read ({error}); a newer release may have written it")
 }
 
 impl Book {
@@ -47,9 +57,35 @@ impl Book {
                 book.ousted.insert(instance.to_owned(), printable(&record.value, 500));
             } else if record.key.starts_with(LEASE) {
                 book.leases.insert(record.key, record.value);
+            } else if record.key.starts_with(OVERRIDE) {
+                match serde_json::from_str(&record.value) {
+                    Ok(record) => book.add_override(record),
+                    Err(error) => book.unreadable_override = Some(unreadable(&record.key, &error)),
+                }
             }
         }
+        let (owner, holder) = book.claims.first().cloned().unwrap_or_default();
+        for (key, value) in book.leases.clone() {
+            let Ok(lease) = serde_json::from_str(&value) else { continue };
+            let (owner, holder) = (owner.clone(), holder.clone());
+            book.add_override(OverrideRecord {
+                owner,
+                holder,
+                lease,
+                amended: false,
+                claimed_key: Some(key),
+            });
+        }
         Ok(book)
+    }
+
+    /// The first record of a quota stands.
+    fn add_override(&mut self, record: OverrideRecord) {
+        if record.is_valid() {
+            let claimed_key = record.claimed_key.clone();
+            let record = OverrideRecord { holder: printable(&record.holder, 500), ..record };
+            self.overrides.entry(record.lease.setting.clone()).or_insert(record).claimed_key = claimed_key;
+        }
     }
 
     /// Who holds the cluster, if that is not `instance`.
@@ -63,12 +99,8 @@ impl Book {
 
     pub fn leases(&self) -> HostResult<Vec<Lease>> {
         let parse = |(key, value): (&String, &String)| {
-            serde_json::from_str(value).map_err(|error| {
-                let message = format!(
-                    "the ledger's record {key} cannot be read ({error}); a newer release may have written it"
-                );
-                HostError::new(ErrorCode::Invalid, message)
-            })
+            serde_json::from_str(value)
+                .map_err(|error| HostError::new(ErrorCode::Invalid, unreadable(key, &error)))
         };
         self.leases.iter().map(parse).collect()
     }
@@ -86,8 +118,13 @@ impl Acting<'_> {
         (format!("{CLAIM}{}", self.runner.instance), Some(serde_json::json!(claim).to_string()))
     }
 
-    async fn remember(&self, claim: Claim) -> HostResult<()> {
+    pub(super) async fn remember(&self, claim: Claim) -> HostResult<()> {
         self.cluster.update(&*self.runner.journal, |record| record.claim = claim).await.map_err(unjournaled)
+    }
+
+    /// The ledger still needs looking after while it has an override of this Kastellan's.
+    async fn forget_claim(&self) -> HostResult<()> {
+        if self.cluster.leases(is_quota).is_empty() { self.remember(Claim::None).await } else { Ok(()) }
     }
 
     pub(super) fn held_by(&self, who: &str) -> HostError {
@@ -138,11 +175,11 @@ impl Acting<'_> {
         }
     }
 
-    /// The Kastellan that took over has inherited the leases, so this one forgets them, and its moves.
+    /// The Kastellan that took over has inherited the claim's leases, so this one forgets them, and its moves.
     async fn heed_ousting(&self, ledger: &dyn Ledger, book: &Book) -> HostResult<()> {
         let Some(who) = book.ousted.get(&self.runner.instance) else { return Ok(()) };
         let message = format!("cluster {} was taken over by another Kastellan ({who})", self.cluster.name);
-        let leases = self.cluster.leases(|_| true);
+        let leases = self.cluster.leases(|lease| !is_quota(lease));
         let mut affected = !leases.is_empty();
         for run in self.runner.active_runs().iter().filter(|run| run.cluster.name == self.cluster.name) {
             if run.has_turn() || run.is_copying() || leases.iter().any(|lease| lease.run == Some(run.id)) {
@@ -155,24 +192,25 @@ impl Acting<'_> {
         self.cluster.state().mover = None;
         self.commit(None, leases.iter().map(|lease| self.cluster.drop_lease(lease)).collect()).await?;
         ledger.write(&[(format!("{OUSTED}{}", self.runner.instance), None)]).await?;
-        self.remember(Claim::None).await?;
+        self.forget_claim().await?;
         if affected { Err(HostError::new(ErrorCode::Denied, message)) } else { Ok(()) }
     }
 
     /// Writes leases to the ledger before their values are sent.
     pub(super) async fn announce<'a>(&self, leases: impl Iterator<Item = &'a Lease>) -> ClusterResult<()> {
         let Some(ledger) = self.cluster.ledger() else { return Ok(()) };
-        let records: Vec<_> = leases.map(entry).collect();
+        let record = |it| if is_quota(it) { self.runner.override_record(it).entry() } else { entry(it) };
+        let records: Vec<_> = leases.map(record).collect();
         if records.is_empty() { Ok(()) } else { ledger.write(&records).await }
     }
 
-    /// Brings the ledger up to date, and gives the cluster up once nothing is leased or moving.
+    /// Brings the ledger up to date, and gives the cluster up once nothing is moving, or leased under the claim.
     pub async fn publish(&self) -> HostResult<()> {
         let (behind, idle) = {
             let state = self.cluster.state();
             (
                 state.ledger_behind && state.record.claim == Claim::Written,
-                state.leases.is_empty() && state.mover.is_none(),
+                state.leases.values().all(is_quota) && state.mover.is_none(),
             )
         };
         let Some(ledger) = self.cluster.ledger().filter(|_| behind) else {
@@ -182,9 +220,11 @@ impl Acting<'_> {
         let book = Book::read(&*ledger).await?;
         self.heed_ousting(&*ledger, &book).await?;
         let holding = book.is_held_by(&self.runner.instance);
-        let mut records = Vec::new();
+        self.follow_ledger(&*ledger, &book).await?;
+        let mut records = self.override_updates(&book);
         if holding {
-            let own: BTreeMap<_, _> = self.cluster.leases(|_| true).iter().map(entry).collect();
+            let own: BTreeMap<_, _> =
+                self.cluster.leases(|lease| !is_quota(lease)).iter().map(entry).collect();
             records.extend(
                 book.leases.keys().filter(|&key| !own.contains_key(key)).map(|key| (key.clone(), None)),
             );
@@ -197,7 +237,7 @@ impl Acting<'_> {
             ledger.write(&records).await?;
         }
         if idle || !holding {
-            self.remember(Claim::None).await?;
+            self.forget_claim().await?;
         }
         self.cluster.state().ledger_behind = false;
         Ok(())

@@ -1,11 +1,15 @@
 //! Leases: temporary changes that are journaled with their original value, and undone whatever happens.
 
+mod binding;
 mod drift;
 mod hold;
 mod ledger;
+mod listing;
 mod lists;
 mod min_isr;
 mod operator;
+mod overrides;
+mod shared;
 mod throttles;
 mod undo;
 
@@ -33,6 +37,18 @@ struct LeaseWrite {
     after: Option<String>,
 }
 
+impl LeaseWrite {
+    fn intent(&self) -> Intent {
+        let kind = match self.lease.kind {
+            LeaseKind::Throttle => ActionKind::Throttle,
+            LeaseKind::Retention => ActionKind::Retention,
+            LeaseKind::Quota => ActionKind::QuotaOverride,
+            LeaseKind::MinIsr => ActionKind::Config,
+        };
+        Intent::setting(kind, &self.lease.setting, self.before.as_deref(), self.after.as_deref())
+    }
+}
+
 impl Runner {
     /// Undoes what is released or has expired, and puts back what another tool has removed. Says when it is
     /// next needed.
@@ -40,10 +56,7 @@ impl Runner {
         self.reconcile_due(cluster)?;
         let pass = async {
             let now = self.now();
-            self.act_locally(cluster)
-                .await
-                .release(|lease| lease.expires_at.is_some_and(|at| at <= now))
-                .await?;
+            self.act_locally(cluster).await.release(|lease| lease.has_expired(now)).await?;
             let acting = self.act(cluster).await?;
             acting.check_claim().await?;
             let ownerless = |lease: &Lease| {
@@ -56,10 +69,11 @@ impl Runner {
             {
                 acting.release(ownerless).await?;
             }
+            let bound = acting.keep_overrides_binding().await;
             let undone = acting.undo().await;
             acting.correct_drift().await?;
             acting.publish().await?;
-            undone
+            undone.and(bound)
         };
         if let Err(error) = pass.await {
             tracing::warn!(cluster = cluster.name, %error, "leases could not be reconciled; trying again");
@@ -130,17 +144,8 @@ impl Acting<'_> {
         reason: &str,
         confirmed: impl Fn(Lease) -> Write,
     ) -> HostResult<Outcomes> {
-        let intent = |write: &LeaseWrite| {
-            let kind = match write.lease.kind {
-                LeaseKind::Throttle => ActionKind::Throttle,
-                LeaseKind::Retention => ActionKind::Retention,
-                LeaseKind::Quota => ActionKind::QuotaOverride,
-                LeaseKind::MinIsr => ActionKind::Config,
-            };
-            Intent::setting(kind, &write.lease.setting, write.before.as_deref(), write.after.as_deref())
-        };
-        let actions =
-            run.map(|run| (run, self.draft(run, writes.iter().map(intent).collect(), Some(reason))));
+        let actions = run
+            .map(|run| (run, self.draft(run, writes.iter().map(LeaseWrite::intent).collect(), Some(reason))));
         let mut records: Vec<Write> =
             writes.iter().map(|write| self.cluster.save(write.lease.clone())).collect();
         records.extend(actions.clone().map(|(run, actions)| Write::Actions(run.id, actions)));
@@ -161,6 +166,11 @@ impl Acting<'_> {
         self.commit(run, records).await?;
         Ok(outcomes)
     }
+}
+
+/// Quota overrides are shared through the ledger, and need no claim.
+fn is_quota(lease: &Lease) -> bool {
+    lease.kind == LeaseKind::Quota
 }
 
 /// Whether the lease's topic was deleted, and perhaps made again.

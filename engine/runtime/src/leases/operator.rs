@@ -1,4 +1,4 @@
-//! What an operator can see of leases, and do to them.
+//! What an operator can do to leases.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
@@ -6,35 +6,13 @@ use std::sync::atomic::Ordering;
 use kastellan_model::Scope;
 use kastellan_store::{Lease, LeaseKind, Write};
 
+use super::is_quota;
 use super::ledger::Book;
 use crate::cluster::ManagedCluster;
 use crate::text::some_of;
-use crate::{EngineResult, LeaseChoice, LeaseList, LeaseState, LeaseView, Released, Runner};
+use crate::{EngineResult, LeaseChoice, LeaseState, LeaseView, Released, Runner};
 
 impl Runner {
-    /// This store's leases, and those that the ledger shows of another Kastellan.
-    pub(crate) async fn list_leases(&self, cluster: &ManagedCluster) -> LeaseList {
-        let mut list = LeaseList { items: cluster.lease_views(), ..LeaseList::default() };
-        let Some(ledger) = cluster.ledger() else { return list };
-        let foreign = async {
-            let book = Book::read(&*ledger).await?;
-            let Some(who) = book.other_holder(&self.instance) else { return Ok(None) };
-            kastellan_model::host::HostResult::Ok(Some((who.to_owned(), book.leases()?)))
-        };
-        match foreign.await {
-            Ok(None) => {}
-            Ok(Some((who, leases))) => {
-                let view = |lease| {
-                    LeaseView::new(&cluster.name, lease, LeaseState::Foreign, Some(format!("held by {who}")))
-                };
-                list.items.extend(leases.iter().map(view));
-                list.held_by = Some(who);
-            }
-            Err(error) => list.ledger_error = Some(error.message),
-        }
-        list
-    }
-
     pub(crate) async fn release_leases(
         &self,
         cluster: &ManagedCluster,
@@ -53,13 +31,30 @@ impl Runner {
             }
             Err(error) => return Err(error.into()),
         };
+        let mut foreign_overrides = Vec::new();
         if let Some(ledger) = cluster.ledger() {
+            let ends_foreign = choice.foreign_overrides || (choice.all && choice.take_over);
             if choice.take_over {
                 acting.take_over(&*ledger).await?;
             } else if let Ok(book) = Book::read(&*ledger).await
                 && let Some(who) = book.other_holder(&self.instance)
             {
-                return Err(acting.held_by(who).into());
+                let refusal = acting.held_by(who);
+                if !ends_foreign && cluster.leases(is_quota).is_empty() {
+                    return Err(refusal.into());
+                }
+                released.notes.push(refusal.message);
+            }
+            if ends_foreign {
+                acting.expire_foreign_overrides(&*ledger).await?;
+            }
+            match acting.foreign_overrides().await {
+                Ok(foreign) => {
+                    foreign_overrides.extend(foreign.into_values().map(|it| (it.lease, it.holder)))
+                }
+                Err(error) => {
+                    released.notes.push(format!("other Kastellans' overrides are unknown: {error}"))
+                }
             }
         }
 
@@ -82,15 +77,20 @@ impl Runner {
                 .push(format!("run {id} is paused; `kastellan runs resume {id}` puts its throttles back"));
         }
         acting.release(chosen).await?;
-        let before = cluster.lease_views();
+        let before = cluster.current_views(&foreign_overrides).await;
         acting.undo().await?;
+        let now = self.now();
+        if foreign_overrides.iter().any(|(lease, _)| lease.has_expired(now)) {
+            acting.undo_foreign_overrides().await?;
+            foreign_overrides.retain(|(lease, _)| !lease.has_expired(now));
+        }
         if choice.abandon {
             released.abandoned = acting.abandon().await?;
         }
         if let Err(error) = acting.publish().await {
             released.notes.push(format!("the ledger is not up to date yet: {error}"));
         }
-        released.remaining = cluster.lease_views();
+        released.remaining = cluster.current_views(&foreign_overrides).await;
         let left = |it: &LeaseView| {
             released
                 .remaining
@@ -121,7 +121,11 @@ impl Runner {
             let acting = self.act_locally(&cluster).await;
             cluster.metadata(Scope::Nothing).await?;
             let book = Book::read(&*ledger).await?;
-            let open = if book.other_holder(&self.instance).is_none() { book.leases()? } else { Vec::new() };
+            let mut open =
+                if book.other_holder(&self.instance).is_none() { book.leases()? } else { Vec::new() };
+            open.extend(
+                book.overrides.into_values().filter(|it| it.owner == self.instance).map(|it| it.lease),
+            );
             let own = cluster.leases(|_| true);
             let mut writes: Vec<Write> = own.iter().map(|lease| cluster.drop_lease(lease)).collect();
             // Throttles stay while anything moves, and quota overrides until they end.

@@ -7,7 +7,7 @@ use kastellan_model::host::HostResult;
 use kastellan_store::{Lease, RunId, Write};
 
 use super::drift::foreign_value;
-use super::{LeaseWrite, is_gone, lists, min_isr};
+use super::{LeaseWrite, is_gone, is_quota, lists, min_isr};
 use crate::actions::{Acting, LATE};
 use crate::{settings, since};
 
@@ -29,6 +29,12 @@ impl Acting<'_> {
             return Ok(());
         }
         self.check_claim().await?;
+        // Another override may need the same quota. If that cannot be told, undoing still goes on.
+        if !self.cluster.leases(|lease| lease.released && is_quota(lease)).is_empty()
+            && let Err(error) = self.keep_overrides_binding().await
+        {
+            tracing::warn!(cluster = self.cluster.name, %error, "the other overrides could not be looked at");
+        }
         let leases = self.cluster.leases(|lease| lease.released);
         let metadata = self.survey(&leases).await?;
         let present = leases.iter().filter(|lease| !is_gone(lease, &metadata)).map(|lease| &lease.setting);

@@ -25,11 +25,7 @@ fn grants_of(entry: &Entry, given: &Grants) -> Grants {
     // A job that limits one kind of change to some topics does not mean its others to reach further.
     let limits = given.0.iter().filter(|(kind, _)| matches!(kind, GrantKind::Elect | GrantKind::Reassign));
     if let Some((_, topics)) = limits.into_iter().find(|(_, topics)| !topics.is_all()) {
-        grants
-            .0
-            .iter_mut()
-            .filter(|(kind, _)| **kind != GrantKind::Quotas)
-            .for_each(|(_, own)| *own = topics.clone());
+        grants.0.iter_mut().filter(|(kind, _)| kind.is_by_topic()).for_each(|(_, own)| *own = topics.clone());
     }
     grants.0.extend(given.0.clone());
     grants
@@ -82,6 +78,10 @@ impl Runner {
 
     pub(crate) async fn check(&self, request: RunRequest) -> EngineResult<Checked> {
         let cluster = self.cluster(request.cluster.as_deref())?;
+        // A rollback has the grants that its run was stored with.
+        if request.rollback_of.is_none() {
+            request.grants.check().map_err(|cause| EngineError::Invalid(format!("grants: {cause}")))?;
+        }
         let mut spec = self.spec_of(&request, &cluster.name);
         let entry = match request.policy {
             PolicySource::Name(name) => self.parts.catalog.get(&name).await?,

@@ -58,6 +58,9 @@ async fn a_value_that_someone_else_changed_is_left_and_reported() {
     let run = world.submit(throttle(MB)).await;
     world.pass(secs(1)).await;
     world.apply(json!({"event": "config-changed", "resource": {"broker": 1}, "key": keys::LEADER_RATE, "value": "42"}));
+    let listed = world.runner.list_leases(&world.runner.cluster(None).unwrap()).await.items;
+    let listed: Vec<_> = listed.iter().map(|lease| (lease.state, lease.value.as_deref())).collect();
+    assert_eq!(listed, [(LeaseState::Held, Some("1000000")), (LeaseState::Replaced, Some("42"))]);
     world.succeed(run).await;
     assert_eq!(world.overrides().await[RATE_1], "42");
     assert!(

@@ -9,6 +9,7 @@ mod gates;
 mod leases;
 mod ledger;
 mod metrics;
+mod overrides;
 mod rig;
 mod schedule;
 mod steering;

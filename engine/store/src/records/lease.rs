@@ -97,6 +97,12 @@ pub struct Lease {
     pub created_at: Timestamp,
     pub changed_at: Timestamp,
     pub expires_at: Option<Timestamp>,
+    /// The quota override that this lease is held for, which would not bind some of its clients without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serves: Option<Setting>,
+    /// An override's own value, while a later override holds it lower.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<String>,
 }
 
 impl Lease {
@@ -115,6 +121,15 @@ impl Lease {
             }
         }
         Self { confirmed: false, displaced: false, released: false, changed_at: now, ..self }
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
+    }
+
+    /// The lease over a lasting value that Kastellan has changed.
+    pub fn over(self, original: Option<String>) -> Self {
+        Self { original, displaced: false, adopted: false, ..self }
     }
 
     /// Makes what someone else has left the value to put back.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kastellan_sdk::{BrokerId, Layout};
 use serde::Serialize;
 
-use crate::quota::Slot;
+use crate::quota::{CONSUMER_BYTE_RATE, Slot};
 use crate::settings::{Settings, Split};
 
 #[derive(Debug, Serialize)]
@@ -17,31 +17,50 @@ pub struct Share {
     pub per_broker_bytes_per_sec: u64,
     /// The brokers that lead the topic's partitions.
     pub leaders: Vec<BrokerId>,
+    /// The brokers that can serve this kind of request, among which the budget is split.
+    pub brokers: Vec<BrokerId>,
+}
+
+pub struct Brokers {
+    pub alive: usize,
+    /// Whether a leader may send a consumer to a follower.
+    pub followers_serve: bool,
+}
+
+/// How often each broker comes up.
+fn tally(servers: impl Iterator<Item = BrokerId>) -> BTreeMap<BrokerId, usize> {
+    let mut counts = BTreeMap::new();
+    servers.for_each(|broker| *counts.entry(broker).or_default() += 1);
+    counts
 }
 
 /// A topic with no leaders yet could appear on every broker, so its budget is split among them all.
-pub fn shares(settings: &Settings, layout: &Layout, live_brokers: usize) -> Vec<Share> {
+pub fn shares(settings: &Settings, layout: &Layout, brokers: &Brokers) -> Vec<Share> {
     let mut shares = Vec::new();
     for budget in settings.budgets() {
-        let mut led: BTreeMap<BrokerId, usize> = BTreeMap::new();
-        let partitions = layout.topic(&budget.topic).into_iter().flat_map(|topic| topic.partitions());
-        partitions
-            .filter_map(|partition| partition.leader())
-            .for_each(|leader| *led.entry(leader).or_default() += 1);
-        let (part, whole) = match (led.values().max(), budget.split) {
-            (None, _) => (1, live_brokers.max(1)),
-            (Some(_), Split::Brokers) => (1, led.len()),
-            (Some(&most), Split::Partitions) => (most, led.values().sum()),
-        };
-        shares.extend(budget.quotas(&settings.client_id_pattern).into_iter().flatten().map(
-            |(slot, rate)| Share {
+        let partitions = || layout.topic(&budget.topic).into_iter().flat_map(|topic| topic.partitions());
+        let led = tally(partitions().filter_map(|partition| partition.leader()));
+        let held = tally(partitions().flat_map(|partition| partition.replicas().iter().copied()));
+        for (slot, rate) in budget.quotas(&settings.client_id_pattern).into_iter().flatten() {
+            let (served, partitions) = if brokers.followers_serve && slot.key == CONSUMER_BYTE_RATE {
+                (&held, partitions().count())
+            } else {
+                (&led, led.values().sum())
+            };
+            let (part, whole) = match (served.values().max(), budget.split) {
+                (None, _) => (1, brokers.alive.max(1)),
+                (Some(_), Split::Brokers) => (1, served.len()),
+                (Some(&most), Split::Partitions) => (most, partitions),
+            };
+            shares.push(Share {
                 topic: budget.topic.clone(),
                 slot,
                 budget_bytes_per_sec: rate as u64,
                 per_broker_bytes_per_sec: ((rate * part as f64 / whole as f64) as u64).max(1),
                 leaders: led.keys().copied().collect(),
-            },
-        ));
+                brokers: served.keys().copied().collect(),
+            });
+        }
     }
     shares
 }

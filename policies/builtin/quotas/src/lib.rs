@@ -2,12 +2,14 @@
 
 mod budget;
 mod plan;
+mod precedence;
 mod quota;
 mod report;
 mod settings;
 
 use std::time::Duration;
 
+use kastellan_sdk::configs::{self, Configs, Resource};
 use kastellan_sdk::storage::{self, Scope};
 use kastellan_sdk::{Context, Grant, Outcome, Policy, Result, again, done, metadata, metrics, quotas, run};
 
@@ -17,6 +19,7 @@ use crate::settings::{Mode, Override, Settings};
 
 const MEMORY_KEY: &str = "quotas";
 const OVERRIDE_KEY: &str = "override";
+const REPLICA_SELECTOR: &str = "replica.selector.class";
 const EXPORT_FILE: &str = "settings.json";
 
 struct Quotas;
@@ -55,7 +58,7 @@ impl Policy for Quotas {
         if settings.mode == Mode::Enforce && settings.declares() {
             if !plan.changes.is_empty() {
                 if claimed.is_none() {
-                    memory.claim(&plan.changes);
+                    memory.claim(&plan);
                     storage::put(Scope::Job, MEMORY_KEY, &memory)?;
                     return again(Duration::ZERO, Claimed {});
                 }
@@ -100,8 +103,16 @@ fn read_shares(settings: &Settings) -> Result<Vec<budget::Share>> {
     if topics.is_empty() {
         return Ok(Vec::new());
     }
-    let live_brokers = metadata::brokers()?.iter().filter(|broker| broker.alive).count();
-    Ok(budget::shares(settings, &metadata::of_topics(&topics)?, live_brokers))
+    let alive: Vec<_> =
+        metadata::brokers()?.iter().filter(|it| it.alive).map(|it| Resource::Broker(it.id)).collect();
+    // A broker that does not say may have one.
+    let selects = |configs: &Result<Configs>| {
+        configs.as_ref().map_or(true, |it| it.value(REPLICA_SELECTOR).is_some_and(|class| !class.is_empty()))
+    };
+    let followers_serve = settings.budgets().iter().any(|budget| budget.consumer_byte_rate.is_some())
+        && configs::get_many(alive.iter().copied(), &[REPLICA_SELECTOR])?.iter().any(selects);
+    let brokers = budget::Brokers { alive: alive.len(), followers_serve };
+    Ok(budget::shares(settings, &metadata::of_topics(&topics)?, &brokers))
 }
 
 /// `None` unless the brokers' metrics tell. Quotas are enforced whether or not they do.

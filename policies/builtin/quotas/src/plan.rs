@@ -7,6 +7,7 @@ use kastellan_sdk::quotas::{self, ActiveOverride, Quota};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Share;
+use crate::precedence::{self, Lowered};
 use crate::quota::{Entity, Slot, Values};
 use crate::settings::Settings;
 
@@ -52,6 +53,11 @@ pub struct Memory {
     kept: Vec<Kept>,
     /// What a run that has not finished was about to set.
     claims: Vec<(Slot, f64)>,
+    /// Each counts only while the cluster holds its value.
+    lowered: Vec<Lowered>,
+    /// Whether other runs, about other clients, share this memory.
+    #[serde(skip)]
+    shared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,11 +73,16 @@ impl Memory {
     pub fn disown(&mut self) {
         self.kept.iter_mut().for_each(|kept| kept.own = false);
         self.claims.clear();
+        self.shared = true;
     }
 
     /// A claim counts only if the cluster turns out to hold its value, so one that was never set does no harm.
-    pub fn claim(&mut self, changes: &[Change]) {
-        let claims = changes.iter().filter_map(|change| Some((change.slot.clone(), change.after?)));
+    pub fn claim(&mut self, plan: &Plan) {
+        self.lowered.retain(|known| !plan.memory.lowered.contains(known));
+        self.lowered.extend(plan.memory.lowered.iter().cloned());
+        let changes =
+            plan.changes.iter().filter(|it| !matches!(it.reason, Reason::Outranking | Reason::Restored));
+        let claims = changes.filter_map(|change| Some((change.slot.clone(), change.after?)));
         let mut by_slot: Values = self.claims.drain(..).collect();
         by_slot.extend(claims);
         self.claims = by_slot.into_iter().collect();
@@ -90,6 +101,10 @@ pub enum Reason {
     /// This job set it, and no longer declares it.
     Undeclared,
     Pruned,
+    /// A declared quota would not bind some of its clients without it.
+    Outranking,
+    /// It was set for a declared quota that has no more need of it.
+    Restored,
 }
 
 #[derive(Debug, Serialize)]
@@ -146,16 +161,53 @@ pub fn plan(settings: &Settings, shares: &[Share], present: &Present, memory: &M
         }
         plan.memory.kept.push(Kept { slot: slot.clone(), value, own: differs || is_own(slot, value) });
     }
-    for (slot, &value) in present.lasting.iter().filter(|(slot, _)| !wanted.contains_key(slot)) {
-        let reason = if settings.declares() && is_own(slot, value) {
+
+    // What was lowered for a declared quota is worked out afresh, from the values that it replaced.
+    let is_standing =
+        |it: &&Lowered| present.lasting.get(&it.slot) == Some(&it.value) && !wanted.contains_key(&it.slot);
+    let (own, others): (Vec<&Lowered>, Vec<&Lowered>) = memory
+        .lowered
+        .iter()
+        .filter(is_standing)
+        .partition(|it| settings.declares() && (!memory.shared || wanted.contains_key(&it.declared)));
+    let (mut lasting, mut reasons) = (present.lasting.clone(), BTreeMap::new());
+    for Lowered { slot, original, .. } in own {
+        lasting.remove(slot);
+        lasting.extend(original.map(|value| (slot.clone(), value)));
+        reasons.insert(slot.clone(), Reason::Restored);
+    }
+    lasting.retain(|slot, &mut value| {
+        let reason = if wanted.contains_key(slot) {
+            return false;
+        } else if settings.declares() && is_own(slot, value) {
             Reason::Undeclared
         } else if settings.prune {
             Reason::Pruned
         } else {
-            plan.unmanaged += 1;
-            continue;
+            return true;
         };
-        plan.changes.push(Change { slot: slot.clone(), before: Some(value), after: None, reason });
+        reasons.insert(slot.clone(), reason);
+        false
+    });
+    let lowered = precedence::lower_rivals(&wanted, &settings.not_binding(), &lasting);
+    for Lowered { slot, value, .. } in &lowered {
+        lasting.remove(slot);
+        reasons.remove(slot);
+        let before = present.lasting.get(slot).copied();
+        if before != Some(*value) {
+            plan.changes.push(Change {
+                slot: slot.clone(),
+                before,
+                after: Some(*value),
+                reason: Reason::Outranking,
+            });
+        }
     }
+    for (slot, reason) in reasons {
+        let (before, after) = (present.lasting.get(&slot).copied(), lasting.get(&slot).copied());
+        plan.changes.push(Change { slot, before, after, reason });
+    }
+    plan.unmanaged = lasting.len();
+    plan.memory.lowered = others.into_iter().cloned().chain(lowered).collect();
     Ok(plan)
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use kastellan_precedence::{CLIENT_ID, USER};
 use kastellan_sdk::quotas::EntityPart;
 use serde::{Deserialize, Serialize, Serializer};
 
-pub const USER: &str = "user";
-pub const CLIENT_ID: &str = "client-id";
 pub const IP: &str = "ip";
 
 pub const PRODUCER_BYTE_RATE: &str = "producer_byte_rate";
@@ -56,6 +55,15 @@ impl Entity {
 
     pub fn for_host(&self) -> Vec<EntityPart> {
         self.0.iter().map(|(kind, name)| EntityPart { kind: kind.clone(), name: name.clone() }).collect()
+    }
+
+    /// `None` for an address, which outranks no user or client id.
+    pub fn ranked(&self) -> Option<kastellan_precedence::Entity> {
+        kastellan_precedence::Entity::from_parts(self.0.iter().map(|(kind, name)| (&**kind, name.as_deref())))
+    }
+
+    pub fn from_ranked(entity: &kastellan_precedence::Entity) -> Self {
+        Self(entity.parts().map(|(kind, name)| (kind.to_owned(), name.map(str::to_owned))).collect())
     }
 
     /// `Some(None)` for the default of that kind.

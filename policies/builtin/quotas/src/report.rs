@@ -1,14 +1,16 @@
 //! What a run tells the operator: its changes, its findings and the export.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::input::Rate;
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Value, json};
 use serde::Serialize;
 
 use crate::budget::Share;
 use crate::plan::{Change, Overridden, Plan, Present, Reason};
-use crate::quota::{CLIENT_ID, Entity, Slot, USER, Values};
+use crate::precedence::Ranking;
+use crate::quota::{CONSUMER_BYTE_RATE, Entity, PRODUCER_BYTE_RATE, Slot, Values};
 use crate::settings::{Mode, Settings};
 
 const MAX_FINDINGS_OF_A_KIND: usize = 200;
@@ -77,9 +79,10 @@ impl Report {
 
         let drifts = plan.changes.iter().filter_map(|change| drift(change, settings.mode));
         let mut findings: Vec<Finding> = drifts.take(MAX_FINDINGS_OF_A_KIND).collect();
-        findings.extend(shadows(&in_force).take(MAX_FINDINGS_OF_A_KIND));
+        let declared = settings.declared().unwrap_or_default().into_keys().collect();
+        findings.extend(shadows(&in_force, &declared).take(MAX_FINDINGS_OF_A_KIND));
         findings.extend(
-            budgets.iter().filter(|it| it.leaders.is_empty()).map(no_leaders).take(MAX_FINDINGS_OF_A_KIND),
+            budgets.iter().filter(|it| it.brokers.is_empty()).map(no_leaders).take(MAX_FINDINGS_OF_A_KIND),
         );
 
         let verb = if settings.mode == Mode::Enforce { "changed" } else { "to change" };
@@ -130,42 +133,38 @@ fn no_leaders(share: &Share) -> Finding {
     warning("budget-without-leaders", &share.slot, message, "Check the topic's name.")
 }
 
-/// Kafka takes the first quota that matches, and tries all those with a user before any for a client id alone.
-/// One for a user and this very client id is taken to be meant.
-fn shadows(in_force: &Values) -> impl Iterator<Item = Finding> {
-    let for_any_client =
-        |slot: &&Slot| slot.entity.part(USER).is_some() && slot.entity.part(CLIENT_ID).flatten().is_none();
-    let users: Vec<&Slot> = in_force.keys().filter(for_any_client).collect();
-    let clients = in_force.keys().filter(|slot| slot.entity.part(USER).is_none());
-    clients.filter_map(move |client| {
-        let is_named = client.entity.part(CLIENT_ID)?.is_some();
-        let rivals: Vec<&Entity> =
-            users.iter().filter(|user| user.key == client.key).map(|user| &user.entity).collect();
-        let message = match rivals.iter().find(|rival| rival.part(USER) == Some(None)) {
-            Some(default) => format!("{client} never applies: the quota of the {default} outranks it."),
-            // A default for all clients is there to be outranked by named users.
-            None => {
-                let first = rivals.first().filter(|_| is_named)?;
-                let others =
-                    if rivals.len() > 1 { format!(" (one of {})", rivals.len()) } else { String::new() };
-                format!("{client} does not apply to a user with a quota of its own, such as {first}{others}.")
-            }
-        };
-        Some(warning(
-            "quota-shadowed",
-            client,
-            message,
-            "Declare it for the user and the client id together.",
-        ))
+/// The quotas that a higher one outranks. One that is declared for some of the same clients is meant to.
+fn shadows<'a>(in_force: &'a Values, declared: &'a BTreeSet<Slot>) -> impl Iterator<Item = Finding> + 'a {
+    let ranking = Ranking::of(in_force);
+    in_force.iter().filter_map(move |(slot, &value)| {
+        let mut rivals = ranking.higher_rivals(slot, value);
+        rivals.retain(|rival| !declared.contains(&rival.overlap));
+        let others = if rivals.len() > 1 { format!(" (one of {})", rivals.len()) } else { String::new() };
+        let message = format!(
+            "{slot} does not bind all of its clients: the higher quota of {}{others} outranks it.",
+            rivals.first()?.entity
+        );
+        let remedy = "Declare it, without `binding = false`; or declare the exception, for the user and client id together.";
+        Some(warning("quota-shadowed", slot, message, remedy))
     })
 }
 
+/// Declares what the cluster has, so that enforcing it changes nothing.
 fn export(values: &Values) -> Value {
     let mut entries: BTreeMap<&Entity, serde_json::Map<String, Value>> = BTreeMap::new();
-    for (Slot { entity, key }, &value) in values {
+    let ranking = Ranking::of(values);
+    for (slot @ Slot { entity, key }, &value) in values {
         let new = || entity.to_settings().map(|(kind, name)| (kind, name.into())).collect();
-        let number = if value.fract() == 0.0 { json!(value as u64) } else { json!(value) };
-        entries.entry(entity).or_insert_with(new).insert(key.clone(), number);
+        let number = match key.as_str() {
+            PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE => json!(Rate((value as u64).min(i64::MAX as u64))),
+            _ if value.fract() == 0.0 => json!(value as u64),
+            _ => json!(value),
+        };
+        let entry = entries.entry(entity).or_insert_with(new);
+        entry.insert(key.clone(), number);
+        if ranking.higher_rivals(slot, value).iter().any(|rival| !values.contains_key(&rival.overlap)) {
+            entry.insert("binding".to_owned(), false.into());
+        }
     }
     json!({ "quotas": entries.into_values().collect::<Vec<_>>() })
 }

@@ -1,5 +1,6 @@
 //! The policy's settings, and the quotas that they declare.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -87,7 +88,10 @@ macro_rules! with_quota_fields {
 }
 
 with_quota_fields! {
-    pub struct Declared {}
+    pub struct Declared {
+        /// Unless false, higher quotas that outrank this one are lowered to it, for the clients that it names.
+        binding: Option<bool>,
+    }
 }
 
 with_quota_fields! {
@@ -102,7 +106,7 @@ with_quota_fields! {
 pub struct Budget {
     pub app: String,
     pub topic: String,
-    /// The user that the application logs in as. With it, no user quota can shadow the budget.
+    /// The user that the application logs in as. Without it, the budget is for the client id under any user.
     #[serde(default, deserialize_with = "name")]
     pub user: Option<String>,
     /// Over all brokers.
@@ -117,17 +121,17 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Split {
-    /// Equally among the brokers that lead the topic. The budget cannot be exceeded.
+    /// Equally among the brokers that can serve the topic. The budget cannot be exceeded.
     #[default]
     Brokers,
-    /// Enough for the broker that leads the most partitions, when each partition gets the same traffic.
+    /// Enough for the broker that can serve the most partitions, when each partition gets the same traffic.
     Partitions,
 }
 
 /// Snapshots write the default entity as `null`. Here that would silently widen or narrow the quota.
 fn name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     match Option::<String>::deserialize(from)? {
-        Some(name) if !name.trim().is_empty() => Ok(Some(name)),
+        Some(name) if !name.is_empty() => Ok(Some(name)),
         _ => Err(D::Error::custom("write a name or \"<default>\", or leave the key out")),
     }
 }
@@ -232,6 +236,12 @@ impl Settings {
             }
         }
         Ok(declared)
+    }
+
+    /// The declared quotas that leave Kafka's precedence as it is.
+    pub fn not_binding(&self) -> BTreeSet<Slot> {
+        let quotas = self.quotas.iter().flatten().filter(|it| it.binding == Some(false));
+        quotas.flat_map(Declared::quotas).flatten().map(|(slot, _)| slot).collect()
     }
 
     pub fn check(&self) -> Result<()> {

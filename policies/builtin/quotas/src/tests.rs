@@ -4,7 +4,7 @@ use kastellan_sdk::quotas::{ActiveOverride, Quota};
 use kastellan_sdk::{BrokerId, Layout, PartitionSpec, Value, json};
 
 use crate::plan::{Memory, Present, plan};
-use crate::quota::{CLIENT_ID, Entity, PRODUCER_BYTE_RATE, Slot};
+use crate::quota::{CLIENT_ID, Entity, PRODUCER_BYTE_RATE, Slot, USER};
 use crate::report::Report;
 use crate::settings::{Mode, Settings};
 use crate::{Quotas, budget};
@@ -16,7 +16,10 @@ struct Job {
     memory: Memory,
     /// Of topic `orders`.
     leaders: Vec<BrokerId>,
+    /// Of each of its partitions, on a cluster with a replica selector.
+    followers: Vec<BrokerId>,
     crashes_after_setting: bool,
+    is_ad_hoc: bool,
 }
 
 fn client(id: &str) -> Slot {
@@ -24,8 +27,10 @@ fn client(id: &str) -> Slot {
 }
 
 fn clients(rates: &[(&str, u64)]) -> Value {
-    let quotas: Vec<Value> =
-        rates.iter().map(|(id, rate)| json!({"client_id": id, "producer_byte_rate": rate})).collect();
+    let quotas: Vec<Value> = rates
+        .iter()
+        .map(|(id, rate)| json!({"client_id": id, "producer_byte_rate": format!("{rate}B/s")}))
+        .collect();
     json!({ "quotas": quotas })
 }
 
@@ -33,13 +38,20 @@ impl Job {
     fn run(&mut self, settings: Value) -> Report {
         let settings: Settings = serde_json::from_value(settings).unwrap();
         settings.check().unwrap();
-        let layout: Layout =
-            (0..).zip(&self.leaders).map(|(at, &id)| PartitionSpec::new("orders", at, &[id])).collect();
-        let shares = budget::shares(&settings, &layout, 4);
+        let partition =
+            |(at, &leader)| PartitionSpec::new("orders", at, &[&[leader], &self.followers[..]].concat());
+        let layout: Layout = (0..).zip(&self.leaders).map(partition).collect();
+        let brokers = budget::Brokers { alive: 4, followers_serve: !self.followers.is_empty() };
+        let shares = budget::shares(&settings, &layout, &brokers);
+        // As between two runs.
+        self.memory = serde_json::from_value(json!(self.memory)).unwrap();
+        if self.is_ad_hoc {
+            self.memory.disown();
+        }
         let plan = plan(&settings, &shares, &self.present, &self.memory).unwrap();
         let enforces = settings.mode == Mode::Enforce && settings.declares();
         if enforces && self.crashes_after_setting {
-            self.memory.claim(&plan.changes);
+            self.memory.claim(&plan);
         } else if enforces {
             self.memory = plan.memory.clone();
         }
@@ -118,7 +130,7 @@ fn an_override_is_neither_drift_nor_pruned() {
 
 #[test]
 fn a_budget_follows_its_topics_leaders() {
-    let budget = |split| json!({"budgets": [{"app": "shop", "topic": "orders", "producer_byte_rate": 1200, "split": split}]});
+    let budget = |split| json!({"budgets": [{"app": "shop", "topic": "orders", "producer_byte_rate": "1200B/s", "split": split}]});
     let mut job = Job::default();
     assert_eq!(job.run(budget("brokers")).findings[0].code, "budget-without-leaders");
     assert_eq!(job.present.lasting[&client("shop.orders")], 300.0);
@@ -130,17 +142,94 @@ fn a_budget_follows_its_topics_leaders() {
 }
 
 #[test]
-fn a_user_quota_that_shadows_a_client_id_quota_is_warned_of() {
-    let with = |rival: Value| {
-        Job::default().run(json!({"quotas": [{"client_id": "a", "producer_byte_rate": 1}, rival]}))
+fn a_consumers_budget_is_split_among_followers_that_can_serve_it() {
+    let budget = |split| {
+        json!({"budgets": [{"app": "shop", "topic": "orders", "split": split,
+                            "producer_byte_rate": "1200B/s", "consumer_byte_rate": "1200B/s"}]})
     };
+    let mut job = Job { leaders: vec![1, 2], followers: vec![3, 4], ..Job::default() };
+    let mut rates = |split| -> Vec<u64> {
+        job.run(budget(split)).budgets.iter().map(|it| it.per_broker_bytes_per_sec).collect()
+    };
+    assert_eq!((rates("brokers"), rates("partitions")), (vec![600, 300], vec![600, 1200]));
+}
+
+/// A job on a cluster where someone else has set these quotas, by user and client id.
+fn among(quotas: &[(&str, &str, f64)]) -> Job {
+    let mut job = Job::default();
+    for &(user, id, value) in quotas {
+        let parts =
+            [(USER, user), (CLIENT_ID, id)].map(|(kind, name)| (kind, (!name.is_empty()).then_some(name)));
+        job.present.lasting.insert(Slot { entity: Entity::from_settings(parts), ..client("") }, value);
+    }
+    job
+}
+
+#[test]
+fn a_client_ids_quota_binds_under_every_user_and_touches_no_other_client() {
+    let mut job = among(&[("<default>", "", 900.0), ("big", "<default>", 800.0), ("small", "", 5.0)]);
+    let before = job.present.lasting.clone();
     assert_eq!(
-        messages(&with(json!({"user": "<default>", "producer_byte_rate": 9}))),
-        ["producer_byte_rate of client-id a never applies: the quota of the default user outranks it."]
+        job.changes(clients(&[("a", 100)])),
+        [
+            "Declared client-id a Some(100.0)",
+            "Outranking default user, client-id a Some(100.0)",
+            "Outranking user big, client-id a Some(100.0)"
+        ]
     );
-    assert_eq!(with(json!({"user": "u", "producer_byte_rate": 9})).findings[0].code, "quota-shadowed");
-    assert!(with(json!({"user": "u", "consumer_byte_rate": 9})).findings.is_empty());
-    assert!(with(json!({"user": "u", "client_id": "b", "producer_byte_rate": 9})).findings.is_empty());
+    let again = job.run(clients(&[("a", 100)]));
+    assert!(again.changes.is_empty() && again.findings.is_empty(), "{again:?}");
+    assert_eq!(
+        job.changes(clients(&[("a", 850)]))[1..],
+        ["Outranking default user, client-id a Some(850.0)", "Restored user big, client-id a None"]
+    );
+    job.run(clients(&[]));
+    assert_eq!(job.present.lasting, before);
+}
+
+#[test]
+fn a_quota_that_was_lowered_comes_back_even_after_a_crash() {
+    let mut job = Job { crashes_after_setting: true, ..among(&[("etl", "<default>", 900.0)]) };
+    let before = job.present.lasting.clone();
+    let user = json!({"quotas": [{"user": "etl", "producer_byte_rate": "100B/s"}]});
+    assert_eq!(job.changes(user)[1], "Outranking user etl, default client-id Some(100.0)");
+    job.run(clients(&[]));
+    job.crashes_after_setting = false;
+    job.run(clients(&[]));
+    assert_eq!(job.present.lasting, before);
+}
+
+#[test]
+fn a_budget_binds_under_a_declared_user_but_a_declared_exception_stands() {
+    let changes = Job::default().changes(json!({
+        "budgets": [{"app": "shop", "topic": "orders", "producer_byte_rate": "400B/s"}],
+        "quotas": [
+            {"user": "web", "producer_byte_rate": "900B/s"},
+            {"user": "vip", "client_id": "shop.orders", "producer_byte_rate": "900B/s"},
+        ],
+    }));
+    assert_eq!(changes[3..], ["Outranking user web, client-id shop.orders Some(100.0)"]);
+}
+
+#[test]
+fn a_run_outside_a_job_revises_only_what_was_lowered_for_its_own_quotas() {
+    let mut job = Job { is_ad_hoc: true, ..among(&[("u", "", 900.0)]) };
+    job.run(clients(&[("a", 100)]));
+    assert_eq!(job.changes(clients(&[("b", 100)])).len(), 2);
+    assert_eq!(job.changes(clients(&[("a", 200)]))[1..], ["Outranking user u, client-id a Some(200.0)"]);
+}
+
+#[test]
+fn an_outranked_quota_is_reported_and_its_export_changes_nothing() {
+    let mut job = among(&[("<default>", "", 900.0), ("", "a", 100.0)]);
+    let report = job.run(json!({"export": true}));
+    assert_eq!(
+        messages(&report),
+        [
+            "producer_byte_rate of client-id a does not bind all of its clients: the higher quota of default user outranks it."
+        ]
+    );
+    assert_eq!(job.changes(report.settings.unwrap()), [""; 0]);
 }
 
 #[test]
@@ -152,7 +241,7 @@ fn an_export_declares_exactly_what_the_cluster_has() {
         {"ip": "10.0.0.1", "connection_creation_rate": 20},
     ]}));
     let mut exported = job.run(json!({"export": true})).settings.unwrap();
-    assert_eq!(exported["quotas"][0]["consumer_byte_rate"], 1 << 20);
+    assert_eq!(exported["quotas"][0]["consumer_byte_rate"], json!(kastellan_sdk::input::Rate(1 << 20)));
     exported["prune"] = json!(true);
     let report = job.run(exported);
     assert_eq!((report.declared, report.changes.len()), (4, 0));
@@ -162,10 +251,10 @@ fn an_export_declares_exactly_what_the_cluster_has() {
 fn settings_that_kafka_would_refuse_or_misread_are_refused_first() {
     let one = |quota: Value| json!({ "quotas": [quota] });
     let cases = [
-        (one(json!({"producer_byte_rate": 1})), "quotas[0]: name a user"),
+        (one(json!({"producer_byte_rate": "1B/s"})), "quotas[0]: name a user"),
         (one(json!({"user": "a"})), "quotas[0]: user a has no limit"),
         (
-            one(json!({"user": null, "client_id": "a", "producer_byte_rate": 1})),
+            one(json!({"user": null, "client_id": "a", "producer_byte_rate": "1B/s"})),
             "quotas[0].user: write a name",
         ),
         (one(json!({"user": "a", "request_percentage": 0})), "quotas[0]: request_percentage must be above 0"),
@@ -180,7 +269,10 @@ fn settings_that_kafka_would_refuse_or_misread_are_refused_first() {
         (clients(&[("a", 1), ("a", 2)]), "quotas[1]: producer_byte_rate of client-id a is declared twice"),
         (json!({"prune": true}), "prune: no quota is declared"),
         (json!({"client_id_pattern": "{application}.{topic}"}), "client_id_pattern:"),
-        (json!({"override": {"client_id": "a", "producer_byte_rate": 1}}), "override: missing field `for`"),
+        (
+            json!({"override": {"client_id": "a", "producer_byte_rate": "1B/s"}}),
+            "override: missing field `for`",
+        ),
     ];
     for (settings, start) in cases {
         let error = kastellan_sdk::validate::<Quotas>(&settings.to_string()).unwrap_err();
