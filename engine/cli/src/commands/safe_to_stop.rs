@@ -17,7 +17,7 @@ const MAX_NAMED: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The broker, or several that would stop together
+    /// The broker or dedicated controller, or several that would stop together
     #[arg(value_name = "ID", required = true, value_delimiter = ',')]
     brokers: Vec<i32>,
     /// Wait until it is safe
@@ -34,6 +34,8 @@ struct Drill {
     safe: bool,
     offline: Harmed,
     unwritable: Harmed,
+    out_of_sync: Harmed,
+    not_checked: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -85,13 +87,21 @@ fn print(target: &Target, drill: &Drill, json: &Value) -> anyhow::Result<Exit> {
     } else {
         let verdict = if drill.safe { "Safe" } else { "Not safe" };
         output::line(format_args!("{verdict}. {}", output::one_line(&drill.summary)))?;
-        for (fate, harmed) in [("offline", &drill.offline), ("no writes", &drill.unwritable)] {
+        let fates = [
+            ("offline", &drill.offline),
+            ("no writes", &drill.unwritable),
+            ("not in sync", &drill.out_of_sync),
+        ];
+        for (fate, harmed) in fates {
             let named = &harmed.partitions[..harmed.partitions.len().min(MAX_NAMED)];
             match harmed.count.saturating_sub(named.len()) {
                 _ if named.is_empty() => {}
                 0 => output::line(format_args!("  {fate}: {}", named.join(", ")))?,
                 more => output::line(format_args!("  {fate}: {} and {more} more", named.join(", ")))?,
             }
+        }
+        for gap in &drill.not_checked {
+            output::line(format_args!("  not checked: {}", output::one_line(gap)))?;
         }
     }
     Ok(if drill.safe { Exit::Success } else { Exit::Failure })

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use kastellan_sdk::configs::Configs;
 use kastellan_sdk::run::Severity::{Critical, Info, Warning};
-use kastellan_sdk::{Partition, Topic};
-use wildmatch::WildMatch;
+use kastellan_sdk::{BrokerId, Partition, Topic};
 
 use crate::cluster::{Cluster, MIN_ISR, THROTTLED_RATES, THROTTLED_REPLICAS, UNCLEAN_ELECTION};
-use crate::finding::{Code, Finding, brokers_named, counted, named};
+use crate::finding::{CLUSTER, Code, Finding, broker_subject, brokers_named, counted, named, topic_subject};
+use crate::gaps::Gaps;
 use crate::settings::Settings;
 
 /// In a small cluster, a few elections are a high rate for each partition and still no trouble.
@@ -17,31 +17,33 @@ const MIN_FREQUENT_ELECTIONS: f64 = 10.0;
 pub fn no_controller() -> Finding {
     let message = "The KRaft quorum has no leader, so no partition can get a new one.";
     let remedy = "Bring a majority of the controllers back, and read their logs.";
-    Finding::new(Critical, Code::NoController, "cluster", message, remedy)
+    Finding::new(Critical, Code::NoController, CLUSTER, message, remedy)
 }
 
-pub fn all(cluster: &Cluster, settings: &Settings) -> Vec<Finding> {
-    let mut found = Vec::from_iter(cluster.no_controller.then(no_controller));
+/// Adds to `gaps` the checks that it has to skip.
+pub fn all(cluster: &Cluster, settings: &Settings, gaps: &mut Gaps) -> Vec<Finding> {
+    let mut found = Vec::from_iter(cluster.has_no_controller().then(no_controller));
     brokers(cluster, &mut found);
-    let ignored: Vec<WildMatch> =
-        settings.ignore_topics.iter().map(|pattern| WildMatch::new(pattern)).collect();
+    log_dirs(cluster, &mut found);
+    let is_judged = settings.judged_topics();
+    found.extend(hidden_topics(cluster, &is_judged));
     let all_racks: BTreeSet<&str> =
         cluster.brokers.iter().filter_map(|broker| broker.rack.as_deref()).collect();
     for topic in cluster.topics() {
         availability(cluster, topic, &mut found);
-        if !ignored.iter().any(|pattern| pattern.matches(topic.name())) {
+        if is_judged(topic.name()) {
             durability(cluster, topic, settings, &mut found);
-            found.extend(racks(cluster, topic, all_racks.len()));
+            found.extend(racks(cluster, topic, all_racks.len(), gaps));
         }
     }
-    throttles(cluster, &mut found);
+    throttles(cluster, &mut found, gaps);
     churn(cluster, settings, &mut found);
     found.retain(|finding| !settings.ignore.contains(&finding.code));
     found
 }
 
 fn subject(topic: Topic<'_>) -> String {
-    format!("topic {}", topic.name())
+    topic_subject(topic.name())
 }
 
 /// `2 partitions of orders (0, 3)`.
@@ -53,19 +55,26 @@ fn some_of(topic: Topic<'_>, partitions: &[Partition<'_>]) -> String {
 fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {
     let some_have_racks = cluster.brokers.iter().any(|broker| broker.rack.is_some());
     for broker in &cluster.brokers {
-        let (id, subject) = (broker.id, format!("broker {}", broker.id));
+        let (id, subject) = (broker.id, broker_subject(Some(broker.id)));
         if !broker.alive {
             let replicas = cluster.layout.columns().replicas.iter().filter(|&&replica| replica == id).count();
+            let some_hidden = !cluster.hidden_topics().is_empty();
             let (severity, remedy) = match replicas {
+                0 if some_hidden => {
+                    (Warning, "Start it. It may hold replicas of the hidden topics.".to_owned())
+                }
                 0 => {
                     (Info, format!("Start it. If it is gone for good, run `kastellan brokers forget {id}`."))
                 }
                 _ => (
                     Warning,
-                    format!("Start it, or plan their move with `kastellan plan --remove-brokers {id}`."),
+                    format!(
+                        "Start it, or replace them with `kastellan run rebalance --set remove_brokers={id}`."
+                    ),
                 ),
             };
-            let message = format!("Broker {id} is down, and holds {}.", counted(replicas, "replica"));
+            let of = if some_hidden { " of the topics that are not hidden" } else { "" };
+            let message = format!("Broker {id} is down, and holds {}{of}.", counted(replicas, "replica"));
             found.push(Finding::new(severity, Code::BrokerDown, subject, message, remedy));
         } else if some_have_racks && broker.rack.is_none() {
             let message =
@@ -81,34 +90,101 @@ fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {
     }
 }
 
+fn log_dirs(cluster: &Cluster, found: &mut Vec<Finding>) {
+    for dir in cluster.disks.iter().flat_map(|disks| &disks.failed) {
+        let (id, path) = (dir.broker, &dir.path);
+        let is_lost_there = |it: &Partition<'_>| it.replicas().contains(&id) && cluster.is_lost(*it, id);
+        let lost: Vec<Partition<'_>> = cluster.layout.partitions().filter(is_lost_there).collect();
+        let sole: Vec<_> = lost.iter().filter(|&&it| cluster.in_sync(it).next().is_none()).collect();
+        let which = if lost.is_empty() { String::new() } else { format!(": {}", named(lost.iter())) };
+        let message = format!(
+            "The log directory {path} of broker {id} has failed, and the broker has lost {}{which}.",
+            counted(lost.len(), "replica")
+        );
+        let remedy = if sole.is_empty() {
+            format!(
+                "Replace the lost replicas with `kastellan run rebalance`. Or replace the disk, and restart the \
+                 broker once `kastellan brokers safe-to-stop {id}` agrees."
+            )
+        } else {
+            format!(
+                "Do not wipe the disk: no other replica of {} is in sync. Repair it, and restart the broker.",
+                named(sole.iter())
+            )
+        };
+        found.push(Finding::new(
+            Critical,
+            Code::FailedLogDir,
+            format!("broker {id}:{path}"),
+            message,
+            remedy,
+        ));
+    }
+}
+
+fn hidden_topics(cluster: &Cluster, is_judged: impl Fn(&str) -> bool) -> Option<Finding> {
+    let hidden: Vec<&str> = cluster.hidden_topics().into_iter().filter(|name| is_judged(name)).collect();
+    (!hidden.is_empty()).then(|| {
+        let (count, names) = (counted(hidden.len(), "topic"), named(hidden.iter()));
+        let message = format!(
+            "ACLs hide {count} from Kastellan, which cannot check or move what it cannot see: {names}."
+        );
+        let remedy = "Give Kastellan's user the ACLs Describe and DescribeConfigs on every topic.";
+        Finding::new(Warning, Code::HiddenTopics, CLUSTER, message, remedy)
+    })
+}
+
 /// Each partition is reported under the gravest of the three codes alone.
 fn availability(cluster: &Cluster, topic: Topic<'_>, found: &mut Vec<Finding>) {
     let min_isr = cluster.min_isr(topic).unwrap_or(1);
     let (mut offline, mut under_min, mut under) = (Vec::new(), Vec::new(), Vec::new());
     for partition in topic.partitions() {
-        if partition.leader().is_none() {
+        let in_sync = cluster.in_sync(partition).count();
+        if partition.leader().is_none() || in_sync == 0 {
             offline.push(partition);
-        } else if partition.lagging().next().is_some() {
-            if partition.isr().count() < min_isr { &mut under_min } else { &mut under }.push(partition);
+        } else if in_sync < partition.effective_min_isr(min_isr) {
+            under_min.push(partition);
+        } else if cluster.out_of_sync(partition).next().is_some() {
+            under.push(partition);
         }
     }
     if !offline.is_empty() {
-        let holders = brokers_named(offline.iter().flat_map(|partition| partition.originals()));
         let message = format!("No leader, so no reads or writes: {}.", some_of(topic, &offline));
-        let remedy = format!("Bring back {holders}. An unclean election would lose data.");
+        let remedy = format!(
+            "Bring back the data of {}. An unclean election would lose data. Until then do not write {MIN_ISR}, \
+             which makes Kafka forget which replicas may lead.",
+            brokers_named(offline.iter().flat_map(|&partition| may_lead(partition)))
+        );
         found.push(Finding::new(Critical, Code::Offline, subject(topic), message, remedy));
     }
-    let too_few = format!("Fewer than {min_isr} replicas in sync, so writes with acks=all fail");
+    let needed =
+        under_min.iter().map(|partition| partition.effective_min_isr(min_isr)).max().unwrap_or(min_isr);
+    let too_few = format!("Fewer than {needed} replicas in sync, so writes with acks=all fail");
     let lagging = [
         (Critical, Code::UnderMinIsr, too_few.as_str(), under_min),
         (Warning, Code::UnderReplicated, "A replica is out of sync", under),
     ];
     for (severity, code, what, partitions) in lagging.into_iter().filter(|(.., all)| !all.is_empty()) {
-        let behind = brokers_named(partitions.iter().flat_map(|partition| partition.lagging()));
+        let behind: Vec<_> =
+            partitions.iter().flat_map(|&partition| cluster.out_of_sync(partition)).collect();
         let message = format!("{what}: {}.", some_of(topic, &partitions));
-        let remedy = format!("Check {behind} for an outage, a slow disk or a leftover throttle.");
+        let remedy = if behind.is_empty() {
+            "Kafka counts the replicas that a move is adding. Raise the move's throttle, or cancel it."
+                .to_owned()
+        } else {
+            format!(
+                "Check {} for an outage, a failed or slow disk, or a leftover throttle.",
+                brokers_named(behind)
+            )
+        };
         found.push(Finding::new(severity, code, subject(topic), message, remedy));
     }
+}
+
+/// The replicas that can end an outage with no loss. If Kafka names none, any may be the best.
+fn may_lead(partition: Partition<'_>) -> Vec<BrokerId> {
+    let known: Vec<BrokerId> = partition.isr().chain(partition.eligible()).collect();
+    if known.is_empty() { partition.originals().collect() } else { known }
 }
 
 fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &mut Vec<Finding>) {
@@ -117,50 +193,49 @@ fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &
     let mut report = |severity, code, message: String, remedy: String| {
         found.push(Finding::new(severity, code, subject(topic), message, remedy));
     };
+    // A run keeps the partitions writable while they move. Kafka's own tool, given the same plan, does not.
     let raise_factor = |to: usize| {
+        let missing = to.saturating_sub(cluster.brokers.iter().filter(|broker| broker.alive).count());
+        let first = if missing > 0 {
+            format!("Add {}, then", counted(missing, "broker"))
+        } else {
+            "To add replicas,".into()
+        };
+        let pattern = name.replace('.', "[.]");
         format!(
-            "Plan more replicas with `kastellan plan --topics '^{}$' --replication-factor {to}`",
-            name.replace('.', "\\.")
+            "{first} run `kastellan run rebalance --set 'topics={pattern}' --set replication_factor={to}`."
         )
+    };
+    // Any write of it clears the eligible leader replicas, which only a partition that is out of sync needs.
+    let set_min_isr = |when: &str, to: usize| {
+        format!("{when} all of its replicas are in sync, set {MIN_ISR}={to} on the topic.")
     };
     let wanted = settings.min_replication_factor;
     if factor < wanted {
         let message = format!("{name} has a replication factor of {factor}, which is under {wanted}.");
-        report(Warning, Code::LowReplicationFactor, message, format!("{}.", raise_factor(wanted)));
+        report(Warning, Code::LowReplicationFactor, message, raise_factor(wanted));
     }
-    match cluster.min_isr(topic) {
-        Some(min_isr) if min_isr > factor || (min_isr == factor && factor > 1) => {
-            let (severity, effect) = if min_isr > factor {
-                (Critical, "which can never be met, and Kafka may refuse every write with acks=all")
-            } else {
-                (Warning, "so stopping any one of its brokers stops writes with acks=all")
+    if let Some(configured) = cluster.min_isr(topic) {
+        let (effective, wanted) = (configured.min(factor), settings.min_insync_replicas);
+        let has = format!("{name} has {MIN_ISR}={configured} and {}", counted(factor, "replica"));
+        if effective == factor && factor > 1 {
+            let message = format!("{has}, so stopping any one of its brokers stops writes with acks=all.");
+            let remedy =
+                if factor > wanted { set_min_isr("While", factor - 1) } else { raise_factor(configured + 1) };
+            report(Warning, Code::NoIsrSlack, message, remedy);
+        } else if effective < wanted {
+            let message = format!("{has}, so a write can be acknowledged by only {effective}.");
+            let more_replicas = raise_factor(wanted.max(configured) + 1);
+            let remedy = match (factor > wanted, configured < wanted) {
+                (true, _) => set_min_isr("While", wanted),
+                (false, true) => format!("{more_replicas} {}", set_min_isr("Later, while", wanted)),
+                (false, false) => more_replicas,
             };
-            let message =
-                format!("{name} has {MIN_ISR}={min_isr} and {}, {effect}.", counted(factor, "replica"));
-            report(
-                severity,
-                Code::NoIsrSlack,
-                message,
-                format!("{}, or lower {MIN_ISR}.", raise_factor(min_isr + 1)),
-            );
+            report(Warning, Code::LowMinIsr, message, remedy);
         }
-        Some(min_isr) if min_isr < settings.min_insync_replicas => {
-            let wanted = settings.min_insync_replicas;
-            let message = format!(
-                "{name} has {MIN_ISR}={min_isr}, so a write can be acknowledged with only {}.",
-                counted(min_isr, "replica")
-            );
-            let first = if factor <= wanted {
-                format!(", once it has {} replicas", wanted + 1)
-            } else {
-                String::new()
-            };
-            report(Warning, Code::LowMinIsr, message, format!("Set {MIN_ISR}={wanted} on the topic{first}."));
-        }
-        _ => {}
     }
-    if cluster.configs(topic).value(UNCLEAN_ELECTION).is_some_and(|on| on.trim().eq_ignore_ascii_case("true"))
-    {
+    let unclean = cluster.configs(topic).and_then(|configs| configs.value(UNCLEAN_ELECTION));
+    if unclean.is_some_and(|on| on.trim().eq_ignore_ascii_case("true")) {
         let message = format!("{name} lets a replica that is out of sync become leader, which loses data.");
         report(
             Warning,
@@ -171,12 +246,13 @@ fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &
     }
 }
 
-fn racks(cluster: &Cluster, topic: Topic<'_>, all_racks: usize) -> Option<Finding> {
-    let mut racks = Vec::new();
+fn racks(cluster: &Cluster, topic: Topic<'_>, all_racks: usize, gaps: &mut Gaps) -> Option<Finding> {
+    let (mut racks, mut skipped) = (Vec::new(), false);
     let crowded = topic.partitions().filter(|partition| {
         racks.clear();
         for id in partition.target() {
             let Some(rack) = cluster.broker(id).and_then(|broker| broker.rack.as_deref()) else {
+                skipped = true;
                 return false;
             };
             if !racks.contains(&rack) {
@@ -186,18 +262,24 @@ fn racks(cluster: &Cluster, topic: Topic<'_>, all_racks: usize) -> Option<Findin
         racks.len() < partition.target().count().min(all_racks)
     });
     let crowded: Vec<Partition<'_>> = crowded.collect();
+    if skipped && all_racks > 0 {
+        gaps.skip(&[Code::RackViolation], Some(&subject(topic)));
+    }
     (!crowded.is_empty()).then(|| {
         let message = format!("Replicas share a rack while another has none: {}.", some_of(topic, &crowded));
         Finding::new(Warning, Code::RackViolation, subject(topic), message, "Run `kastellan run rebalance`.")
     })
 }
 
-fn throttles(cluster: &Cluster, found: &mut Vec<Finding>) {
+fn throttles(cluster: &Cluster, found: &mut Vec<Finding>, gaps: &mut Gaps) {
     let moving: Vec<Partition<'_>> =
         cluster.layout.partitions().filter(|partition| partition.is_moving()).collect();
     let busy_topics: BTreeSet<usize> = moving.iter().map(|partition| partition.topic().index()).collect();
-    let mut report = |subject: String, entity: String, keys: Vec<&str>| {
-        if !keys.is_empty() {
+    let mut report = |subject: String, entity: String, keys: Vec<&str>, in_use: bool| {
+        if !keys.is_empty() && in_use {
+            // Whether it is a leftover shows only once the moves have ended.
+            gaps.skip(&[Code::LeftoverThrottle], Some(&subject));
+        } else if !keys.is_empty() {
             let message =
                 format!("No move needs the throttle on {subject}. It will slow recovery after a restart.");
             let remedy = format!(
@@ -208,21 +290,19 @@ fn throttles(cluster: &Cluster, found: &mut Vec<Finding>) {
         }
     };
     // A mover sets its rates on every broker of its plan, and reaches some of them only later.
-    for (id, configs) in cluster.broker_configs.iter().filter(|_| moving.is_empty()) {
-        match id {
-            Some(id) => {
-                let entity = format!("--entity-type brokers --entity-name {id}");
-                report(format!("broker {id}"), entity, set_at("broker", configs, THROTTLED_RATES));
-            }
-            None => {
-                let entity = "--entity-type brokers --entity-default".to_owned();
-                report("all brokers".to_owned(), entity, set_at("cluster", configs, THROTTLED_RATES));
-            }
-        }
+    for (&id, configs) in &cluster.broker_configs {
+        let Ok(configs) = configs else { continue };
+        let (source, entity) = match id {
+            Some(id) => ("broker", format!("--entity-type brokers --entity-name {id}")),
+            None => ("cluster", "--entity-type brokers --entity-default".to_owned()),
+        };
+        report(broker_subject(id), entity, set_at(source, configs, THROTTLED_RATES), !moving.is_empty());
     }
-    for topic in cluster.layout.topics().filter(|topic| !busy_topics.contains(&topic.index())) {
-        let keys = set_at("topic", cluster.configs(topic), THROTTLED_REPLICAS);
-        report(subject(topic), format!("--entity-type topics --entity-name {}", topic.name()), keys);
+    for topic in cluster.layout.topics() {
+        let Some(configs) = cluster.configs(topic) else { continue };
+        let entity = format!("--entity-type topics --entity-name {}", topic.name());
+        let keys = set_at("topic", configs, THROTTLED_REPLICAS);
+        report(subject(topic), entity, keys, busy_topics.contains(&topic.index()));
     }
 }
 
@@ -236,7 +316,7 @@ fn set_at(source: &str, configs: &Configs, keys: [&'static str; 2]) -> Vec<&'sta
 }
 
 fn churn(cluster: &Cluster, settings: &Settings, found: &mut Vec<Finding>) {
-    let events = &cluster.last_hour;
+    let Some(events) = &cluster.last_hour else { return };
     let partitions = cluster.layout.len();
     let allowed = (settings.max_leader_changes_per_partition * partitions as f64).max(MIN_FREQUENT_ELECTIONS);
     if events.leader_changes > allowed {
@@ -245,13 +325,13 @@ fn churn(cluster: &Cluster, settings: &Settings, found: &mut Vec<Finding>) {
             format!("Leaders changed {:.0} times in the last hour, among {among}.", events.leader_changes);
         let remedy =
             "Look for a broker that keeps losing its session: long pauses, restarts or a bad network.";
-        found.push(Finding::new(Warning, Code::FrequentElections, "cluster", message, remedy));
+        found.push(Finding::new(Warning, Code::FrequentElections, CLUSTER, message, remedy));
     }
     if events.controller_changes > settings.max_controller_changes.into() {
         let message =
             format!("A controller was elected {:.0} times in the last hour.", events.controller_changes);
         let remedy = "Check the controllers for long pauses, a slow metadata disk or a bad network.";
-        found.push(Finding::new(Warning, Code::FrequentControllerChanges, "cluster", message, remedy));
+        found.push(Finding::new(Warning, Code::FrequentControllerChanges, CLUSTER, message, remedy));
     }
     for (id, times) in
         events.isr_shrinks.iter().filter(|(_, times)| *times > settings.max_isr_shrinks as usize)

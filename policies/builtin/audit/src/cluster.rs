@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_sdk::configs::{self, Configs, Resource};
-use kastellan_sdk::{Broker, BrokerId, Code, Layout, Result, Topic, metadata, metrics, run};
+use kastellan_sdk::metadata::{LogDir, ReplicaLog, Voter};
+use kastellan_sdk::{
+    Broker, BrokerId, Code, Error, Layout, Partition, Result, Topic, metadata, metrics, run,
+};
 
 pub const MIN_ISR: &str = "min.insync.replicas";
 pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
@@ -14,23 +17,30 @@ pub const THROTTLED_RATES: [&str; 2] =
 
 const HOUR_MS: u64 = 3_600_000;
 
+/// A part that could not be read holds its error, so that it is never taken for an empty one.
 pub struct Cluster {
     pub brokers: Vec<Broker>,
-    /// Those that Kafka counts as alive and that do not answer, as in the seconds after a crash.
-    pub silent: BTreeSet<BrokerId>,
     pub layout: Layout,
-    /// In the order of the layout's topics; empty where unknown.
-    pub topic_configs: Vec<Configs>,
+    /// In the order of the layout's topics.
+    pub topic_configs: Vec<Result<Configs>>,
     /// Of the live brokers, and under `None` the default for all.
-    pub broker_configs: BTreeMap<Option<BrokerId>, Configs>,
-    /// The brokers refused or failed to give some topic's configs.
-    pub topic_configs_failed: bool,
-    pub no_controller: bool,
-    /// Of the KRaft quorum; read only for a drill.
-    pub voters: Vec<BrokerId>,
-    pub last_hour: Events,
-    /// What could not be read, and why.
-    pub unknown: Vec<String>,
+    pub broker_configs: BTreeMap<Option<BrokerId>, Result<Configs>>,
+    pub controller: Result<Option<BrokerId>>,
+    pub voters: Result<Vec<Voter>>,
+    pub disks: Result<Disks>,
+    pub last_hour: Option<Events>,
+}
+
+#[derive(Default)]
+pub struct Disks {
+    pub failed: Vec<LogDir>,
+    /// By broker and the partition's place in the layout: the replicas that no working directory has. Kafka's
+    /// metadata may not show them as offline yet.
+    pub lost: BTreeSet<(BrokerId, usize)>,
+    /// The logs of the topics that ACLs hide.
+    pub hidden: Vec<ReplicaLog>,
+    /// The brokers, dead or alive, whose directories could not be read.
+    pub unread: BTreeSet<BrokerId>,
 }
 
 #[derive(Default)]
@@ -43,61 +53,40 @@ pub struct Events {
 
 impl Cluster {
     /// `None` if the brokers answer and no controller does.
-    pub fn read(for_drill: bool) -> Result<Option<Self>> {
-        let mut unknown = Vec::new();
-        let brokers = metadata::brokers()?;
+    pub fn read() -> Result<Option<Self>> {
+        let mut brokers = metadata::brokers()?;
         let controller = metadata::controller();
-        let no_controller = controller.as_ref().is_ok_and(Option::is_none);
-        if let Err(error) = &controller {
-            unknown.push(format!("the controller: {error}"));
-        }
-        let layout = match (metadata::all(), controller) {
+        let layout = match (metadata::all(), &controller) {
             // A broker passes both questions on, and with no quorum it gets no answer to either.
             (Err(_), Err(error)) if error.code == Code::Unreachable && metadata::brokers().is_ok() => {
                 return Ok(None);
             }
             (layout, _) => layout?,
         };
+        // Before Kafka 4, only the replica lists name a dead broker.
+        for &id in &layout.columns().replicas {
+            if let Err(at) = brokers.binary_search_by_key(&id, |broker| broker.id) {
+                brokers.insert(at, Broker { alive: false, ..Broker::new(id, None) });
+            }
+        }
 
         let topics = layout.topics().map(|topic| Resource::Topic(topic.name()));
         let keys = [MIN_ISR, UNCLEAN_ELECTION, THROTTLED_REPLICAS[0], THROTTLED_REPLICAS[1]];
-        let answers = configs::get_many(topics, &keys)?;
-        let topic_configs_failed = answers
-            .iter()
-            .any(|it| it.as_ref().is_err_and(|error| !matches!(error.code, Code::NotFound | Code::Unknown)));
-        let topic_configs = known(answers, "topics", &mut unknown);
-        let unset = topic_configs.iter().filter(|configs| configs.value(MIN_ISR).is_none()).count();
-        if unset > 0 {
-            unknown.push(format!("{MIN_ISR} of {unset} of the topics: it is unknown"));
-        }
+        let topic_configs = configs::get_many(topics, &keys)?;
 
         let live = brokers.iter().filter(|broker| broker.alive).map(|broker| Some(broker.id));
         let ids: Vec<Option<BrokerId>> = live.chain([None]).collect();
         let resources = ids.iter().map(|id| id.map_or(Resource::Cluster, Resource::Broker));
         let answers = configs::get_many(resources, &THROTTLED_RATES)?;
-        let silent = (ids.iter().zip(&answers))
-            .filter(|(_, answer)| answer.as_ref().is_err_and(|error| error.code == Code::Unreachable))
-            .filter_map(|(&id, _)| id)
-            .collect();
-        let broker_configs = ids.into_iter().zip(known(answers, "brokers", &mut unknown)).collect();
-
-        let last_hour = Events::read()?.unwrap_or_else(|| {
-            unknown.push("elections and ISR shrinks: there is no history of the last hour".to_owned());
-            Events::default()
-        });
-        let voters = if for_drill { metrics::latest("controller.voter")? } else { Vec::new() };
-        let voters = voters.iter().filter_map(|voter| voter.subject.parse().ok()).collect();
         Ok(Some(Self {
             brokers,
-            silent,
-            layout,
             topic_configs,
-            topic_configs_failed,
-            broker_configs,
-            no_controller,
-            voters,
-            last_hour,
-            unknown,
+            broker_configs: ids.into_iter().zip(answers).collect(),
+            controller,
+            voters: metadata::voters(),
+            disks: Disks::read(&layout),
+            last_hour: Events::read()?,
+            layout,
         }))
     }
 
@@ -110,23 +99,82 @@ impl Cluster {
         self.brokers.binary_search_by_key(&id, |broker| broker.id).ok().map(|at| &self.brokers[at])
     }
 
-    pub fn configs(&self, topic: Topic<'_>) -> &Configs {
-        &self.topic_configs[topic.index()]
+    pub fn is_alive(&self, id: BrokerId) -> bool {
+        self.broker(id).is_some_and(|broker| broker.alive)
     }
 
+    /// Those that Kafka counts as alive and that do not answer, as in the seconds after a crash.
+    pub fn silent(&self) -> BTreeSet<BrokerId> {
+        let is_silent =
+            |answer: &Result<Configs>| answer.as_ref().is_err_and(|it| it.code == Code::Unreachable);
+        self.broker_configs.iter().filter(|(_, answer)| is_silent(answer)).filter_map(|(&id, _)| id).collect()
+    }
+
+    pub fn has_no_controller(&self) -> bool {
+        self.controller == Ok(None)
+    }
+
+    pub fn configs(&self, topic: Topic<'_>) -> Option<&Configs> {
+        self.topic_configs[topic.index()].as_ref().ok()
+    }
+
+    /// Why the topic's configs could not be read, unless it has been deleted since.
+    pub fn configs_error(&self, topic: Topic<'_>) -> Option<&Error> {
+        self.topic_configs[topic.index()].as_ref().err().filter(|error| error.code != Code::NotFound)
+    }
+
+    /// As configured. [`Partition::effective_min_isr`] gives what Kafka asks of a partition.
     pub fn min_isr(&self, topic: Topic<'_>) -> Option<usize> {
-        self.configs(topic).parse(MIN_ISR)
+        self.configs(topic)?.parse(MIN_ISR)
+    }
+
+    /// Whether the replica is on a dead broker or in a failed log directory.
+    pub fn is_lost(&self, partition: Partition<'_>, id: BrokerId) -> bool {
+        !self.is_alive(id)
+            || partition.offline().any(|offline| offline == id)
+            || self.disks.as_ref().is_ok_and(|disks| disks.lost.contains(&(id, partition.index())))
+    }
+
+    /// The ISR, less its lost replicas.
+    pub fn in_sync(&self, partition: Partition<'_>) -> impl Iterator<Item = BrokerId> + Clone {
+        partition.isr().filter(move |&id| !self.is_lost(partition, id))
+    }
+
+    /// The replicas that should be in sync, and are behind or lost.
+    pub fn out_of_sync(&self, partition: Partition<'_>) -> impl Iterator<Item = BrokerId> + Clone {
+        partition.originals().filter(move |&id| !partition.is_in_sync(id) || self.is_lost(partition, id))
+    }
+
+    pub fn hidden_topics(&self) -> BTreeSet<&str> {
+        self.disks.iter().flat_map(|disks| &disks.hidden).map(|log| log.partition.topic.as_str()).collect()
     }
 }
 
-/// Empty configs in place of those that could not be read, of which `unknown` is told.
-fn known(answers: Vec<Result<Configs>>, of: &str, unknown: &mut Vec<String>) -> Vec<Configs> {
-    let failures = answers.iter().filter_map(|answer| answer.as_ref().err());
-    let failures: Vec<_> = failures.filter(|error| error.code != Code::NotFound).collect();
-    if let Some(first) = failures.first() {
-        unknown.push(format!("the configs of {} of the {of}: {first}", failures.len()));
+impl Disks {
+    fn read(layout: &Layout) -> Result<Self> {
+        let hidden = metadata::hidden_logs()?;
+        let dirs = metadata::log_dirs()?;
+        let answered: BTreeSet<BrokerId> = dirs.iter().map(|dir| dir.broker).collect();
+        let unanswered = metadata::brokers()?.into_iter().map(|it| it.id).filter(|id| !answered.contains(id));
+        let unread: BTreeSet<BrokerId> = hidden.unread.into_iter().chain(unanswered).collect();
+        let failed: Vec<LogDir> = dirs.into_iter().filter(|dir| dir.offline).collect();
+
+        // A failed directory lists nothing, so its replicas are those that the broker's other directories lack.
+        let is_damaged = |id: &BrokerId| failed.iter().any(|dir| dir.broker == *id);
+        let suspect: Vec<_> =
+            layout.partitions().filter(|it| it.originals().any(|id| is_damaged(&id))).collect();
+        let logs = metadata::logs(&Vec::from_iter(suspect.iter().map(|partition| partition.id())))?;
+        let mut lost: BTreeSet<(BrokerId, usize)> = suspect
+            .iter()
+            .flat_map(|it| it.originals().filter(is_damaged).map(|id| (id, it.index())))
+            .collect();
+        for log in logs.iter().filter(|log| !log.future) {
+            if let Some(partition) = layout.partition(&log.partition) {
+                lost.remove(&(log.broker, partition.index()));
+            }
+        }
+        Ok(Self { failed, lost, hidden: hidden.logs, unread })
     }
-    answers.into_iter().map(Result::unwrap_or_default).collect()
 }
 
 impl Events {

@@ -14,6 +14,10 @@ const MAX_PER_CODE: usize = 50;
 /// How many partitions or topics a message names.
 const MAX_NAMED: usize = 5;
 
+pub const CLUSTER: &str = "cluster";
+/// The subject of the finding that counts those past [`MAX_PER_CODE`].
+pub const OTHERS: &str = "others";
+
 macro_rules! codes {
     ($($code:ident = $name:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +39,9 @@ codes! {
     NoController = "no-controller",
     Offline = "offline-partitions",
     UnderMinIsr = "under-min-isr",
+    FailedLogDir = "failed-log-dir",
     BrokerDown = "broker-down",
+    HiddenTopics = "hidden-topics",
     UnderReplicated = "under-replicated",
     LowReplicationFactor = "low-replication-factor",
     LowMinIsr = "low-min-isr",
@@ -97,11 +103,11 @@ impl fmt::Display for Counts {
     }
 }
 
-/// The gravest first, and no more than [`MAX_PER_CODE`] and one of each code.
-pub fn bounded(findings: Vec<Finding>) -> Vec<Finding> {
+/// The gravest first, and no more than [`MAX_PER_CODE`] and one of each code; then those that are left out.
+pub fn bounded(findings: Vec<Finding>) -> (Vec<Finding>, Vec<Finding>) {
     let mut by_code: BTreeMap<Code, Vec<Finding>> = BTreeMap::new();
     findings.into_iter().for_each(|finding| by_code.entry(finding.code).or_default().push(finding));
-    let mut kept = Vec::new();
+    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
     for (code, mut findings) in by_code {
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         let rest = findings.split_off(findings.len().min(MAX_PER_CODE));
@@ -113,11 +119,21 @@ pub fn bounded(findings: Vec<Finding>) -> Vec<Finding> {
                 named(rest.iter().map(|it| &it.subject))
             );
             let remedy = "Mend those that are listed, and the next audit lists more.";
-            kept.push(Finding::new(first.severity, code, "others", message, remedy));
+            kept.push(Finding::new(first.severity, code, OTHERS, message, remedy));
         }
+        left_out.extend(rest);
     }
     kept.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    kept
+    (kept, left_out)
+}
+
+pub fn topic_subject(name: &str) -> String {
+    format!("topic {name}")
+}
+
+/// `None` stands for the default of all brokers.
+pub fn broker_subject(id: Option<BrokerId>) -> String {
+    id.map_or_else(|| "all brokers".to_owned(), |id| format!("broker {id}"))
 }
 
 /// `broker 1`, or `brokers 1, 2`.

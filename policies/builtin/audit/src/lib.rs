@@ -4,6 +4,7 @@ mod checks;
 mod cluster;
 mod drill;
 mod finding;
+mod gaps;
 mod settings;
 
 use kastellan_sdk::{Error, Outcome, Policy, Result, done, json, run};
@@ -12,6 +13,7 @@ use serde::Serialize;
 use crate::cluster::Cluster;
 use crate::drill::Drill;
 use crate::finding::{Counts, Finding};
+use crate::gaps::Gaps;
 use crate::settings::Settings;
 
 struct Audit;
@@ -27,6 +29,8 @@ struct Report {
     not_checked: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     drill: Option<Drill>,
+    #[serde(skip)]
+    gaps: Gaps,
 }
 
 impl Policy for Audit {
@@ -40,7 +44,7 @@ impl Policy for Audit {
     }
 
     fn step(settings: Settings, _: Option<()>) -> Result<Outcome> {
-        let Some(cluster) = Cluster::read(settings.drill.is_some())? else {
+        let Some(cluster) = Cluster::read()? else {
             // A failure, since a success would resolve the findings that could not be looked for.
             let findings = [checks::no_controller()];
             publish(&findings);
@@ -49,6 +53,7 @@ impl Policy for Audit {
         };
         let report = audit(&cluster, &settings)?;
         publish(&report.findings);
+        run::not_checked(&report.gaps.unchecked());
         done(report)
     }
 }
@@ -61,19 +66,19 @@ fn publish(findings: &[Finding]) {
 
 fn audit(cluster: &Cluster, settings: &Settings) -> Result<Report> {
     let drill = settings.drill.as_ref().map(|loss| drill::run(cluster, loss)).transpose()?;
-    let findings = checks::all(cluster, settings);
+    let mut gaps = Gaps::of(cluster, settings);
+    let findings = checks::all(cluster, settings, &mut gaps);
     let counts = Counts::of(&findings);
     let summary = match &drill {
         Some(drill) => format!("{} {counts}", drill.summary),
         None => counts.to_string(),
     };
-    Ok(Report {
-        summary,
-        counts,
-        findings: finding::bounded(findings),
-        not_checked: cluster.unknown.clone(),
-        drill,
-    })
+    let (findings, left_out) = finding::bounded(findings);
+    // These are still true, and must not be resolved for want of room.
+    left_out.iter().for_each(|finding| gaps.skip(&[finding.code], Some(&finding.subject)));
+    gaps.skipped.retain(|(code, _)| code.is_none_or(|code| !settings.ignore.contains(&code)));
+    let not_checked = std::mem::take(&mut gaps.reasons);
+    Ok(Report { summary, counts, findings, not_checked, drill, gaps })
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use kastellan_sdk::{BrokerId, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use wildmatch::WildMatch;
 
 use crate::finding::Code;
 
@@ -33,7 +34,7 @@ pub struct Settings {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Loss {
-    /// One broker to lose.
+    /// One broker, or dedicated controller, to lose.
     pub broker: Option<BrokerId>,
     /// Several to lose together.
     pub brokers: Vec<BrokerId>,
@@ -58,6 +59,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Tells by its name whether a topic is outside `ignore_topics`.
+    pub fn judged_topics(&self) -> impl Fn(&str) -> bool + use<> {
+        let ignored: Vec<WildMatch> =
+            self.ignore_topics.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        move |name| !ignored.iter().any(|pattern| pattern.matches(name))
+    }
+
     pub fn check(&self) -> Result<()> {
         if self
             .drill
