@@ -1,6 +1,7 @@
 //! `kastellan status`, the sampler behind it, and the `capacity`, `quotas` and `audit` policies.
 
 mod audit;
+mod brokers;
 mod capacity;
 mod overrides;
 mod quotas;

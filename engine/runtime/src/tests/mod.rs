@@ -5,6 +5,7 @@ mod availability;
 mod crashes;
 mod disks;
 mod faults;
+mod findings;
 mod gates;
 mod leases;
 mod ledger;
