@@ -2,6 +2,7 @@
 //! the controllers: take one of them at a time.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -85,6 +86,12 @@ impl TestCluster {
         let pid = Pid::from_raw(pid).unwrap();
         let (stop, stopping) = mpsc::channel();
         kill_process(pid, Signal::STOP).unwrap();
+        // On a busy machine, a process still answers requests for a moment after the signal is sent.
+        wait_until("the process to be suspended", || {
+            let state =
+                Command::new("ps").args(["-o", "stat=", "-p", &pid.as_raw_nonzero().to_string()]).output();
+            state.unwrap().stdout.trim_ascii().starts_with(b"T")
+        });
         let thread = std::thread::spawn(move || {
             let goes_on = |time| stopping.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
             while goes_on(stopped) && kill_process(pid, Signal::CONT).is_ok() && goes_on(running) {
