@@ -34,9 +34,6 @@ pub struct Cluster {
 #[derive(Default)]
 pub struct Disks {
     pub failed: Vec<LogDir>,
-    /// By broker and the partition's place in the layout: the replicas that no working directory has. Kafka's
-    /// metadata may not show them as offline yet.
-    pub lost: BTreeSet<(BrokerId, usize)>,
     /// The logs of the topics that ACLs hide.
     pub hidden: Vec<ReplicaLog>,
     /// The brokers, dead or alive, whose directories could not be read.
@@ -84,7 +81,7 @@ impl Cluster {
             broker_configs: ids.into_iter().zip(answers).collect(),
             controller,
             voters: metadata::voters(),
-            disks: Disks::read(&layout),
+            disks: Disks::read(),
             last_hour: Events::read()?,
             layout,
         }))
@@ -130,9 +127,7 @@ impl Cluster {
 
     /// Whether the replica is on a dead broker or in a failed log directory.
     pub fn is_lost(&self, partition: Partition<'_>, id: BrokerId) -> bool {
-        !self.is_alive(id)
-            || partition.offline().any(|offline| offline == id)
-            || self.disks.as_ref().is_ok_and(|disks| disks.lost.contains(&(id, partition.index())))
+        !self.is_alive(id) || partition.offline().any(|offline| offline == id)
     }
 
     /// The ISR, less its lost replicas.
@@ -151,29 +146,14 @@ impl Cluster {
 }
 
 impl Disks {
-    fn read(layout: &Layout) -> Result<Self> {
+    fn read() -> Result<Self> {
         let hidden = metadata::hidden_logs()?;
         let dirs = metadata::log_dirs()?;
         let answered: BTreeSet<BrokerId> = dirs.iter().map(|dir| dir.broker).collect();
         let unanswered = metadata::brokers()?.into_iter().map(|it| it.id).filter(|id| !answered.contains(id));
         let unread: BTreeSet<BrokerId> = hidden.unread.into_iter().chain(unanswered).collect();
         let failed: Vec<LogDir> = dirs.into_iter().filter(|dir| dir.offline).collect();
-
-        // A failed directory lists nothing, so its replicas are those that the broker's other directories lack.
-        let is_damaged = |id: &BrokerId| failed.iter().any(|dir| dir.broker == *id);
-        let suspect: Vec<_> =
-            layout.partitions().filter(|it| it.originals().any(|id| is_damaged(&id))).collect();
-        let logs = metadata::logs(&Vec::from_iter(suspect.iter().map(|partition| partition.id())))?;
-        let mut lost: BTreeSet<(BrokerId, usize)> = suspect
-            .iter()
-            .flat_map(|it| it.originals().filter(is_damaged).map(|id| (id, it.index())))
-            .collect();
-        for log in logs.iter().filter(|log| !log.future) {
-            if let Some(partition) = layout.partition(&log.partition) {
-                lost.remove(&(log.broker, partition.index()));
-            }
-        }
-        Ok(Self { failed, lost, hidden: hidden.logs, unread })
+        Ok(Self { failed, hidden: hidden.logs, unread })
     }
 }
 

@@ -206,11 +206,13 @@ fn no_remedy_stops_writes_or_clears_eligible_leaders() {
 }
 
 #[test]
-fn a_failed_directory_is_named_and_its_replicas_are_lost_before_kafka_says_so() {
+fn a_failed_directory_is_named_and_its_replicas_are_lost_even_while_the_isr_lists_them() {
     let noticed = PartitionSpec { offline: vec![3], ..in_sync("a", &[1, 2]) };
-    let mut cluster = cluster([noticed, sound("b"), PartitionSpec::new("c", 0, &[3]), sound("d")]);
+    let lost = |spec: PartitionSpec| PartitionSpec { offline: vec![3], ..spec };
+    let mut cluster =
+        cluster([noticed, lost(sound("b")), lost(PartitionSpec::new("c", 0, &[3])), sound("d")]);
     let failed = vec![LogDir { offline: true, ..LogDir::new(3, "/bad") }];
-    cluster.disks = Ok(Disks { failed, lost: [(3, 1), (3, 2)].into(), ..Disks::default() });
+    cluster.disks = Ok(Disks { failed, ..Disks::default() });
     let settings = json!({"ignore_topics": ["*"]});
     assert_eq!(
         found_with(&cluster, settings.clone()),
