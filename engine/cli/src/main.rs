@@ -33,8 +33,7 @@ fn main() -> ExitCode {
     // The usual 1,024 open files are a courtesy to programs that call `select`, and few for a large cluster.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    #[allow(deprecated, reason = "ring needs no CMake to build")]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    kastellan_kafka::install_cryptography();
     exit::code(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(Box::pin(command.run(&target)));
         // All that matters is on disk by now, and a policy that is still being compiled is not worth the wait.

@@ -16,6 +16,9 @@ use axum_server::accept::Accept;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use kastellan_config::{ServerConfig, Tls};
 use kastellan_input::file;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, unix};
 use tokio_util::sync::CancellationToken;
 use tower::Layer;
@@ -181,9 +184,20 @@ async fn check(address: SocketAddr, config: &ServerConfig) -> Result<Option<Cert
         let path = path.to_owned();
         tokio::task::spawn_blocking(move || file::read(&path, file::MAX_CONFIG_BYTES)).await?
     };
-    let certificate =
-        async { RustlsConfig::from_pem(read(&tls.certificate).await?, read(&tls.key).await?).await };
+    let certificate = async {
+        let (chain, key) = (read(&tls.certificate).await?, read(&tls.key).await?);
+        check_pair(&chain, &key).map_err(io::Error::other)?;
+        RustlsConfig::from_pem(chain, key).await
+    };
     certificate.await.map(Some).map_err(|cause| ServeError::Certificate { tls: tls.clone(), cause })
+}
+
+/// The process's own provider is the Kafka client's, which leaves this check to whoever loads a key.
+#[allow(deprecated, reason = "ring is the provider that the admin client is built with")]
+fn check_pair(chain: &[u8], key: &[u8]) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let (own, key) = (CertificateDer::from_pem_slice(chain)?, PrivateKeyDer::from_pem_slice(key)?);
+    CertifiedKey::from_der(vec![own], key, &rustls::crypto::ring::default_provider())?;
+    Ok(())
 }
 
 /// rustls wants one provider for the process; if another part has chosen already, that one serves.

@@ -130,6 +130,12 @@ fn tls_is_served_and_a_reload_renews_the_certificate() {
     let serve = ["serve", "--config", Kastellan::CONFIG, "--listen", &address];
     kastellan.run(&serve).exits(2).says("server.pem");
 
+    certify(&kastellan);
+    let old_key = std::fs::read(kastellan.dir().join("server.key")).unwrap();
+    certify(&kastellan);
+    kastellan.write("server.key", old_key);
+    kastellan.run(&serve).exits(2).says("KeyMismatch");
+
     let ask_trusting = |certificate: &X509| {
         let mut connector = SslConnector::builder(SslMethod::tls()).unwrap();
         connector.cert_store_mut().add_cert(certificate.clone()).unwrap();

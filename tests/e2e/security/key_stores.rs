@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use kastellan_model::Cluster;
-use kastellan_tests::{Output, block_on, wait_until};
+use kastellan_tests::{Kastellan, Output, block_on, wait_until};
 use openssl::asn1::Asn1Time;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
@@ -79,6 +79,11 @@ impl Secured {
         assert_eq!(old.version(), 0);
         std::fs::write(self.tls.join("v1.pem"), old.to_pem().unwrap()).unwrap();
         self.works(MutualTls, &[SSL, TRUST, "ssl.certificate.location=v1.pem\nssl.key.location=admin.key"]);
+        let config = self.tls.join("client.properties");
+        let (address, config) = (MutualTls.of(&self.kafka), config.to_str().unwrap());
+        Kastellan::new()
+            .run(&["reassign", "--list", "--bootstrap-server", &address, "--command-config", config])
+            .success();
     }
 
     pub(super) fn a_store_with_several_keys_works(&self) {
