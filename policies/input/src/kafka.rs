@@ -163,7 +163,14 @@ pub fn parse_reassignment(text: &str) -> Result<Reassignment, InputError> {
         let limit = json::MAX_TEXT_BYTES >> 10;
         return Err(InputError(format!("a quote is left open, or a text is over the limit of {limit} KiB")));
     }
-    json::from_str::<Reassignment>(&block)?.check()
+    /// What `kastellan reassign --generate --json` prints.
+    #[derive(Deserialize)]
+    struct Generated {
+        proposed: Reassignment,
+    }
+    let plan = json::from_str::<Reassignment>(&block);
+    plan.or_else(|error| json::from_str(&block).map(|Generated { proposed }| proposed).map_err(|_| error))?
+        .check()
 }
 
 /// The file of `kafka-leader-election`, or of the older preferred-replica tool. A reassignment file will do.

@@ -68,6 +68,7 @@ fn a_plan_reads_the_same_however_it_was_saved() {
     for written in [
         "// mine\n{\"partitions\": [{\"topic\": \" a\", \"partition\": \"0\", /* ok */ \"replicas\": [\"1\", 2.0,],},]}".to_owned(),
         format!("Current partition replica assignment\n{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
+        format!("{{\"current\": {other}, \"proposed\": {PLAN}}}"),
         format!("{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
         format!("Current partition replica assignment\n\n{PLAN}\n\nSave this to use as the --reassignment-json-file option"),
     ] {

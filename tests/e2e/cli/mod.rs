@@ -4,6 +4,7 @@ mod demo;
 mod flags;
 mod foreground;
 mod input;
+mod round_trip;
 mod serving;
 
 use kastellan_tests::{Kastellan, MB, wait_for};

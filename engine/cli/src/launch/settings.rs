@@ -39,6 +39,9 @@ fn read_text(path: &Path) -> anyhow::Result<String> {
 }
 
 fn parse(text: &str) -> Result<Settings, String> {
+    if text.trim().is_empty() {
+        return Err("it is empty; for the default settings, leave out --settings".to_owned());
+    }
     if text.trim_start().starts_with(['{', '/']) {
         return json::from_str(text).map_err(|cause| cause.to_string());
     }

@@ -1,7 +1,7 @@
 //! A plan, to and from Kafka's reassignment JSON.
 
 use kastellan_input::{kafka, text};
-use kastellan_sdk::{Context, bail};
+use kastellan_sdk::Context;
 use serde_json::value::RawValue;
 
 use crate::host::{BrokerId, Partition, PartitionId, Result};
@@ -25,9 +25,6 @@ pub fn from_setting(setting: &RawValue) -> Result<Vec<Assignment>> {
 
 pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Assignment>> {
     let file = kafka::parse_reassignment(&text::decode_cow(bytes)?)?;
-    if file.partitions.is_empty() {
-        bail!("partitions: the list is empty, so there is nothing to do");
-    }
     let read = |entry: kafka::Assignment| {
         let dirs = entry.replicas.iter().copied().zip(entry.log_dirs.into_iter().flatten());
         let dirs = dirs.filter(|(_, dir)| dir != ANY_DIR).collect();
