@@ -7,9 +7,11 @@ use serde_json::{Value, json};
 const GB: u64 = 1_000_000_000;
 
 fn broker(rng: &mut Rng, id: usize) -> Value {
+    // A dead broker cannot say that it is cordoned, so nothing could foresee that refusal.
+    let alive = id != 1 || rng.f64() < 0.7;
     let mut dir = |path| {
         let total_bytes = rng.u64(100..400) * GB;
-        let (cordoned, offline) = (rng.f64() < 0.15, path == "/b" && rng.f64() < 0.1);
+        let (cordoned, offline) = (alive && rng.f64() < 0.15, path == "/b" && rng.f64() < 0.1);
         json!({
             "path": path, "total_bytes": total_bytes, "used_bytes": rng.u64(60 * GB..total_bytes * 9 / 10),
             "cordoned": cordoned, "offline": offline,
@@ -17,7 +19,7 @@ fn broker(rng: &mut Rng, id: usize) -> Value {
     };
     let mut dirs = vec![dir("/a"), dir("/b")];
     dirs.truncate(rng.usize(1..=2));
-    json!({"id": id, "rack": &"abc"[id % 3..=id % 3], "alive": id != 1 || rng.f64() < 0.7, "log_dirs": dirs})
+    json!({"id": id, "rack": &"abc"[id % 3..=id % 3], "alive": alive, "log_dirs": dirs})
 }
 
 fn cluster(rng: &mut Rng) -> Value {
