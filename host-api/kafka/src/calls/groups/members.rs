@@ -49,6 +49,16 @@ trait Description {
     fn add_topics(&self, group: &mut Group);
 }
 
+/// The descriptions share no type, only these fields' names.
+macro_rules! head {
+    () => {
+        fn head(&self) -> Head<'_> {
+            let members = self.members.len();
+            Head { id: &self.group_id, code: self.error_code, state: &self.group_state, members }
+        }
+    };
+}
+
 fn fill(groups: &mut [Group], described: &[impl Description]) -> ClusterResult<()> {
     for group in groups {
         let found = described.iter().find(|found| found.head().id == group.id);
@@ -82,14 +92,7 @@ fn subscribe<'a>(group: &mut Group, topics: impl IntoIterator<Item = &'a String>
 }
 
 impl Description for DescribedGroup {
-    fn head(&self) -> Head<'_> {
-        Head {
-            id: &self.group_id,
-            code: self.error_code,
-            state: &self.group_state,
-            members: self.members.len(),
-        }
-    }
+    head!();
 
     fn add_topics(&self, group: &mut Group) {
         if self.protocol_type != "consumer" {
@@ -111,14 +114,7 @@ impl Description for DescribedGroup {
 }
 
 impl Description for ConsumerGroupDescribeGroup {
-    fn head(&self) -> Head<'_> {
-        Head {
-            id: &self.group_id,
-            code: self.error_code,
-            state: &self.group_state,
-            members: self.members.len(),
-        }
-    }
+    head!();
 
     fn add_topics(&self, group: &mut Group) {
         for member in &self.members {
@@ -133,14 +129,7 @@ impl Description for ConsumerGroupDescribeGroup {
 }
 
 impl Description for ShareGroupDescription {
-    fn head(&self) -> Head<'_> {
-        Head {
-            id: &self.group_id,
-            code: self.error_code,
-            state: &self.group_state,
-            members: self.members.len(),
-        }
-    }
+    head!();
 
     fn add_topics(&self, group: &mut Group) {
         for member in &self.members {
@@ -153,14 +142,7 @@ impl Description for ShareGroupDescription {
 }
 
 impl Description for DescribedStreamsGroup {
-    fn head(&self) -> Head<'_> {
-        Head {
-            id: &self.group_id,
-            code: self.error_code,
-            state: &self.group_state,
-            members: self.members.len(),
-        }
-    }
+    head!();
 
     /// A task is one partition number of every topic that its subtopology reads.
     fn add_topics(&self, group: &mut Group) {
