@@ -200,6 +200,9 @@ impl StepHost {
         // Measuring takes a while and holds nobody up, so the readers and the topic are read again.
         let acting = self.begin_change().await?;
         holders.extend(self.narrow(trim, &logs, &mut cuts).await?);
+        if cuts.is_empty() {
+            return Ok(());
+        }
         let intent = |cut: &Cut| Intent {
             kind: ActionKind::Retention,
             target: trim.target(cut),

@@ -56,7 +56,11 @@ impl Runner {
         self.reconcile_due(cluster)?;
         let pass = async {
             let now = self.now();
-            self.act_locally(cluster).await.release(|lease| lease.has_expired(now)).await?;
+            // A stored lease on a topic's whole retention lets Kafka delete unread records for as long as it stands.
+            let deletes = |lease: &Lease| {
+                lease.kind == LeaseKind::Retention && !lease.setting.key.starts_with("local.")
+            };
+            self.act_locally(cluster).await.release(|lease| lease.has_expired(now) || deletes(lease)).await?;
             let acting = self.act(cluster).await?;
             acting.check_claim().await?;
             let ownerless = |lease: &Lease| {

@@ -244,3 +244,25 @@ async fn no_lasting_config_deletes_unread_records() {
     let run = world.submit(setting("t", "retention.bytes", "11000000")).await;
     world.succeed(run).await;
 }
+
+#[tokio::test]
+async fn a_stored_lease_on_a_topics_whole_retention_is_undone_at_once() {
+    let mut snapshot = cluster(uneven(), json!([]));
+    snapshot["topics"][0]["configs"][keys::RETENTION_MS] = json!("1000");
+    let mut world = World::new(snapshot).await;
+    let now = world.clock.now();
+    let lease = json!({
+        "setting": {"resource": {"topic": "t"}, "key": keys::RETENTION_MS}, "kind": "retention", "original": "-1",
+        "value": "1000", "earlier": [], "confirmed": true, "displaced": false, "adopted": false, "released": false,
+        "topic_id": world.rig.sim.metadata(Scope::All).await.unwrap().topics[0].id,
+        "created_at": now, "changed_at": now, "expires_at": crate::later(now, secs(600)),
+    });
+    let write = kastellan_store::Write::Lease {
+        cluster: "test".into(),
+        lease: serde_json::from_value(lease).unwrap(),
+    };
+    kastellan_store::Journal::commit(&*world.rig, vec![write]).await.unwrap();
+    world.restart().await;
+    world.pass(secs(1)).await;
+    assert_eq!(world.overrides().await["topic t retention.ms"], "-1");
+}
