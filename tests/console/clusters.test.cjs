@@ -47,6 +47,19 @@ const SMALL = {
   groups: [],
 };
 
+const DISKS = {
+  brokers: [
+    {
+      id: 1,
+      log_dirs: [
+        { path: "/roomy", total_bytes: 9e12, used_bytes: 1e9 },
+        { path: "/tight", total_bytes: 2e11, used_bytes: 1.8e11 },
+        { path: "/broken", offline: true },
+      ],
+    },
+  ],
+};
+
 const config = (port) => `
 policy_dir = "policies"
 
@@ -57,6 +70,9 @@ sample_every = "1h"
 [clusters.small]
 snapshot = "small.json"
 sample_every = "1s"
+
+[clusters.disks]
+snapshot = "disks.json"
 
 [clusters.unplugged]
 bootstrap_servers = "127.0.0.1:${port}"
@@ -75,6 +91,7 @@ before(async () => {
   await once(hangsUp.listen(0, "127.0.0.1"), "listening");
   server = await start(config(hangsUp.address().port), {
     "large.json": JSON.stringify(large()),
+    "disks.json": JSON.stringify(DISKS),
     "small.json": JSON.stringify(SMALL),
     "policies/ours.wasm": fs.readFileSync(path.join(__dirname, "../../policies/dist/fixtures/hostile.wasm")),
   });
@@ -191,4 +208,16 @@ test("days of growing traffic get a forecast", async (t) => {
   await sees(page, "20 days");
   await screenshot(page, "forecast");
   await page.unrouteAll({ behavior: "ignoreErrors" });
+});
+
+test("a broker shows its fullest volume, and a failed directory by name", async (t) => {
+  const page = await server.open(t, "cluster?cluster=disks");
+  await isIn(page, "degraded");
+  await sees(page, "Log directory /broken of broker 1 has failed");
+  await sees(card(page, "Brokers"), "90%");
+  await screenshot(page, "failed-dir");
+  await page.getByRole("link", { name: /^Broker 1/ }).click();
+  await sees(page.getByRole("row", { name: /^\/tight/ }), "90%");
+  await sees(page.getByRole("row", { name: /^\/broken/ }), /failed/i);
+  await screenshot(page, "volumes");
 });

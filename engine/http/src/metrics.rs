@@ -208,6 +208,12 @@ impl Scrape {
         self.each("offline_partitions", "At the last sample", &summaries, |it| {
             Some(it.offline_partitions? as f64)
         });
+        self.each("failed_log_dirs", "At the last sample", &summaries, |it| {
+            it.sampled_at.map(|_| it.failed_log_dirs.len() as f64)
+        });
+        self.each("region_fullest_disk_ratio", "How full the region's fullest volume is", &regions, |it| {
+            Some(it.fullest_disk_percent? / 100.0)
+        });
         self.each("region_capacity_bytes_per_second", "Of the region's live brokers", &regions, |it| {
             Some(it.capacity_bytes_per_sec as f64)
         });

@@ -10,6 +10,8 @@ import { table } from "../table.js";
 import { ago, badge, banner, bar, button, card, heading, link, mayOperate, stats } from "../widgets.js";
 import { partitionColumns } from "./lists.js";
 
+/** The chart has no more colours. */
+const MOST_DISK_LINES = 4;
 /** With more, a broker takes one line, so that the findings below stay within reach. */
 const MOST_FULL_TILES = 16;
 
@@ -17,14 +19,27 @@ const MOST_FULL_TILES = 16;
 function badges(broker) {
   return [
     !broker.alive && badge("down", "bad"),
+    failedDirs(broker).map((dir) => badge(`${dir.path} failed`, "bad")),
     broker.controller && badge("controller"),
     broker.marks.map((mark) => badge(mark, "warn")),
   ];
 }
 
 /** @param {Broker} broker */
-function diskPercent({ disk_used_bytes: used, disk_total_bytes: total }) {
+function failedDirs(broker) {
+  return broker.log_dirs.filter((dir) => dir.failed);
+}
+
+/** How full its volume is. @param {LogDir} dir */
+function diskPercent({ used_bytes: used, total_bytes: total }) {
   return used != null && total ? (100 * used) / total : null;
+}
+
+/** The first directory on each volume, fullest first. @param {Broker} broker */
+function volumes({ log_dirs: dirs }) {
+  return dirs
+    .filter((dir) => dir.volume != null && dirs.find((other) => other.volume === dir.volume) === dir)
+    .sort((a, b) => (diskPercent(b) ?? 0) - (diskPercent(a) ?? 0));
 }
 
 /** Each bar is of the busiest broker's figure, so that an imbalance shows. @param {Broker[]} brokers */
@@ -39,7 +54,7 @@ export function brokersByRack(brokers) {
       : [h("span.muted", {}, label), bar(label, part, whole) || h("span"), h("span.number", {}, text)];
   const tile = (/** @type {Broker} */ broker) =>
     h(
-      `a.broker.${broker.alive ? "" : "bad"}`,
+      `a.broker.${broker.alive && failedDirs(broker).length === 0 ? "" : "bad"}`,
       { href: route.to("brokers", broker.id) },
       h(
         "div.row",
@@ -53,7 +68,7 @@ export function brokersByRack(brokers) {
         "div.gauges",
         {},
         gauge("Leaders", broker.leaders, mostLeaders, show.count(broker.leaders)),
-        gauge("Disk", diskPercent(broker), 100, show.percent(diskPercent(broker))),
+        gauge("Disk", broker.fullest_disk_percent, 100, show.percent(broker.fullest_disk_percent)),
         gauge("Produced", broker.bytes_in_per_sec?.value, mostTraffic, show.figure(broker.bytes_in_per_sec)),
       ),
     );
@@ -67,7 +82,7 @@ export function brokersByRack(brokers) {
     );
   return isCompact
     ? [
-        h("p.muted", {}, "The bars are leaders, disk and traffic."),
+        h("p.muted", {}, "The bars are leaders, the fullest disk and traffic."),
         h("div.racks.compact", {}, racks.map(rack)),
       ]
     : h("div.racks", {}, racks.map(rack));
@@ -86,8 +101,20 @@ export async function brokerPage(context) {
     );
   /** @type {BrokerDetail} */
   const broker = await get(`${base}/brokers/${encodeURIComponent(argument)}`);
-  const [disk, ...traffic] = await Promise.all([
-    line("disk_used_bytes", "Used", 1, "area"),
+  const disks = volumes(broker);
+  /** @param {LogDir} dir @param {number} at */
+  const diskLine = ({ path }, at) =>
+    sampled(
+      base,
+      { metric: "log_dir.disk_used_bytes", subject: `${broker.id}:${path}`, last_secs: secs },
+      { label: path, color: at + 1 },
+    );
+  const [diskLines, ...traffic] = await Promise.all([
+    Promise.all(
+      disks.length > 1
+        ? disks.slice(0, MOST_DISK_LINES).map(diskLine)
+        : [line("disk_used_bytes", "Used", 1, "area")],
+    ),
     line("bytes_in_per_sec", "Produced", 1, "area"),
     line("bytes_out_per_sec", "Consumed", 2),
     line("replication_in_bytes_per_sec", "Replication in", 3),
@@ -103,7 +130,12 @@ export async function brokerPage(context) {
   const partOf = (listed, all) => listed < all && h("span.muted", {}, `${listed} of ${show.count(all)}`);
   const body = [
     heading(title, badges(broker), where.filter(Boolean).join(" · "), markButtons(context, broker)),
-    h("div", {}, broker.down_since && banner("bad", "It was first found down ", ago(broker.down_since), ".")),
+    h(
+      "div",
+      {},
+      broker.down_since && banner("bad", "It was first found down ", ago(broker.down_since), "."),
+      failedDirs(broker).map((dir) => failedDirBanner({ broker: broker.id, path: dir.path })),
+    ),
     stats([
       ["Leaders", show.count(broker.leaders), `preferred for ${show.count(broker.preferred_leaders)}`],
       ["Replicas", show.count(broker.replicas), show.bytes(broker.log_bytes)],
@@ -113,7 +145,11 @@ export async function brokerPage(context) {
         "replicas",
         broker.out_of_sync_replicas > 0 && "warn",
       ],
-      ["Disk", show.percent(diskPercent(broker)), `of ${show.bytes(broker.disk_total_bytes)}`],
+      [
+        disks.length > 1 ? "Fullest disk" : "Disk",
+        show.percent(broker.fullest_disk_percent),
+        `of ${show.bytes(disks[0]?.total_bytes)}${disks.length > 1 ? `, ${disks[0].path}` : ""}`,
+      ],
       ["Produced", show.figure(broker.bytes_in_per_sec)],
       ["Consumed", show.figure(broker.bytes_out_per_sec), !broker.bytes_out_per_sec && "needs Prometheus"],
     ]),
@@ -121,8 +157,9 @@ export async function brokerPage(context) {
       "div.columns.uneven",
       {},
       card("Traffic", chart("The broker's traffic", traffic), control),
-      card("Disk", chart("The broker's disk", [disk], show.bytes)),
+      card("Disk", chart("The broker's disk", diskLines, show.bytes)),
     ),
+    card("Log directories", logDirs(broker.log_dirs)),
     broker.out_of_sync.length > 0 &&
       card(
         "Out-of-sync replicas",
@@ -132,6 +169,33 @@ export async function brokerPage(context) {
     card("Topics", shares(broker.topics), partOf(broker.topics.length, broker.topics_total)),
   ];
   return { title, body };
+}
+
+/** @param {FailedLogDir} dir */
+export function failedDirBanner({ broker, path }) {
+  const fact = h("strong", {}, `Log directory ${path} of broker ${broker} has failed. `);
+  return banner("bad", fact, "Its replicas are offline.");
+}
+
+/** @param {LogDir[]} dirs */
+function logDirs(dirs) {
+  const used = (/** @type {LogDir} */ dir) =>
+    h("div.share", {}, bar("Used", diskPercent(dir), 100), show.percent(diskPercent(dir)));
+  return table(
+    dirs,
+    [
+      ["Directory", (dir) => dir.path],
+      [
+        "State",
+        (dir) => [badge(dir.failed ? "failed" : "online"), dir.cordoned && badge("cordoned", "warn")],
+      ],
+      [">Volume", (dir) => dir.volume ?? show.UNKNOWN, undefined, "Directories with one number share a disk"],
+      [">Size", (dir) => show.bytes(dir.total_bytes)],
+      ["Used", used],
+      [">Data", (dir) => show.bytes(dir.log_bytes)],
+    ],
+    "Its directories are unknown.",
+  );
 }
 
 /** @param {Share[]} topics */

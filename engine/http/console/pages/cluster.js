@@ -21,7 +21,7 @@ import {
   toneOf,
   unlessError,
 } from "../widgets.js";
-import { brokersByRack } from "./broker.js";
+import { brokersByRack, failedDirBanner } from "./broker.js";
 import { leaseTable } from "./journal.js";
 import { runLine } from "./runs.js";
 
@@ -107,10 +107,11 @@ export async function clusterPage(context) {
 }
 
 /** @param {Cluster} cluster */
-function warnings({ error, frozen, problems }) {
+function warnings({ error, frozen, problems, failed_log_dirs: failedDirs }) {
   return [
     error && banner("bad", h("strong", {}, "The cluster does not answer. "), prose(show.sentence(error))),
     frozen != null && banner("warn", h("strong", {}, "Frozen: no new change is made. "), frozen),
+    failedDirs.map(failedDirBanner),
     problems.map((problem) => banner("warn", prose(show.sentence(problem)))),
   ];
 }
