@@ -44,6 +44,7 @@ interface Cluster {
   health: string;
   error: Maybe<string>;
   problems: string[];
+  failed_log_dirs: FailedLogDir[];
   sampled_at: Maybe<string>;
   simulated: boolean;
   frozen: Maybe<string>;
@@ -76,10 +77,23 @@ interface Broker {
   replicas: number;
   out_of_sync_replicas: number;
   log_bytes: Maybe<number>;
-  disk_used_bytes: Maybe<number>;
-  disk_total_bytes: Maybe<number>;
+  fullest_disk_percent: Maybe<number>;
+  log_dirs: LogDir[];
   bytes_in_per_sec: Maybe<Figure>;
   bytes_out_per_sec: Maybe<Figure>;
+}
+interface LogDir {
+  path: string;
+  failed: boolean;
+  cordoned: boolean;
+  volume: Maybe<number>;
+  used_bytes: Maybe<number>;
+  total_bytes: Maybe<number>;
+  log_bytes: Maybe<number>;
+}
+interface FailedLogDir {
+  broker: number;
+  path: string;
 }
 interface BrokerDetail extends Broker {
   topics: Share[];
