@@ -1,6 +1,7 @@
 //! The command line and the demo.
 
 mod demo;
+mod disks;
 mod flags;
 mod foreground;
 mod input;

@@ -5,3 +5,4 @@ mod audit;
 mod moves;
 mod plans;
 mod profile;
+mod snapshots;
