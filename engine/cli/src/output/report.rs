@@ -160,7 +160,7 @@ duration      5m 2s
 brokers:
   ID  USED PERCENT   HEADROOM  RACK
    1         41.3%  -2.0 MB/s  -
-  12             -          -  a b";
+  12             -          -  a\\nb";
         assert_eq!(report(&given).join("\n"), expected);
     }
 }
