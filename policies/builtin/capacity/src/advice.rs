@@ -1,20 +1,11 @@
 //! Puts the figures into words: the summary, the notes and the findings.
 
 use kastellan_sdk::BrokerId;
-use kastellan_sdk::run::Severity::{self, Critical, Warning};
+use kastellan_sdk::run::Severity::{Critical, Warning};
 use kastellan_sdk::run::Unchecked;
 
-use crate::report::{BrokerLoad, Group, Report, VolumeLoad};
+use crate::report::{BrokerLoad, Finding, Group, Report, VolumeLoad};
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Settings};
-
-#[derive(Debug)]
-pub struct Finding {
-    pub code: &'static str,
-    pub subject: String,
-    pub severity: Severity,
-    pub message: String,
-    pub remedy: String,
-}
 
 /// Always in MB/s, so that the figures of one sentence compare at a glance.
 fn rate(bytes_per_sec: impl TryInto<i64>) -> String {

@@ -42,6 +42,7 @@ pub fn assess(cluster: &Cluster, settings: &Settings, method: &Method) -> Result
     }
     let mut report = Report {
         summary: String::new(),
+        findings: Vec::new(),
         notes: Vec::new(),
         history: History {
             minutes: brokers.iter().map(|broker| broker.history_minutes).max().unwrap_or(0),
@@ -54,10 +55,12 @@ pub fn assess(cluster: &Cluster, settings: &Settings, method: &Method) -> Result
             .collect(),
         best_region: settings.new_topic_peak.and_then(|peak| best_region(&regions, peak.0)),
         regions,
+        volumes: brokers.iter().flat_map(|broker| broker.volumes.iter().cloned()).collect(),
         brokers,
         reservations,
     };
     (report.summary, report.notes) = (advice::summary(&report), advice::notes(&report, settings));
+    report.findings = advice::findings(&report, settings);
     Ok(report)
 }
 

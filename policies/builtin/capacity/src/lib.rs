@@ -32,7 +32,7 @@ impl Policy for Capacity {
     fn step(settings: Settings, _: Option<()>) -> Result<Outcome> {
         let method = settings.method(&run::info("cluster").unwrap_or_default())?;
         let report = assess::assess(&Cluster::read(&settings, &method)?, &settings, &method)?;
-        for finding in advice::findings(&report, &settings) {
+        for finding in &report.findings {
             run::finding(finding.code, &finding.subject, finding.severity, &finding.message, &finding.remedy);
         }
         run::not_checked(&advice::unchecked(&report));

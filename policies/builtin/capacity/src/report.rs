@@ -1,19 +1,31 @@
 //! The report. Rates are bytes a second, and `null` is unknown.
 
 use kastellan_sdk::BrokerId;
+use kastellan_sdk::run::Severity;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub summary: String,
+    pub findings: Vec<Finding>,
     /// What limits the trust that the figures deserve.
     pub notes: Vec<String>,
     pub history: History,
     pub regions: Vec<Group>,
     pub logical_clusters: Vec<Group>,
     pub brokers: Vec<BrokerLoad>,
+    pub volumes: Vec<VolumeLoad>,
     pub reservations: Vec<Reserved>,
     pub best_region: Option<BestRegion>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub code: &'static str,
+    pub subject: String,
+    pub severity: Severity,
+    pub message: String,
+    pub remedy: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -87,14 +99,17 @@ pub struct BrokerLoad {
     pub disk_total_bytes: Option<u64>,
     /// Until the first of its volumes is.
     pub days_until_disk_full: Option<f64>,
+    /// The report lists all brokers' together, so that both lists read as tables.
+    #[serde(skip)]
     pub volumes: Vec<VolumeLoad>,
     pub failed_log_dirs: Vec<String>,
     pub history_minutes: u64,
 }
 
 /// One file system of a broker.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct VolumeLoad {
+    pub broker: BrokerId,
     /// The log directories on it; never empty.
     pub dirs: Vec<String>,
     pub used_bytes: Option<u64>,

@@ -4,7 +4,7 @@ use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Region, Result, Value, json};
 
-use crate::advice::{findings, unchecked};
+use crate::advice::unchecked;
 use crate::assess::assess;
 use crate::cluster::Cluster;
 use crate::report::Report;
@@ -59,7 +59,7 @@ fn report(cluster: &Cluster, given: Value) -> Report {
 }
 
 fn found(report: &Report) -> Vec<String> {
-    findings(report, &Settings::default()).iter().map(|it| format!("{} {}", it.code, it.subject)).collect()
+    report.findings.iter().map(|it| format!("{} {}", it.code, it.subject)).collect()
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn each_volume_is_judged_by_itself_and_named() {
     cluster.dir_used.insert("2:/busy".into(), series("", &hours));
     let report = report(&cluster, json!({}));
     assert_eq!(found(&report), ["disk-full broker 1:/small", "disk-filling broker 2:/busy"]);
-    let [full, filling] = &findings(&report, &Settings::default())[..] else { unreachable!() };
+    let [full, filling] = &report.findings[..] else { unreachable!() };
     assert_eq!(
         full.message,
         "The disk of broker 1 that holds /small and /small-too is at 95%; it counts as full at 85%."

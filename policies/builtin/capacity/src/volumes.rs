@@ -35,6 +35,7 @@ pub fn of_broker(cluster: &Cluster, settings: &Settings, broker: BrokerId) -> Ve
         let room = used_bytes.zip(total_bytes).map(|(used, total)| settings.usable_disk(total) - used as f64);
         let days = room.and_then(|room| series::days_until_full(room, growth));
         VolumeLoad {
+            broker,
             dirs: dirs.iter().map(|dir| dir.path.clone()).collect(),
             used_bytes,
             total_bytes,
