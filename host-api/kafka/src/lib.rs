@@ -123,6 +123,10 @@ impl Cluster for Kafka {
         calls::deletions::delete(&self.link, cuts).await
     }
 
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
+        calls::deletions::check_acl(&self.link, topic).await
+    }
+
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
         calls::unregister::unregister(&self.link, broker).await
     }

@@ -71,6 +71,9 @@ pub trait Cluster: Send + Sync {
     /// the log's start is a success, and one past the high watermark is refused. Needs Delete on the topic.
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes>;
 
+    /// Fails as `Unauthorized` if the cluster shows that `delete_records` would. It only reads.
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()>;
+
     /// Every group that reads records, share groups included. Fails rather than leave one out.
     async fn groups(&self) -> ClusterResult<Vec<Group>>;
 

@@ -197,6 +197,13 @@ impl Cluster for Sim {
         Ok(batches)
     }
 
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
+        match &self.origin {
+            Some(origin) => origin.may_delete_records(topic).await,
+            None => self.connect()?.check_visible(topic),
+        }
+    }
+
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         let mut named = HashSet::new();
         if let Some((id, _)) = cuts.iter().find(|(id, _)| !named.insert(id)) {

@@ -1,6 +1,7 @@
 //! Moves and trims where `min.insync.replicas` is 2, topics are tiered and share groups read them.
 
-use kastellan_tests::{Kastellan, MB, Process, TestCluster, TestTopic, wait_until};
+use kastellan_model::Cluster;
+use kastellan_tests::{Kastellan, MB, Process, TestCluster, TestTopic, block_on, wait_until};
 
 fn migrate(kastellan: &Kastellan, topic: &TestTopic, target: &[i32], more: &str) -> Process {
     kastellan.write("plan.json", topic.plan([target]).to_string());
@@ -55,4 +56,33 @@ fn a_trim_stops_at_a_share_group() {
     let kastellan = Kastellan::new();
     migrate(&kastellan, &topic, &[3, 2], "--set retention.time=1ms --grant retention").wait().success();
     assert_eq!(topic.offsets(), (500, 1_000));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_missing_delete_acl_refuses_the_dry_run_and_the_run() {
+    let kafka = TestCluster::production();
+    let topic = kafka.topic("guarded", [[1, 2]]);
+    topic.write(500, 1_000);
+    let user = kafka.user("trimmer");
+    user.allow("--operation All --cluster --topic * --group *");
+    user.deny(&format!("--operation Delete --topic {}", topic.name));
+    let client = user.client();
+    wait_until("the ACLs to hold", || block_on(client.may_delete_records(&topic.name)).is_err());
+    let kastellan = Kastellan::new();
+    kastellan.write("plan.json", topic.plan([[3, 2]]).to_string());
+    for dry_run in ["--dry-run", ""] {
+        let command = format!(
+            "run migrate --set plan=plan.json --set retention=1ms --grant retention {dry_run} --bootstrap-server {} \
+             --command-config {}",
+            user.bootstrap(),
+            user.properties().display()
+        );
+        kastellan
+            .run(&command.split_whitespace().collect::<Vec<_>>())
+            .exits(1)
+            .says("nothing was changed")
+            .says("Delete");
+    }
+    assert_eq!((topic.offsets(), topic.replicas()), ((0, 500), vec![vec![1, 2]]));
 }

@@ -116,6 +116,9 @@ impl StepHost {
         let mut cuts = logs.cuts(trim.limit, self.runner.now(), Bias::KeepMore).await?;
         let all_known = cuts.iter().all(|cut| !cut.unsure);
         self.narrow(&trim, &logs, &mut cuts).await?;
+        if !cuts.is_empty() {
+            kafka.may_delete_records(name).await?;
+        }
         Ok(logs.bytes(&cuts).await?.into_iter().sum::<Option<u64>>().filter(|_| all_known))
     }
 

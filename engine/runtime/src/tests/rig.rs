@@ -159,6 +159,10 @@ impl Cluster for Rig {
         self.call(self.sim.batches(partition, from, max_bytes)).await
     }
 
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
+        self.call(self.sim.may_delete_records(topic)).await
+    }
+
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         self.change(self.sim.delete_records(cuts)).await
     }

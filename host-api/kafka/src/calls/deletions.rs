@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::join_all;
 use kastellan_model::{BrokerId, ClusterError, ClusterResult, Outcomes, PartitionId, Scope};
-use krafka::__private::protocol::{DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic};
+use krafka::__private::protocol::{
+    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic, DescribeTopicPartitionsRequest,
+};
 use krafka::error::ErrorCode;
 
 use super::{by_topic, in_batches, leader_of, left_out, metadata, offsets};
@@ -21,6 +23,24 @@ pub async fn delete(link: &Link, cuts: &[Cut]) -> ClusterResult<Outcomes> {
         return Err(ClusterError::Refused(format!("one call deletes records of {twice} twice")));
     }
     in_batches(cuts, |batch| delete_batch(link, batch)).await
+}
+
+pub async fn check_acl(link: &Link, topic: &str) -> ClusterResult<()> {
+    const DELETE_BIT: i32 = 1 << 6;
+    let request = &DescribeTopicPartitionsRequest::new(vec![topic.to_owned()]);
+    let answer = match link.read(|view| async move { link.send(&view.home, request).await }).await {
+        // A Kafka without the call tells only when it is asked to delete.
+        Err(ClusterError::Unsupported(_)) => return Ok(()),
+        answer => answer?,
+    };
+    // A negative set of operations means that the broker has not worked it out.
+    let allowed =
+        answer.topics.iter().filter(|it| it.error_code.is_ok()).map(|it| it.topic_authorized_operations);
+    if allowed.filter(|&bits| bits >= 0).all(|bits| bits & DELETE_BIT != 0) {
+        return Ok(());
+    }
+    let action = || format!("delete records of topic {topic}");
+    check(ErrorCode::TopicAuthorizationFailed, None, Acl::Topic("Delete", topic), action)
 }
 
 fn action((id, offset): &Cut) -> String {

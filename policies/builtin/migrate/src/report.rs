@@ -1,6 +1,6 @@
 //! The last step: compares the whole plan with the cluster, and reports what it finds there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -33,6 +33,9 @@ pub struct Report {
     pub duration_secs: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trimmed: Option<Trimmed>,
+    /// Why each of these topics moved whole.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_trimmed: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted_topics: BTreeSet<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -81,6 +84,7 @@ pub fn verify(host: &dyn Host, context: &Context, state: &State, stop: Option<St
             bytes_estimated: trims.bytes_estimated,
             bytes_deleted: trims.bytes_gone,
         }),
+        not_trimmed: trims.refused.clone(),
         ..Report::default()
     };
     let mut unfinished = Vec::new();
@@ -157,6 +161,9 @@ fn summary(report: &Report, state: &State, stop: Option<&str>) -> String {
     add(state.tally.not_elected, "not led by the preferred replica");
     if let Some(trimmed) = &report.trimmed {
         parts.push(format!("trimmed about {}", words::bytes(trimmed.bytes_deleted)));
+    }
+    if !report.not_trimmed.is_empty() {
+        parts.push(format!("not trimmed: {}", words::list(report.not_trimmed.keys(), ", ")));
     }
     let done = parts.join(", ");
     if report.failures.is_empty() {

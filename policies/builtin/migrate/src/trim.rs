@@ -10,6 +10,7 @@ use crate::settings::Retention;
 use crate::{plan, words};
 
 const MAX_AT_ONCE: usize = 8;
+const MAX_NAMED: usize = 100;
 /// The host's own deadline for a lease comes this long after ours, so that it matters only if no step runs.
 const LEASE_GRACE_MS: u64 = 5_000;
 
@@ -22,6 +23,8 @@ pub struct Trims {
     /// From one replica of each partition.
     pub bytes_estimated: u64,
     pub bytes_gone: u64,
+    /// Why topics move whole.
+    pub refused: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,7 +84,7 @@ impl Trims {
             Err(error) if error.code == Code::Busy => None,
             Err(error) if error.is_temporary() => return Err(error),
             Err(error) => {
-                note_refusal(host, topic, &error);
+                self.note_refusal(host, topic, &error);
                 Some(0)
             }
             Ok(estimate) => estimate,
@@ -112,7 +115,10 @@ impl Trims {
                 }
                 _ if blocked => Stage::Measured,
                 Stage::Shrinking { until_ms } => trim.watch(host, now_ms, until_ms)?,
-                _ => trim.cut(host, settings, now_ms)?,
+                _ => trim.cut(host, settings, now_ms)?.unwrap_or_else(|refusal| {
+                    self.note_refusal(host, &trim.entry.id.topic, &refusal);
+                    Stage::Untrimmed
+                }),
             };
             if !matches!(trim.stage, Stage::Trimmed | Stage::Untrimmed) {
                 self.running.insert(rank, trim);
@@ -128,6 +134,24 @@ impl Trims {
         Ok(())
     }
 
+    /// The plan was checked, so a refusal now is news, such as a consumer that fell behind. The topic then moves whole.
+    fn note_refusal(&mut self, host: &dyn Host, topic: &str, error: &Error) {
+        if error.code == Code::NotFound {
+            return;
+        }
+        let message = format!("{topic} is moved without a trim: {}", error.message);
+        host.warn(&message);
+        host.finding(
+            "trim-refused",
+            topic,
+            &message,
+            "Expect its moves to take longer than the dry run said.",
+        );
+        if self.refused.len() < MAX_NAMED {
+            self.refused.insert(topic.to_owned(), error.message.clone());
+        }
+    }
+
     fn mark_done(&mut self, rank: u32) {
         let at = rank as usize / 8;
         self.done.resize(self.done.len().max(at + 1), 0);
@@ -136,39 +160,34 @@ impl Trims {
 }
 
 impl Trim {
-    fn cut(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64) -> Result<Stage> {
+    /// The inner error is the host's refusal of the trim.
+    fn cut(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64) -> Result<Result<Stage>> {
         // Nothing is deleted long before its move.
         host.take_turn()?;
         let topic = self.entry.id.topic.clone();
         let partition = host.partitions(&[&self.entry.id])?.pop().flatten();
         if !partition.is_some_and(|partition| plan::is_same_topic(&self.entry, &partition)) {
-            return Ok(Stage::Untrimmed);
+            return Ok(Ok(Stage::Untrimmed));
         }
         self.measure(host)?;
         let until_ms = now_ms.saturating_add(settings.deadline_ms);
         let busy_until_ms = if let Stage::Busy { until_ms } = self.stage { until_ms } else { until_ms };
-        match host.lower_retention(
-            &topic,
-            settings.limit,
-            settings.deadline_ms.saturating_add(LEASE_GRACE_MS),
-        ) {
-            Ok(false) => Ok(Stage::Untrimmed),
-            Ok(true) if host.is_tiered(&topic)? => Ok(Stage::Shrinking { until_ms }),
+        let for_ms = settings.deadline_ms.saturating_add(LEASE_GRACE_MS);
+        Ok(Ok(match host.lower_retention(&topic, settings.limit, for_ms) {
+            Ok(false) => Stage::Untrimmed,
+            Ok(true) if host.is_tiered(&topic)? => Stage::Shrinking { until_ms },
             Ok(true) => {
                 self.measure(host)?;
                 // A step that is repeated after a restart does not see the logs shrink.
                 self.gone = self.gone.max(self.estimate.unwrap_or(0));
-                Ok(Stage::Trimmed)
+                Stage::Trimmed
             }
             Err(error) if error.code == Code::Busy && now_ms < busy_until_ms => {
-                Ok(Stage::Busy { until_ms: busy_until_ms })
+                Stage::Busy { until_ms: busy_until_ms }
             }
-            Err(error) if error.code != Code::Busy && error.is_temporary() => Err(error),
-            Err(error) => {
-                note_refusal(host, &topic, &error);
-                Ok(Stage::Untrimmed)
-            }
-        }
+            Err(error) if error.code != Code::Busy && error.is_temporary() => return Err(error),
+            Err(refusal) => return Ok(Err(refusal)),
+        }))
     }
 
     fn watch(&mut self, host: &dyn Host, now_ms: u64, until_ms: u64) -> Result<Stage> {
@@ -200,19 +219,5 @@ impl Trim {
             *last = size;
         }
         Ok(!sizes.is_empty())
-    }
-}
-
-/// The plan was checked, so a refusal now is news, such as a consumer that fell behind. The topic then moves whole.
-fn note_refusal(host: &dyn Host, topic: &str, error: &Error) {
-    if error.code != Code::NotFound {
-        let message = format!("{topic} is moved without a trim: {}", error.message);
-        host.warn(&message);
-        host.finding(
-            "trim-refused",
-            topic,
-            &message,
-            "Expect its moves to take longer than the dry run said.",
-        );
     }
 }

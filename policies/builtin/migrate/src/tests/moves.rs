@@ -213,7 +213,7 @@ fn a_trim_waits_for_a_rebalancing_group_until_its_deadline() {
         assert!(run.world().starts.is_empty());
         run.world().unread.take_if(|_| settles);
         assert_eq!(run.finish().report.bytes_copied, copied_mb * MB);
-        assert_eq!(run.world().log.iter().any(|line| line.contains("moved without a trim")), !settles);
+        assert_eq!(run.finish().report.summary.contains("not trimmed: a"), !settles);
     }
 }
 
