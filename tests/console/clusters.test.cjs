@@ -157,7 +157,7 @@ test("an approval marks what cannot be undone", async (t) => {
   const page = await server.open(t, "jobs?cluster=small");
   await confirm(page, "Run trim", "Run now");
   await sees(card(page, "What you would approve"), "This cannot be undone");
-  await sees(page.getByRole("row", { name: /^Broker 2/ }), /5.GB → 300.MB/);
+  await sees(page.getByRole("row", { name: /^Broker 3/ }), /0.B → 21\d.MB/);
   await screenshot(page, "irreversible");
   await press(page, "Approve");
   await sees(page.getByRole("dialog"), "This cannot be undone");
@@ -202,7 +202,7 @@ test("days of growing traffic get a forecast", async (t) => {
       days_until_traffic_full: 19.8,
     }),
   );
-  await page.getByRole("link", { name: "Capacity" }).click();
+  await page.getByRole("link", { name: "Capacity", exact: true }).click();
   await press(page, "Assess now");
   await sees(page.getByRole("region", { name: /^Region/ }), "Forecast");
   await sees(page, "20 days");

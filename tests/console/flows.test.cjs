@@ -90,7 +90,7 @@ test("a form made from the schema runs the audit, whose findings show beside the
   await isIn(page, "succeeded");
   await page.getByRole("link", { name: "Cluster", exact: true }).click();
   await sees(card(page, "Findings"), "orders has a replication factor of 2, which is under 4");
-  await sees(card(page, "Findings"), "Plan more replicas");
+  await sees(card(page, "Findings"), "--set replication_factor=4");
   await sees(card(page, "Traffic"), "Produced (estimated)");
   await screenshot(page, "cluster");
   await page.getByRole("link", { name: /^Broker 2/ }).click();

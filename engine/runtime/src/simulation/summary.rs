@@ -60,8 +60,8 @@ impl Before {
         // Sizes are read again only after a trim, so that growth during the run does not pass for imbalance.
         let is_trimmed = actions.iter().any(|action| action.kind == ActionKind::Retention);
         let trimmed = if is_trimmed { Some(cluster.storage(Scope::All).await?) } else { None };
-        let before = loads(&self.metadata, &self.storage);
-        let after = loads(&cluster.metadata(Scope::All).await?, trimmed.as_ref().unwrap_or(&self.storage));
+        let before = loads(&self.metadata, &self.storage, None);
+        let after = loads(&cluster.metadata(Scope::All).await?, &self.storage, trimmed.as_ref());
         let change = |broker: &kastellan_model::Broker| BrokerChange {
             id: broker.id,
             rack: broker.rack.clone(),
@@ -75,7 +75,8 @@ impl Before {
     }
 }
 
-fn loads(metadata: &Metadata, storage: &Storage) -> BTreeMap<BrokerId, Load> {
+/// After a trim, each replica counts at its own size: a new one holds only what was left.
+fn loads(metadata: &Metadata, storage: &Storage, trimmed: Option<&Storage>) -> BTreeMap<BrokerId, Load> {
     let mut loads: BTreeMap<BrokerId, Load> = BTreeMap::new();
     for (id, partition) in metadata.partitions() {
         let size = storage.size(&id).unwrap_or(0);
@@ -83,7 +84,7 @@ fn loads(metadata: &Metadata, storage: &Storage) -> BTreeMap<BrokerId, Load> {
             let load = loads.entry(broker).or_default();
             load.replicas += 1;
             load.leaders += u64::from(partition.leader == Some(broker));
-            load.size_bytes += size;
+            load.size_bytes += trimmed.and_then(|logs| logs.size_on(&id, broker)).unwrap_or(size);
         }
     }
     loads
