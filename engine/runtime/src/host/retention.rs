@@ -187,8 +187,8 @@ impl StepHost {
         let unsure: Vec<_> = cuts.iter().filter(|cut| cut.unsure).map(|cut| &cut.id).collect();
         if !unsure.is_empty() {
             let message = format!(
-                "the offsets, ages or sizes of the records of {} are unknown, so the trim may keep more than it was \
-                 asked to",
+                "the trim may keep more of {} than it was asked to: the offsets or ages could not be read, or the \
+                 sizes of the records are too uneven to estimate",
                 some_of(unsure)
             );
             self.run.note(self.runner.now(), Level::Warn, message);

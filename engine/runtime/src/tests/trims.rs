@@ -266,3 +266,22 @@ async fn a_stored_lease_on_a_topics_whole_retention_is_undone_at_once() {
     world.pass(secs(1)).await;
     assert_eq!(world.overrides().await["topic t retention.ms"], "-1");
 }
+
+#[tokio::test]
+async fn a_log_whose_record_sizes_keep_changing_is_measured_exactly_or_says_that_it_is_not() {
+    for (large, small) in [((450, 10_000), (75, 50)), ((30, 100_000), (3_000, 20))] {
+        for (repeats, keep) in [(20, 20 * MB), (1_000, 1_000 * MB)] {
+            let runs = [large, small].map(|(count, bytes)| json!({"count": count, "bytes": bytes}));
+            let records = runs.iter().cycle().take(2 * repeats).cloned().collect();
+            let mut world = World::new(cluster(records, json!([]))).await;
+            let run = world.submit(trim(None, Some(keep))).await;
+            world.succeed(run).await;
+            let (kept, warned) = (world.bytes_left().await, world.log(run).contains("may keep more of t-0"));
+            let near = kept < keep + keep / 10;
+            assert!(
+                kept + keep / 50 >= keep && (near || (warned && repeats > 20)),
+                "{large:?}: {kept} of {keep}"
+            );
+        }
+    }
+}

@@ -12,6 +12,8 @@ use kastellan_model::{
     Cluster, ClusterError, ClusterResult, Group, OffsetSpec, PartitionId, Scope, Storage, Timestamp, Topic,
 };
 
+use self::sizes::Found;
+
 const PARTITIONS_AT_ONCE: usize = 8;
 /// A reader that is further than this from a cut has more than transaction markers before it.
 const MOST_MARKERS: i64 = 1_000;
@@ -28,7 +30,7 @@ pub(crate) struct Cut {
     size: Option<u64>,
     /// Set while `offset` is the one that keeps this many bytes.
     keeps_bytes: Option<u64>,
-    /// Its offsets, or the ages or sizes of its records, could not be read.
+    /// Its offsets, or the ages or sizes of its records, could not be read or are too uneven to estimate.
     pub unsure: bool,
 }
 
@@ -105,13 +107,14 @@ impl<'a> Logs<'a> {
             return Ok(cut);
         };
         let found = sizes::offset_keeping(self.kafka, &cut.id, cut.offset..cut.end, keep, bias).await;
-        let offset = match (found, bias) {
-            (Err(ClusterError::Unknown(_)), Bias::KeepMore) => return Ok(Cut { unsure: true, ..cut }),
+        let Found { offset, rough } = match (found, bias) {
+            (Err(ClusterError::Unknown(_)), Bias::KeepMore) => Found { offset: cut.offset, rough: true },
             (found, Bias::KeepMore) => found?,
-            (found, Bias::KeepLess) => if_readable(found)?.unwrap_or(cut.end),
+            (found, Bias::KeepLess) => if_readable(found)?.unwrap_or(Found { offset: cut.end, rough: true }),
         };
+        cut.unsure |= rough;
         if offset > cut.offset {
-            (cut.offset, cut.keeps_bytes) = (offset, Some(keep));
+            (cut.offset, cut.keeps_bytes) = (offset, Some(keep).filter(|_| !rough));
         }
         Ok(cut)
     }

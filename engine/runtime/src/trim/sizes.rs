@@ -6,11 +6,13 @@ use kastellan_model::{Batch, Cluster, ClusterError, ClusterResult, PartitionId};
 
 /// Up to this much is measured batch by batch. More is estimated from samples, which bounds what is fetched.
 const EXACT_BYTES: u64 = 16 << 20;
+/// So is this much, once samples have shown that the records are too uneven for an estimate.
+const EXACT_IF_UNEVEN_BYTES: u64 = 128 << 20;
 const READ_BYTES: u32 = 1 << 20;
 const SAMPLE_BYTES: u32 = 64 << 10;
 /// Into how many stretches, with a sample at each end, the bytes to keep are divided.
 const STRETCHES: u64 = 32;
-const MOST_FETCHES: u32 = 200;
+const MOST_FETCHES: u32 = 500;
 const SAMPLES_FOR_A_SUM: i64 = 8;
 
 /// Which way to err.
@@ -40,6 +42,12 @@ fn bytes_per_offset(batches: &[Batch]) -> Option<f64> {
     Some(batches.iter().map(|batch| batch.bytes).sum::<u64>().max(1) as f64 / offsets.max(1) as f64)
 }
 
+pub(super) struct Found {
+    pub offset: i64,
+    /// The size from there may be off by more than a tenth, in the direction of the bias.
+    pub rough: bool,
+}
+
 /// The highest offset from which the rest of `offsets` still holds `keep` bytes, or its start if there is none.
 /// A log can only be read forwards, so this steps back from the end, a stretch at a time.
 pub(super) async fn offset_keeping(
@@ -48,66 +56,71 @@ pub(super) async fn offset_keeping(
     offsets: Range<i64>,
     keep: u64,
     bias: Bias,
-) -> ClusterResult<i64> {
-    let exact = keep <= EXACT_BYTES;
-    let (fetch_bytes, stretch_bytes) = if exact {
-        (READ_BYTES, f64::from(READ_BYTES) * 0.9)
-    } else {
-        (SAMPLE_BYTES, (keep / STRETCHES) as f64)
-    };
+) -> ClusterResult<Found> {
+    let mut exact = keep <= EXACT_BYTES;
     // All from `reached` on is counted, and `missing` more bytes are needed.
-    let (mut reached, mut missing, mut fetches) = (offsets.end, keep as f64, 0);
-    // Bytes per offset just after `reached`. The first stretch is the last batch.
-    let mut density = stretch_bytes;
-    // An offset and its density, where records were so much larger that the stretch must be shorter.
-    let mut larger: Option<(i64, f64)> = None;
+    let (mut reached, mut missing, mut doubt_bytes) = (offsets.end, keep as f64, 0.0);
+    // Bytes per offset just after `reached`.
+    let mut density: Option<f64> = None;
+    // In offsets. It grows slowly, so that a few small records do not send the next fetch past many large ones.
+    let mut longest: i64 = 1;
+    let mut fetches = 0;
     while missing > 0.0 && reached > offsets.start {
         if fetches >= MOST_FETCHES {
-            return Ok(if bias == Bias::KeepMore { offsets.start } else { reached });
+            return Ok(Found {
+                offset: if bias == Bias::KeepMore { offsets.start } else { reached },
+                rough: true,
+            });
         }
-        larger = larger.filter(|&(at, _)| at < reached);
-        let length = match larger {
-            Some((at, there)) if (reached - at) as f64 * there > stretch_bytes => (reached - at) / 2,
-            Some((at, _)) => reached - at,
-            None => (stretch_bytes / density) as i64,
+        let (fetch_bytes, stretch_bytes) = if exact {
+            (READ_BYTES, f64::from(READ_BYTES) * 0.9)
+        } else {
+            (SAMPLE_BYTES, (keep / STRETCHES) as f64)
         };
-        let from = reached - length.clamp(1, reached - offsets.start);
+        let length = density.map_or(longest, |density| longest.min((stretch_bytes / density) as i64));
+        let length = length.clamp(1, reached - offsets.start);
         fetches += 1;
-        let mut batches = fetch(kafka, id, from, fetch_bytes).await?;
+        let mut batches = fetch(kafka, id, reached - length, fetch_bytes).await?;
         batches.retain(|batch| batch.first_offset < reached);
         let Some(here) = bytes_per_offset(&batches) else {
-            (reached, density) = (from, density / 2.0);
+            (reached, longest, density) = (reached - length, length.saturating_mul(4), None);
             continue;
         };
         let unread =
             |batches: &[Batch]| batches.last().map_or(0, |last| (reached - last.last_offset - 1).max(0));
+        let (least, most) = density.map_or((here, here), |there| (here.min(there), here.max(there)));
+        if !exact && most > 1.5 * least && missing <= EXACT_IF_UNEVEN_BYTES as f64 {
+            exact = true;
+        }
         if unread(&batches) as f64 * here > 2.0 * stretch_bytes {
-            larger = Some((from, here));
+            longest = length / 4;
             continue;
         }
         while exact && unread(&batches) > 0 && fetches < MOST_FETCHES {
             fetches += 1;
-            let more = fetch(kafka, id, reached - unread(&batches), fetch_bytes).await?;
+            let more = fetch(kafka, id, reached - unread(&batches), READ_BYTES).await?;
             let read = batches.len();
             batches.extend(more.into_iter().filter(|batch| batch.first_offset < reached));
             if batches.len() == read {
                 break;
             }
         }
-        let guess = if bias == Bias::KeepMore { here.min(density) } else { here.max(density) };
-        let guessed_bytes = unread(&batches) as f64 * guess;
-        if guessed_bytes >= missing {
-            return Ok((reached - (missing / guess).ceil() as i64).max(offsets.start));
+        let (gap, before) = (unread(&batches) as f64, reached);
+        let guess = if bias == Bias::KeepMore { least } else { most };
+        doubt_bytes += gap * (most - least);
+        if gap * guess >= missing {
+            reached -= (missing / guess).ceil() as i64;
+            break;
         }
-        missing -= guessed_bytes;
+        missing -= gap * guess;
         for batch in batches.iter().rev() {
             if missing > 0.0 {
                 (reached, missing) = (batch.first_offset, missing - batch.bytes as f64);
             }
         }
-        density = here;
+        (density, longest) = (Some(here), (before - reached).saturating_mul(2));
     }
-    Ok(reached.max(offsets.start))
+    Ok(Found { offset: reached.max(offsets.start), rough: doubt_bytes > keep as f64 / 10.0 })
 }
 
 /// About how many bytes these offsets hold.
