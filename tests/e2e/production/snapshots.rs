@@ -27,7 +27,7 @@ fn a_failed_directory_a_cordon_and_a_new_member_are_read_back_and_shown() {
     let _member = topic.member("captured-reader");
     kafka.set_broker_config(2, "cordoned.log.dirs", &cordoned);
     let _failed = kafka.fail_log_dir(3, &failed);
-    let kastellan = Kastellan::on(&kafka, "");
+    let kastellan = Kastellan::on(&kafka, "").env("KASTELLAN_CONFIG", Kastellan::CONFIG);
 
     let answers = |cluster: &dyn Cluster| {
         let metadata = block_on(cluster.metadata(Scope::Topics(&[topic.id(0).topic]))).unwrap();
