@@ -112,7 +112,11 @@ fn slow_the_replicas_of_a_failed_directory_are_replaced() {
         (0..4).map(|number| if held(number) { &[1, 2, 3][..] } else { &[2, 3, 4] }).collect();
     assert!((0..4).any(held));
     let _failed = kafka.fail_log_dir(4, &dir);
-    wait_until("the replicas to be offline", || topic.partitions().iter().any(|it| !it.offline.is_empty()));
+    // The broker shows the failure before the controller has elected new leaders.
+    wait_until("the replicas to be offline, and others to lead", || {
+        let partitions = topic.partitions();
+        partitions.iter().any(|it| !it.offline.is_empty()) && partitions.iter().all(|it| it.leader.is_some())
+    });
     run(&Kastellan::on(&kafka, ""), &format!("run rebalance --set topics={}", topic.name)).success();
     wait_for_holders(&topic, &expected);
 }
