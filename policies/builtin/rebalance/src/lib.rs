@@ -42,6 +42,8 @@ const MAX_PLANS: usize = 10;
 /// A broker may answer with what was true a moment ago, so a drain looks twice before it plans again.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 const MOVES_POLL: Duration = Duration::from_secs(15);
+/// The controller elects a new leader some seconds after a disk or a broker has failed.
+const ELECTION_WAIT_MS: u64 = 60_000;
 const MAX_WAIT_MS: u64 = 24 * 3_600_000;
 const MAX_PARTITIONS_LISTED: usize = 1_000;
 
@@ -216,6 +218,13 @@ fn conclude(
     let Some(since_ms) = rechecking_since_ms else {
         return again(SECOND_LOOK, State::Rechecking { since_ms: now_ms });
     };
+    let awaits_election = |it: &Partition<'_>| {
+        let may_lead = |id: BrokerId| survey.is_alive(id) && it.offline().all(|gone| gone != id);
+        it.leader().is_none() && it.isr().any(may_lead)
+    };
+    if left.iter().any(awaits_election) && now_ms.saturating_sub(since_ms) < ELECTION_WAIT_MS {
+        return again(SECOND_LOOK, State::Rechecking { since_ms });
+    }
     // A move to a list with a dead broker or a lost replica may never end.
     let may_end =
         |it: &&Partition<'_>| it.is_moving() && it.offline().all(|id| it.removing().any(|gone| gone == id));
