@@ -68,14 +68,23 @@ impl TestTopic<'_> {
         wait_until("the commit", || consumer.commit(&offsets, CommitMode::Sync).is_ok());
     }
 
+    /// A member of the consumer protocol that subscribes to every topic whose name starts with this one's.
+    pub fn pattern_member(&self, group: &str) -> impl Sized + use<> {
+        let config = self.client_config(&[("group.id", group), ("group.protocol", "consumer")]);
+        join(config.create().unwrap(), &format!("^{}.*", self.name))
+    }
+
     /// A member that holds the topic's partitions and commits nothing, until it is dropped.
     pub fn member(&self, group: &str) -> impl Sized + use<> {
-        let consumer = self.consumer(group);
-        consumer.subscribe(&[&self.name]).unwrap();
-        wait_until("an assignment", || {
-            consumer.poll(Duration::from_millis(100));
-            consumer.assignment().unwrap().count() > 0
-        });
-        consumer
+        join(self.consumer(group), &self.name)
     }
+}
+
+fn join(consumer: BaseConsumer, subscription: &str) -> BaseConsumer {
+    consumer.subscribe(&[subscription]).unwrap();
+    wait_until("an assignment", || {
+        consumer.poll(Duration::from_millis(100));
+        consumer.assignment().unwrap().count() > 0
+    });
+    consumer
 }

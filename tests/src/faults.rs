@@ -138,7 +138,8 @@ impl FailedDir<'_> {
 impl Drop for FailedDir<'_> {
     fn drop(&mut self) {
         clean_up(|| {
-            let _outage = self.cluster.stop(self.broker);
+            // A broker with a failed directory can hang in an orderly shutdown.
+            let _outage = self.cluster.kill(self.broker);
             std::fs::rename(self.hidden(), &self.path).unwrap();
         });
     }

@@ -92,3 +92,15 @@ fn a_trim_is_refused_without_its_grant_on_a_compacted_topic_and_under_a_group_th
     topic.set_config("cleanup.policy", "compact,delete");
     refused(&topic, &["--grant", "retention"], "compacted");
 }
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_member_whose_pattern_matches_a_new_topic_is_its_reader() {
+    let kafka = TestCluster::shared();
+    let first = kafka.topic("pattern", [[1, 2]]);
+    let _member = first.pattern_member(&first.name);
+    let topic = kafka.topic(&first.name, [[1, 2]]);
+    topic.write(1_000, 1_000);
+    migrate(&topic, "size=200kB", &["--grant", "retention"]).exits(1).says("has not yet read");
+    assert_eq!(topic.offsets().0, 0);
+}

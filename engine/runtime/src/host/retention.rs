@@ -88,6 +88,8 @@ impl StepHost {
             return never("is compacted");
         } else if !policy.contains("delete") {
             return never("has no cleanup.policy");
+        } else if configs.is_true(keys::REMOTE_STORAGE) && configs.is_true("remote.log.copy.disable") {
+            return never("is tiered and has remote.log.copy.disable on");
         }
         let tiered = configs.is_true(keys::REMOTE_STORAGE);
         let lower = |asked: Option<u64>, whole, local| {

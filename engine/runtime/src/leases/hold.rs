@@ -81,9 +81,19 @@ impl Acting<'_> {
             writes.push(LeaseWrite { before, after: Some(lease.value.clone()), lease });
         }
         let confirm = |lease| self.cluster.save(Lease { confirmed: true, ..lease });
+        let is_new = |write: &LeaseWrite| !self.cluster.state().leases.contains_key(&write.lease.setting);
+        let drops: Vec<_> =
+            writes.iter().map(|it| is_new(it).then(|| self.cluster.drop_lease(&it.lease))).collect();
         let outcomes = self.write_leases(Some(run), writes, reason, confirm).await;
         self.cluster.wake.notify_one();
-        let mut failures = outcomes?.into_iter().filter_map(Result::err);
+        let outcomes = outcomes?;
+        // A first write that the cluster refused leaves nothing to undo.
+        let refused = drops
+            .into_iter()
+            .zip(&outcomes)
+            .filter(|(_, it)| it.as_ref().is_err_and(|it| !it.outcome_unknown()));
+        self.commit(Some(run), refused.filter_map(|(drop, _)| drop).collect()).await?;
+        let mut failures = outcomes.into_iter().filter_map(Result::err);
         failures
             .find(|error| !matches!(error, ClusterError::NotFound(_)))
             .map_or(Ok(()), |error| Err(error.into()))

@@ -223,6 +223,14 @@ async fn a_tiered_topic_keeps_its_remote_records() {
 }
 
 #[tokio::test]
+async fn a_tiered_topic_that_copies_nothing_is_not_trimmed() {
+    let mut snapshot = tiered();
+    snapshot["topics"][0]["configs"]["remote.log.copy.disable"] = json!("true");
+    let refusal = World::new(snapshot).await.refusal(trim(None, Some(MB))).await;
+    assert!(refusal.contains("remote.log.copy.disable"), "{refusal}");
+}
+
+#[tokio::test]
 async fn no_lasting_config_deletes_unread_records() {
     let of_all = |key, value| RunRequest {
         relax: [Guardrail::ProtectedTopic].into(),

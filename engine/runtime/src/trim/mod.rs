@@ -157,9 +157,13 @@ impl<'a> Logs<'a> {
     async fn bytes_of(&self, cut: &Cut) -> ClusterResult<Option<u64>> {
         let sample = async |offsets| if_readable(sizes::bytes_in(self.kafka, &cut.id, offsets).await);
         let Some(size) = cut.size.filter(|_| !cut.is_empty()) else { return Ok(cut.is_empty().then_some(0)) };
-        Ok(match cut.keeps_bytes {
-            _ if cut.offset == cut.end => Some(size),
-            Some(kept) => Some(size.saturating_sub(kept)),
+        Ok(match if cut.offset == cut.end { Some(0) } else { cut.keeps_bytes } {
+            Some(kept) if self.tiered || cut.start == 0 => Some(size.saturating_sub(kept)),
+            Some(kept) => {
+                // The disk may still hold records that were deleted before.
+                let by_size = size.saturating_sub(kept);
+                Some(sample(cut.start..cut.offset).await?.filter(|&it| it < by_size / 2).unwrap_or(by_size))
+            }
             None if self.tiered => sample(cut.offset..cut.end).await?.map(|kept| size.saturating_sub(kept)),
             None => {
                 let share = (cut.offset - cut.start) as f64 / (cut.end - cut.start) as f64;

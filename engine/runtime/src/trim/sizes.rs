@@ -64,7 +64,7 @@ pub(super) async fn offset_keeping(
     let mut density: Option<f64> = None;
     // In offsets. It grows slowly, so that a few small records do not send the next fetch past many large ones.
     let mut longest: i64 = 1;
-    let mut fetches = 0;
+    let mut fetches: u32 = 0;
     while missing > 0.0 && reached > offsets.start {
         if fetches >= MOST_FETCHES {
             return Ok(Found {
@@ -78,7 +78,9 @@ pub(super) async fn offset_keeping(
             (SAMPLE_BYTES, (keep / STRETCHES) as f64)
         };
         let length = density.map_or(longest, |density| longest.min((stretch_bytes / density) as i64));
-        let length = length.clamp(1, reached - offsets.start);
+        // Samples at even distances could all fall on the same spot of a pattern that repeats.
+        let jitter = if exact { 1.0 } else { 1.0 - (f64::from(fetches) * 0.618).fract() / 2.0 };
+        let length = ((length as f64 * jitter) as i64).clamp(1, reached - offsets.start);
         fetches += 1;
         let mut batches = fetch(kafka, id, reached - length, fetch_bytes).await?;
         batches.retain(|batch| batch.first_offset < reached);

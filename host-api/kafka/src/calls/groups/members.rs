@@ -1,15 +1,18 @@
 //! Reads what groups' live members hold and ask for. Each protocol has a call of its own.
 
-use kastellan_model::{ClusterResult, Group, PartitionId, TopicName};
+use std::collections::BTreeSet;
+
+use kastellan_model::{ClusterResult, Group, PartitionId, Scope, TopicName};
 use krafka::__private::protocol::{
     ConsumerGroupDescribeGroup, ConsumerGroupDescribeRequest, DescribeGroupsRequest, DescribedGroup,
     DescribedStreamsGroup, ShareGroupDescribeRequest, ShareGroupDescription, StreamsGroupDescribeRequest,
     decode_consumer_protocol_assignment, decode_consumer_protocol_subscription,
 };
 use krafka::error::ErrorCode;
+use regex::Regex;
 
 use super::Kind;
-use crate::calls::left_out;
+use crate::calls::{left_out, metadata};
 use crate::link::{Acl, Link, check};
 
 pub async fn add(link: &Link, address: &str, kind: Kind, groups: &mut [Group]) -> ClusterResult<()> {
@@ -20,7 +23,9 @@ pub async fn add(link: &Link, address: &str, kind: Kind, groups: &mut [Group]) -
             fill(groups, &link.send(address, &request).await?.groups)
         }
         Kind::Consumer => {
-            fill(groups, &link.send(address, &ConsumerGroupDescribeRequest::new(ids)).await?.groups)
+            let described = link.send(address, &ConsumerGroupDescribeRequest::new(ids)).await?.groups;
+            fill(groups, &described)?;
+            add_patterns(link, groups, &described).await
         }
         Kind::Streams => {
             fill(groups, &link.send(address, &StreamsGroupDescribeRequest::new(ids)).await?.groups)
@@ -34,6 +39,35 @@ pub async fn add(link: &Link, address: &str, kind: Kind, groups: &mut [Group]) -
             Ok(())
         }
     }
+}
+
+/// Kafka matches a member's pattern against new topics only every so often, and the member reads them then.
+async fn add_patterns(
+    link: &Link,
+    groups: &mut [Group],
+    described: &[ConsumerGroupDescribeGroup],
+) -> ClusterResult<()> {
+    let mut patterns = BTreeSet::new();
+    for found in described {
+        let own = found.members.iter().filter_map(|member| member.subscribed_topic_regex.as_deref());
+        patterns.extend(own.filter(|pattern| !pattern.is_empty()).map(|pattern| (&found.group_id, pattern)));
+    }
+    if patterns.is_empty() {
+        return Ok(());
+    }
+    let view = link.locate().await?;
+    let topics = metadata::layout(link, &view, Scope::All).await?.topics;
+    for (id, pattern) in patterns {
+        let Some(group) = groups.iter_mut().find(|group| group.id == *id) else { continue };
+        match Regex::new(&format!("^(?:{pattern})$")) {
+            Ok(pattern) => {
+                let matching = topics.iter().filter(|topic| pattern.is_match(&topic.name));
+                group.subscribed.extend(matching.map(|topic| topic.name.clone()));
+            }
+            Err(_) => group.topics_unknown = true,
+        }
+    }
+    Ok(())
 }
 
 /// What every protocol's description starts with.
@@ -119,7 +153,6 @@ impl Description for ConsumerGroupDescribeGroup {
     fn add_topics(&self, group: &mut Group) {
         for member in &self.members {
             subscribe(group, &member.subscribed_topic_names);
-            // The topics that match a member's pattern are named only here.
             subscribe(group, member.target_assignment.topic_partitions.iter().map(|due| &due.topic_name));
             for held in &member.assignment.topic_partitions {
                 assign(group, &held.topic_name, &held.partitions);
