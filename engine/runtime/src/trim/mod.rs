@@ -106,11 +106,13 @@ impl<'a> Logs<'a> {
         let Some(keep) = keep.filter(|&keep| self.tiered || cut.size.is_none_or(|size| size > keep)) else {
             return Ok(cut);
         };
-        let found = sizes::offset_keeping(self.kafka, &cut.id, cut.offset..cut.end, keep, bias).await;
-        let Found { offset, rough } = match (found, bias) {
-            (Err(ClusterError::Unknown(_)), Bias::KeepMore) => Found { offset: cut.offset, rough: true },
+        let on_disk = cut.size.map(|size| size as f64 / (cut.end - cut.start).max(1) as f64);
+        let found =
+            sizes::offset_keeping(self.kafka, &cut.id, cut.offset..cut.end, (keep, bias), on_disk).await;
+        let Found { offset, rough, .. } = match (found, bias) {
+            (Err(ClusterError::Unknown(_)), Bias::KeepMore) => Found::rough(cut.offset),
             (found, Bias::KeepMore) => found?,
-            (found, Bias::KeepLess) => if_readable(found)?.unwrap_or(Found { offset: cut.end, rough: true }),
+            (found, Bias::KeepLess) => if_readable(found)?.unwrap_or(Found::rough(cut.end)),
         };
         cut.unsure |= rough;
         if offset > cut.offset {

@@ -8,6 +8,8 @@ use kastellan_model::{Batch, Cluster, ClusterError, ClusterResult, PartitionId};
 const EXACT_BYTES: u64 = 16 << 20;
 /// So is this much, once samples have shown that the records are too uneven for an estimate.
 const EXACT_IF_UNEVEN_BYTES: u64 = 128 << 20;
+/// Records count as uneven where their sizes differ by more than this factor.
+const UNEVEN: f64 = 1.5;
 const READ_BYTES: u32 = 1 << 20;
 const SAMPLE_BYTES: u32 = 64 << 10;
 /// Into how many stretches, with a sample at each end, the bytes to keep are divided.
@@ -46,18 +48,45 @@ pub(super) struct Found {
     pub offset: i64,
     /// The size from there may be off by more than a tenth, in the direction of the bias.
     pub rough: bool,
+    /// Bytes per offset from there on, if that was estimated from samples.
+    sampled_density: Option<f64>,
+}
+
+impl Found {
+    pub fn rough(offset: i64) -> Self {
+        Self { offset, rough: true, sampled_density: None }
+    }
 }
 
 /// The highest offset from which the rest of `offsets` still holds `keep` bytes, or its start if there is none.
-/// A log can only be read forwards, so this steps back from the end, a stretch at a time.
+/// `disk_density` is the whole log's bytes per offset, by its size on disk.
 pub(super) async fn offset_keeping(
     kafka: &dyn Cluster,
     id: &PartitionId,
     offsets: Range<i64>,
-    keep: u64,
-    bias: Bias,
+    (keep, bias): (u64, Bias),
+    disk_density: Option<f64>,
 ) -> ClusterResult<Found> {
-    let mut exact = keep <= EXACT_BYTES;
+    let found = walk_back(kafka, id, offsets.clone(), (keep, bias), keep <= EXACT_BYTES).await?;
+    // A few large records among many small ones are in no sample, and show only on the disk.
+    if found.sampled_density.zip(disk_density).is_none_or(|(sampled, disk)| disk <= UNEVEN * sampled) {
+        Ok(found)
+    } else if keep <= EXACT_IF_UNEVEN_BYTES {
+        walk_back(kafka, id, offsets, (keep, bias), true).await
+    } else {
+        Ok(Found::rough(if bias == Bias::KeepMore { found.offset } else { offsets.end }))
+    }
+}
+
+/// A log can only be read forwards, so this steps back from the end, a stretch at a time.
+async fn walk_back(
+    kafka: &dyn Cluster,
+    id: &PartitionId,
+    offsets: Range<i64>,
+    (keep, bias): (u64, Bias),
+    mut exact: bool,
+) -> ClusterResult<Found> {
+    let sampling = !exact;
     // All from `reached` on is counted, and `missing` more bytes are needed.
     let (mut reached, mut missing, mut doubt_bytes) = (offsets.end, keep as f64, 0.0);
     // Bytes per offset just after `reached`.
@@ -67,10 +96,7 @@ pub(super) async fn offset_keeping(
     let mut fetches: u32 = 0;
     while missing > 0.0 && reached > offsets.start {
         if fetches >= MOST_FETCHES {
-            return Ok(Found {
-                offset: if bias == Bias::KeepMore { offsets.start } else { reached },
-                rough: true,
-            });
+            return Ok(Found::rough(if bias == Bias::KeepMore { offsets.start } else { reached }));
         }
         let (fetch_bytes, stretch_bytes) = if exact {
             (READ_BYTES, f64::from(READ_BYTES) * 0.9)
@@ -91,7 +117,7 @@ pub(super) async fn offset_keeping(
         let unread =
             |batches: &[Batch]| batches.last().map_or(0, |last| (reached - last.last_offset - 1).max(0));
         let (least, most) = density.map_or((here, here), |there| (here.min(there), here.max(there)));
-        if !exact && most > 1.5 * least && missing <= EXACT_IF_UNEVEN_BYTES as f64 {
+        if !exact && most > UNEVEN * least && missing <= EXACT_IF_UNEVEN_BYTES as f64 {
             exact = true;
         }
         if unread(&batches) as f64 * here > 2.0 * stretch_bytes {
@@ -111,7 +137,7 @@ pub(super) async fn offset_keeping(
         let guess = if bias == Bias::KeepMore { least } else { most };
         doubt_bytes += gap * (most - least);
         if gap * guess >= missing {
-            reached -= (missing / guess).ceil() as i64;
+            (reached, missing) = (reached - (missing / guess).ceil() as i64, 0.0);
             break;
         }
         missing -= gap * guess;
@@ -122,7 +148,10 @@ pub(super) async fn offset_keeping(
         }
         (density, longest) = (Some(here), (before - reached).saturating_mul(2));
     }
-    Ok(Found { offset: reached.max(offsets.start), rough: doubt_bytes > keep as f64 / 10.0 })
+    let offset = reached.max(offsets.start);
+    let sampled_density =
+        (sampling && offset < offsets.end).then(|| (keep as f64 - missing) / (offsets.end - offset) as f64);
+    Ok(Found { offset, rough: doubt_bytes > keep as f64 / 10.0, sampled_density })
 }
 
 /// About how many bytes these offsets hold.
