@@ -126,7 +126,7 @@ impl Sampler {
         }
         if view.replicas > 0 {
             return Err(SamplerError::Conflict(format!(
-                "broker {id} still holds replicas ({}); `kastellan plan --remove-brokers {id}` plans their move",
+                "broker {id} still holds a replica of {} of the partitions; `kastellan plan --remove-brokers {id}` plans their move",
                 view.replicas
             )));
         }

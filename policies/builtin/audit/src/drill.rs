@@ -55,6 +55,7 @@ pub fn run(cluster: &Cluster, loss: &Loss) -> Result<Drill> {
     let gone = &silent | &drill.brokers;
     let mut harms = Vec::from_iter(drill.judge_quorum(cluster, &gone));
     harms.extend(drill.judge_partitions(cluster, &gone));
+    harms.extend(drill.judge_down(cluster));
     harms.extend(drill.judge_hidden(cluster));
 
     drill.safe = harms.is_empty();
@@ -145,6 +146,25 @@ impl Drill {
         ];
         let fates = fates.into_iter().filter(|&(count, _)| count > 0);
         fates.map(|(count, fate)| format!("{} {fate}", counted(count, "partition"))).collect()
+    }
+
+    /// A broker that is down already is not safe to give up while partitions wait for it.
+    fn judge_down(&mut self, cluster: &Cluster) -> Option<String> {
+        let down: Vec<BrokerId> = self.brokers.iter().copied().filter(|&id| !cluster.is_alive(id)).collect();
+        let mut holders: BTreeSet<BrokerId> = BTreeSet::new();
+        let before = self.offline.count;
+        for partition in cluster.topics().flat_map(|topic| topic.partitions()) {
+            let mut held = partition.originals().filter(|id| down.contains(id)).peekable();
+            if held.peek().is_some() && cluster.in_sync(partition).next().is_none() {
+                holders.extend(held);
+                self.offline.add(partition);
+            }
+        }
+        if holders.is_empty() {
+            return None;
+        }
+        let count = counted(self.offline.count - before, "partition");
+        Some(format!("{count} would stay offline (already down: {})", brokers_named(holders)))
     }
 
     fn judge_hidden(&mut self, cluster: &Cluster) -> Vec<String> {

@@ -114,3 +114,12 @@ fn a_quorum_that_cannot_be_read_is_not_safe_but_zookeeper_mode_has_none() {
     let drill = drill(&cluster, 1);
     assert!(drill.safe && drill.not_checked[0].contains("ZooKeeper"), "{drill:?}");
 }
+
+#[test]
+fn a_dead_broker_is_not_safe_while_a_partition_waits_for_it() {
+    let mut cluster = cluster([PartitionSpec { leader: None, ..PartitionSpec::new("a", 0, &[4]) }]);
+    cluster.brokers[3].alive = false;
+    let drill = drill(&cluster, 4);
+    assert_eq!(drill.summary, "Without broker 4, 1 partition would stay offline (already down: broker 4).");
+    assert!(!drill.safe && drill.offline.partitions == ["a-0"]);
+}
