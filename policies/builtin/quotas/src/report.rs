@@ -144,7 +144,7 @@ fn shadows<'a>(in_force: &'a Values, declared: &'a BTreeSet<Slot>) -> impl Itera
             "{slot} does not bind all of its clients: the higher quota of {}{others} outranks it.",
             rivals.first()?.entity
         );
-        let remedy = "Declare it, without `binding = false`; or declare the exception, for the user and client id together.";
+        let remedy = "Declare it with `binding = true`; or declare the exception, for the user and client id together.";
         Some(warning("quota-shadowed", slot, message, remedy))
     })
 }
@@ -152,19 +152,14 @@ fn shadows<'a>(in_force: &'a Values, declared: &'a BTreeSet<Slot>) -> impl Itera
 /// Declares what the cluster has, so that enforcing it changes nothing.
 fn export(values: &Values) -> Value {
     let mut entries: BTreeMap<&Entity, serde_json::Map<String, Value>> = BTreeMap::new();
-    let ranking = Ranking::of(values);
-    for (slot @ Slot { entity, key }, &value) in values {
+    for (Slot { entity, key }, &value) in values {
         let new = || entity.to_settings().map(|(kind, name)| (kind, name.into())).collect();
         let number = match key.as_str() {
             PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE => json!(Rate((value as u64).min(i64::MAX as u64))),
             _ if value.fract() == 0.0 => json!(value as u64),
             _ => json!(value),
         };
-        let entry = entries.entry(entity).or_insert_with(new);
-        entry.insert(key.clone(), number);
-        if ranking.higher_rivals(slot, value).iter().any(|rival| !values.contains_key(&rival.overlap)) {
-            entry.insert("binding".to_owned(), false.into());
-        }
+        entries.entry(entity).or_insert_with(new).insert(key.clone(), number);
     }
     json!({ "quotas": entries.into_values().collect::<Vec<_>>() })
 }

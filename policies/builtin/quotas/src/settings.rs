@@ -89,7 +89,7 @@ macro_rules! with_quota_fields {
 
 with_quota_fields! {
     pub struct Declared {
-        /// Unless false, higher quotas that outrank this one are lowered to it, for the clients that it names.
+        /// If true, higher quotas that outrank this one are lowered to it, for the clients that it names.
         binding: Option<bool>,
     }
 }
@@ -240,7 +240,7 @@ impl Settings {
 
     /// The declared quotas that leave Kafka's precedence as it is.
     pub fn not_binding(&self) -> BTreeSet<Slot> {
-        let quotas = self.quotas.iter().flatten().filter(|it| it.binding == Some(false));
+        let quotas = self.quotas.iter().flatten().filter(|it| it.binding != Some(true));
         quotas.flat_map(Declared::quotas).flatten().map(|(slot, _)| slot).collect()
     }
 

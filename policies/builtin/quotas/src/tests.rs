@@ -165,22 +165,35 @@ fn among(quotas: &[(&str, &str, f64)]) -> Job {
     job
 }
 
+fn binding(rates: &[(&str, u64)]) -> Value {
+    let mut settings = clients(rates);
+    settings["quotas"].as_array_mut().unwrap().iter_mut().for_each(|quota| quota["binding"] = true.into());
+    settings
+}
+
 #[test]
-fn a_client_ids_quota_binds_under_every_user_and_touches_no_other_client() {
+fn a_declared_quota_leaves_a_higher_exception_alone_and_reports_it() {
+    let mut job = among(&[("big", "a", 900.0)]);
+    assert_eq!(job.changes(clients(&[("a", 100)])), ["Declared client-id a Some(100.0)"]);
+    assert!(messages(&job.run(clients(&[("a", 100)])))[0].contains("does not bind all of its clients"));
+}
+
+#[test]
+fn a_binding_quota_of_a_client_id_holds_under_every_user_and_touches_no_other_client() {
     let mut job = among(&[("<default>", "", 900.0), ("big", "<default>", 800.0), ("small", "", 5.0)]);
     let before = job.present.lasting.clone();
     assert_eq!(
-        job.changes(clients(&[("a", 100)])),
+        job.changes(binding(&[("a", 100)])),
         [
             "Declared client-id a Some(100.0)",
             "Outranking default user, client-id a Some(100.0)",
             "Outranking user big, client-id a Some(100.0)"
         ]
     );
-    let again = job.run(clients(&[("a", 100)]));
+    let again = job.run(binding(&[("a", 100)]));
     assert!(again.changes.is_empty() && again.findings.is_empty(), "{again:?}");
     assert_eq!(
-        job.changes(clients(&[("a", 850)]))[1..],
+        job.changes(binding(&[("a", 850)]))[1..],
         ["Outranking default user, client-id a Some(850.0)", "Restored user big, client-id a None"]
     );
     job.run(clients(&[]));
@@ -191,7 +204,7 @@ fn a_client_ids_quota_binds_under_every_user_and_touches_no_other_client() {
 fn a_quota_that_was_lowered_comes_back_even_after_a_crash() {
     let mut job = Job { crashes_after_setting: true, ..among(&[("etl", "<default>", 900.0)]) };
     let before = job.present.lasting.clone();
-    let user = json!({"quotas": [{"user": "etl", "producer_byte_rate": "100B/s"}]});
+    let user = json!({"quotas": [{"user": "etl", "binding": true, "producer_byte_rate": "100B/s"}]});
     assert_eq!(job.changes(user)[1], "Outranking user etl, default client-id Some(100.0)");
     job.run(clients(&[]));
     job.crashes_after_setting = false;
@@ -214,9 +227,9 @@ fn a_budget_binds_under_a_declared_user_but_a_declared_exception_stands() {
 #[test]
 fn a_run_outside_a_job_revises_only_what_was_lowered_for_its_own_quotas() {
     let mut job = Job { is_ad_hoc: true, ..among(&[("u", "", 900.0)]) };
-    job.run(clients(&[("a", 100)]));
-    assert_eq!(job.changes(clients(&[("b", 100)])).len(), 2);
-    assert_eq!(job.changes(clients(&[("a", 200)]))[1..], ["Outranking user u, client-id a Some(200.0)"]);
+    job.run(binding(&[("a", 100)]));
+    assert_eq!(job.changes(binding(&[("b", 100)])).len(), 2);
+    assert_eq!(job.changes(binding(&[("a", 200)]))[1..], ["Outranking user u, client-id a Some(200.0)"]);
 }
 
 #[test]
