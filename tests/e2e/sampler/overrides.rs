@@ -88,7 +88,10 @@ fn an_override_ends_on_time_with_no_server_even_if_its_command_is_killed() {
     killed.kill();
     let _server = other.serve();
     wait_until("the server to end it", || quotas().is_empty());
-    on_call.run(&["leases", "list"]).success().says("There are no leases");
+    // If the kill came before the write was confirmed, the lease stays pending for as long as that may still land.
+    wait_until("the lease to go", || {
+        on_call.run(&["leases", "list"]).success().stdout.contains("There are no leases")
+    });
 }
 
 #[test]

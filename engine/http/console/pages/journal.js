@@ -45,7 +45,9 @@ export function moveTable(moves) {
     [
       "Replicas",
       ({ original, target, between_dirs: dirs }) =>
-        dirs ? change(`${dirs.broker}:${dirs.from}`, `${dirs.broker}:${dirs.to}`) : change(`[${original}]`, `[${target}]`),
+        dirs
+          ? change(`${dirs.broker}:${dirs.from}`, `${dirs.broker}:${dirs.to}`)
+          : change(`[${original}]`, `[${target}]`),
     ],
     [">Size", (move) => show.bytes(move.size_bytes)],
     [">Took", (move) => show.elapsed(move.started_at, move.finished_at)],
