@@ -136,7 +136,9 @@ def _topics(layout: host.Layout) -> list[Topic]:
             if flags.count(IN_SYNC) == width:
                 lists = [replicas[:], [], []]
             else:
-                lists = [_flagged(replicas, flags, it) for it in (IN_SYNC, ADDING, REMOVING, OFFLINE, ELIGIBLE)]
+                lists = [
+                    _flagged(replicas, flags, it) for it in (IN_SYNC, ADDING, REMOVING, OFFLINE, ELIGIBLE)
+                ]
             partition = Partition(name, number, None if leader < 0 else leader, replicas, *lists)
             partition._figures = (figures, at)
             topic.partitions.append(partition)
