@@ -2,9 +2,7 @@
 
 use kastellan_model::guardrails::{deletes_data, judge_config};
 use kastellan_model::host::{ErrorCode, HostError, HostResult, RetentionLimit};
-use kastellan_model::{
-    ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Metadata, Scope, TopicName, keys,
-};
+use kastellan_model::{ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Scope, TopicName, keys};
 use kastellan_store::{ActionKind, Setting};
 
 use super::retention::refuse_unread;
@@ -63,9 +61,10 @@ impl StepHost {
     }
 
     /// A default reaches the topics that ACLs hide, whose replicas cannot be judged.
-    async fn judge_hidden_topics(&self, resource: &ConfigResource, visible: &Metadata) -> HostResult<()> {
-        let storage = self.run.cluster.kafka()?.storage(Scope::All).await?;
-        let Some(topic) = storage.hidden(visible).into_keys().next() else { return Ok(()) };
+    async fn judge_hidden_topics(&self, resource: &ConfigResource) -> HostResult<()> {
+        let Some(topic) = self.run.cluster.hidden().await?.storage.topics.into_keys().min() else {
+            return Ok(());
+        };
         let cause = format!("ACLs hide topic {topic}, whose partitions it may stop or leave offline");
         self.guardrails().refuse(Guardrail::MinIsr, format_args!("{} of {resource}", keys::MIN_ISR), cause)
     }
@@ -111,7 +110,7 @@ impl StepHost {
             if let ConfigResource::Topic(topic) = &resource {
                 self.judge_lasting_retention(topic, &key, value.as_deref(), &current).await?;
             } else if key == keys::MIN_ISR {
-                self.judge_hidden_topics(&resource, &affected).await?;
+                self.judge_hidden_topics(&resource).await?;
             }
             let setting = Setting::config(resource.clone(), &key);
             if self.run.cluster.state().leases.contains_key(&setting) {

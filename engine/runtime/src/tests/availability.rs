@@ -114,3 +114,19 @@ async fn a_cancel_waits_while_it_would_stop_writes() {
         (&on(&[1, 2]), [].into())
     );
 }
+
+#[tokio::test]
+async fn the_default_is_not_written_while_acls_hide_a_topic() {
+    for hidden in [true, false] {
+        let mut snapshot = cluster(&[&[1, 2]]);
+        snapshot["topics"][0]["hidden"] = json!(hidden);
+        let mut world = World::new(snapshot).await;
+        world.apply(
+            json!({"event": "config-changed", "resource": "cluster", "key": keys::MIN_ISR, "value": "1"}),
+        );
+        let request = changing(ConfigResource::Cluster, keys::MIN_ISR, Some("2"));
+        let run = world.submit(RunRequest { relax: [Guardrail::ProtectedTopic].into(), ..request }).await;
+        let error = world.finish(run).await.error;
+        assert_eq!(error.map(|it| it.message.contains("ACLs hide topic t")), hidden.then_some(true));
+    }
+}
