@@ -9,7 +9,8 @@ use std::time::Duration;
 use kastellan_kafka::{Kafka, OWN_TOPIC_PREFIX};
 use kastellan_model::keys::MIN_ISR;
 use kastellan_model::{
-    BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Metadata, PartitionId, QuotaChange, Scope,
+    BrokerId, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Metadata, PartitionId,
+    QuotaChange, Scope,
 };
 
 use crate::topic::TEST_TOPIC_MARK;

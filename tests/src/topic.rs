@@ -1,6 +1,8 @@
 //! A topic that belongs to one test.
 
-use kastellan_model::{BrokerId, Cluster, ConfigResource, Partition, PartitionId, Replicas, Scope};
+use kastellan_model::{
+    BrokerId, Cluster, ClusterWriter, ConfigResource, Partition, PartitionId, Replicas, Scope,
+};
 use serde_json::{Value, json};
 
 use crate::cluster::all;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_kafka::Kafka;
-use kastellan_model::{Cluster, Ledger, SystemClock};
+use kastellan_model::{ClusterWriter, Ledger, SystemClock};
 use kastellan_runtime::{Connection, Connector};
 use kastellan_sampler::Sampler;
 use kastellan_sim::{MemoryLedger, Sim, Snapshot};
@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 /// A cluster that has been sent nothing yet.
 #[derive(Clone)]
 pub struct Link {
-    pub cluster: Arc<dyn Cluster>,
+    pub cluster: Arc<dyn ClusterWriter>,
     pub ledger: Arc<dyn Ledger>,
     pub sim: Option<Arc<Sim>>,
 }

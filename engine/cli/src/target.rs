@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
 use kastellan_input::file;
-use kastellan_model::Cluster;
+use kastellan_model::ClusterWriter;
 use kastellan_sandbox::Sandbox;
 
 use crate::clusters::Link;
@@ -51,7 +51,7 @@ pub struct Target {
 pub struct Direct {
     pub name: String,
     pub config: ClusterConfig,
-    pub cluster: Arc<dyn Cluster>,
+    pub cluster: Arc<dyn ClusterWriter>,
 }
 
 impl Target {

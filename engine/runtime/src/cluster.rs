@@ -6,7 +6,8 @@ use std::sync::Arc;
 use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{
-    Cluster, ClusterError, ClusterResult, Guardrails, Ledger, Metadata, Metrics, Scope, Timestamp,
+    Cluster, ClusterError, ClusterResult, ClusterWriter, Guardrails, Ledger, Metadata, Metrics, Scope,
+    Timestamp,
 };
 use kastellan_sim::Snapshot;
 use kastellan_store::{Address, ClusterRecord, Journal, Lease, RunId, Setting, StoreResult, Write};
@@ -17,10 +18,23 @@ use crate::ClusterView;
 
 #[derive(Clone)]
 pub struct Connection {
-    pub cluster: Arc<dyn Cluster>,
+    pub cluster: Arc<dyn ClusterWriter>,
     /// Unused where the config turns the ledger off.
     pub ledger: Option<Arc<dyn Ledger>>,
     pub metrics: Arc<dyn Metrics>,
+}
+
+/// The half of a connection that cannot change the cluster.
+#[derive(Clone)]
+pub struct Reader {
+    pub cluster: Arc<dyn Cluster>,
+    pub metrics: Arc<dyn Metrics>,
+}
+
+impl From<Connection> for Reader {
+    fn from(Connection { cluster, metrics, .. }: Connection) -> Self {
+        Self { cluster, metrics }
+    }
 }
 
 pub trait Connector: Send + Sync {
@@ -82,7 +96,7 @@ impl ManagedCluster {
         self.state().connection.clone().map_err(ClusterError::Unreachable)
     }
 
-    pub fn kafka(&self) -> ClusterResult<Arc<dyn Cluster>> {
+    pub fn kafka(&self) -> ClusterResult<Arc<dyn ClusterWriter>> {
         Ok(self.connection()?.cluster)
     }
 

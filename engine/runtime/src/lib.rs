@@ -24,7 +24,7 @@ mod trim;
 pub mod simulation;
 
 pub use api::*;
-pub use cluster::{Connection, Connector};
+pub use cluster::{Connection, Connector, Reader};
 pub use engine::{Engine, Mode};
 pub use runner::{Parts, Runner};
 pub use text::printable;

@@ -89,7 +89,7 @@ impl Acting<'_> {
         if !metadata.partitions().any(|(_, it)| it.adding.iter().any(|broker| it.isr.contains(broker))) {
             return Ok(HashMap::new());
         }
-        Ok(self.cluster.kafka()?.min_isr(metadata).await?)
+        Ok((self.cluster.kafka()? as std::sync::Arc<dyn kastellan_model::Cluster>).min_isr(metadata).await?)
     }
 
     async fn observe_moves(&self, run: &ActiveRun) -> HostResult<Metadata> {

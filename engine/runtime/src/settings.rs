@@ -67,7 +67,10 @@ pub(crate) async fn read<'a>(
 }
 
 /// One outcome for each change; those to one resource's configs stand or fall together.
-pub(crate) async fn write(kafka: &dyn Cluster, changes: &[(Setting, Option<String>)]) -> Outcomes {
+pub(crate) async fn write(
+    kafka: &dyn kastellan_model::ClusterWriter,
+    changes: &[(Setting, Option<String>)],
+) -> Outcomes {
     let mut configs: BTreeMap<&ConfigResource, Vec<usize>> = BTreeMap::new();
     let (mut quota_places, mut quotas) = (Vec::new(), Vec::new());
     for (at, (setting, value)) in changes.iter().enumerate() {

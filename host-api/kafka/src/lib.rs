@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::{
-    Batch, BrokerId, Cluster, ClusterResult, ConfigChange, ConfigResource, Configs, Group, Ledger, Metadata,
-    OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
+    Batch, BrokerId, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Configs, Group,
+    Ledger, Metadata, OffsetSpec, Outcomes, PartitionId, ProbeNeeds, Quorum, Quota, QuotaChange, Replicas,
+    Scope, Storage,
 };
 
 use link::Link;
 pub use records::ledger::LEDGER_TOPIC;
-pub use records::probe::PROBE_TOPIC;
 use records::{ledger::TopicLedger, probe::Probe};
 pub use settings::{SettingsError, install_cryptography};
 
@@ -83,6 +83,37 @@ impl Cluster for Kafka {
         calls::configs::read(&self.link, resources, keys).await
     }
 
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
+        calls::quotas::read(&self.link).await
+    }
+
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
+        calls::offsets::read(&self.link, scope, spec).await
+    }
+
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
+        calls::batches::read(&self.link, partition, from, max_bytes).await
+    }
+
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
+        calls::deletions::check_acl(&self.link, topic).await
+    }
+
+    async fn groups(&self) -> ClusterResult<Vec<Group>> {
+        calls::groups::read(&self.link).await
+    }
+
+    async fn quorum(&self) -> ClusterResult<Quorum> {
+        calls::quorum::read(&self.link).await
+    }
+
+    async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
+        records::probe::needs(&self.link).await
+    }
+}
+
+#[async_trait]
+impl ClusterWriter for Kafka {
     async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
         calls::configs::alter(&self.link, changes).await
     }
@@ -103,43 +134,23 @@ impl Cluster for Kafka {
         calls::storage::set_log_dir(&self.link, partition, broker, dir).await
     }
 
-    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
-        calls::quotas::read(&self.link).await
-    }
-
     async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
         calls::quotas::alter(&self.link, changes).await
-    }
-
-    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
-        calls::offsets::read(&self.link, scope, spec).await
-    }
-
-    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
-        calls::batches::read(&self.link, partition, from, max_bytes).await
     }
 
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         calls::deletions::delete(&self.link, cuts).await
     }
 
-    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
-        calls::deletions::check_acl(&self.link, topic).await
-    }
-
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
         calls::unregister::unregister(&self.link, broker).await
     }
 
-    async fn groups(&self) -> ClusterResult<Vec<Group>> {
-        calls::groups::read(&self.link).await
-    }
-
-    async fn quorum(&self) -> ClusterResult<Quorum> {
-        calls::quorum::read(&self.link).await
-    }
-
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
         self.probe.take(&self.link).await
+    }
+
+    async fn make_probe_topic(&self, assignment: &[Replicas]) -> ClusterResult<()> {
+        records::probe::make_topic(&self.link, assignment).await
     }
 }

@@ -27,8 +27,7 @@ pub enum Scope<'a> {
 /// One result for each item of a call, in the call's order.
 pub type Outcomes<T = ()> = Vec<ClusterResult<T>>;
 
-/// Every call ends in bounded time, and splits a large request by itself. A write succeeds only once reading
-/// back shows it; if that cannot be confirmed it fails as `Unreachable`, and may have been applied.
+/// The calls that only read. Every call ends in bounded time, and splits a large request by itself.
 #[async_trait]
 pub trait Cluster: Send + Sync {
     /// Includes running moves.
@@ -41,6 +40,33 @@ pub trait Cluster: Send + Sync {
     /// No keys means all. A dead broker's own configs are `Unreachable`, at once.
     async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>>;
 
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>>;
+
+    /// A partition whose offset is not to be had is left out.
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>>;
+
+    /// The leader's record batches in order, from the one that holds offset `from`: as many whole ones as fit
+    /// in `max_bytes`, and at least one. Empty at the high watermark. Needs Read on the topic.
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>>;
+
+    /// Fails as `Unauthorized` if the cluster shows that `delete_records` would. It only reads.
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()>;
+
+    /// Every group that reads records, share groups included. Fails rather than leave one out.
+    async fn groups(&self) -> ClusterResult<Vec<Group>>;
+
+    /// `Unsupported` in ZooKeeper mode.
+    async fn quorum(&self) -> ClusterResult<Quorum>;
+
+    async fn probe_needs(&self) -> ClusterResult<ProbeNeeds>;
+}
+
+/// The calls that change a cluster. In the engine, only the gate holds one.
+///
+/// A write succeeds only once reading back shows it. If that cannot be confirmed it fails as `Unreachable`, and
+/// may have been applied.
+#[async_trait]
+pub trait ClusterWriter: Cluster {
     /// Each resource may be named once. Confirmed on every live broker that applies the change.
     async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes>;
 
@@ -56,38 +82,35 @@ pub trait Cluster: Send + Sync {
     /// Success means that the broker is moving the replica there, has it there, or will create it there.
     async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()>;
 
-    async fn quotas(&self) -> ClusterResult<Vec<Quota>>;
-
     async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes>;
-
-    /// A partition whose offset is not to be had is left out.
-    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>>;
-
-    /// The leader's record batches in order, from the one that holds offset `from`: as many whole ones as fit
-    /// in `max_bytes`, and at least one. Empty at the high watermark. Needs Read on the topic.
-    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>>;
 
     /// Deletes each partition's records below its offset, for good, remote ones too. An offset at or below
     /// the log's start is a success, and one past the high watermark is refused. Needs Delete on the topic.
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes>;
 
-    /// Fails as `Unauthorized` if the cluster shows that `delete_records` would. It only reads.
-    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()>;
-
-    /// Every group that reads records, share groups included. Fails rather than leave one out.
-    async fn groups(&self) -> ClusterResult<Vec<Group>>;
-
-    /// `Unsupported` in ZooKeeper mode.
-    async fn quorum(&self) -> ClusterResult<Quorum>;
-
     /// Makes the controller forget a broker, exactly as Kafka would: with no guardrail. One that is not
     /// registered is a success. `Unsupported` in ZooKeeper mode.
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()>;
 
-    /// Each live broker's slowest answer to a probe since the last call. The first call starts the probe,
-    /// and creates its topic; it stops by itself when nobody has asked for some minutes.
+    /// Makes the probe's topic, in place of any earlier one, with a partition for each replica list.
+    async fn make_probe_topic(&self, assignment: &[Replicas]) -> ClusterResult<()>;
+
+    /// The slowest answer since the last call of each broker that leads a partition of the probe's topic. The
+    /// first call starts the probe's writes; they stop by themselves when nobody has asked for some minutes.
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>>;
 }
+
+/// What the latency probe lacks to time every live broker.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ProbeNeeds {
+    /// Its topic is missing, or leaves out a broker, and should have these partitions.
+    pub topic: Option<Vec<Replicas>>,
+    /// After a restart a broker leads nothing, and cannot be timed until it has its partition back.
+    pub elections: Vec<PartitionId>,
+}
+
+/// The topic that the latency probe writes to.
+pub const PROBE_TOPIC: &str = "__kastellan_probe";
 
 impl dyn Cluster + '_ {
     /// The `min.insync.replicas` of each topic of `metadata` that still exists.

@@ -17,7 +17,10 @@ pub mod host;
 pub mod policy;
 
 pub use clock::{Clock, SystemClock, Timestamp, VirtualClock};
-pub use cluster::{Batch, Cluster, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, Quorum, Scope, Voter};
+pub use cluster::{
+    Batch, Cluster, ClusterWriter, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, PROBE_TOPIC,
+    ProbeNeeds, Quorum, Scope, Voter,
+};
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::{
-    Batch, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs,
-    Group, Metadata, OffsetSpec, Outcomes, PartitionId, Quorum, Quota, QuotaChange, Replicas, Scope, Storage,
+    Batch, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ClusterWriter, ConfigChange,
+    ConfigResource, Configs, Group, Metadata, OffsetSpec, Outcomes, PartitionId, ProbeNeeds, Quorum, Quota,
+    QuotaChange, Replicas, Scope, Storage,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -127,39 +128,8 @@ impl Cluster for Sim {
         Ok(resources.iter().map(read).collect())
     }
 
-    async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
-        let mut named = HashSet::new();
-        if let Some(change) = changes.iter().find(|change| !named.insert(&change.resource)) {
-            return Err(ClusterError::Refused(format!("one request names {} twice", change.resource)));
-        }
-        self.each(changes, |state, change| {
-            check_access(state, &change.resource)?;
-            state.alter_configs(change)
-        })
-    }
-
-    async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes> {
-        self.each(targets, |state, (id, target)| state.reassign(id, target))
-    }
-
-    async fn cancel(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
-        self.each(partitions, State::cancel)
-    }
-
-    async fn elect(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
-        self.each(partitions, State::elect)
-    }
-
-    async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()> {
-        self.connect()?.set_log_dir(partition, broker, dir)
-    }
-
     async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
         self.connect()?.quotas.list()
-    }
-
-    async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
-        self.each(changes, |state, change| state.quotas.alter(change))
     }
 
     async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
@@ -204,6 +174,53 @@ impl Cluster for Sim {
         }
     }
 
+    async fn groups(&self) -> ClusterResult<Vec<Group>> {
+        self.connect()?.groups()
+    }
+
+    async fn quorum(&self) -> ClusterResult<Quorum> {
+        self.connect()?.quorum()
+    }
+
+    async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
+        // Its latencies are modelled, and need no topic.
+        self.connect().map(|_| ProbeNeeds::default())
+    }
+}
+
+#[async_trait]
+impl ClusterWriter for Sim {
+    async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
+        let mut named = HashSet::new();
+        if let Some(change) = changes.iter().find(|change| !named.insert(&change.resource)) {
+            return Err(ClusterError::Refused(format!("one request names {} twice", change.resource)));
+        }
+        self.each(changes, |state, change| {
+            check_access(state, &change.resource)?;
+            state.alter_configs(change)
+        })
+    }
+
+    async fn reassign(&self, targets: &[(PartitionId, Replicas)]) -> ClusterResult<Outcomes> {
+        self.each(targets, |state, (id, target)| state.reassign(id, target))
+    }
+
+    async fn cancel(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        self.each(partitions, State::cancel)
+    }
+
+    async fn elect(&self, partitions: &[PartitionId]) -> ClusterResult<Outcomes> {
+        self.each(partitions, State::elect)
+    }
+
+    async fn set_log_dir(&self, partition: &PartitionId, broker: BrokerId, dir: &str) -> ClusterResult<()> {
+        self.connect()?.set_log_dir(partition, broker, dir)
+    }
+
+    async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
+        self.each(changes, |state, change| state.quotas.alter(change))
+    }
+
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         let mut named = HashSet::new();
         if let Some((id, _)) = cuts.iter().find(|(id, _)| !named.insert(id)) {
@@ -217,19 +234,15 @@ impl Cluster for Sim {
         self.connect()?.unregister(broker)
     }
 
-    async fn groups(&self) -> ClusterResult<Vec<Group>> {
-        self.connect()?.groups()
-    }
-
-    async fn quorum(&self) -> ClusterResult<Quorum> {
-        self.connect()?.quorum()
-    }
-
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
         let mut state = self.connect()?;
         let live = state.nodes.iter_mut().filter(|node| node.broker.alive);
         Ok(live
             .map(|node| (node.broker.id, std::mem::replace(&mut node.slowest_produce, node.produce_latency)))
             .collect())
+    }
+
+    async fn make_probe_topic(&self, _: &[Replicas]) -> ClusterResult<()> {
+        Err(ClusterError::Unsupported("a simulated cluster has no probe topic".to_owned()))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::slice::from_ref;
 
-use kastellan_model::{BrokerId, Cluster, ClusterError, ClusterResult, Group, OffsetSpec, Scope};
+use kastellan_model::{
+    BrokerId, Cluster, ClusterError, ClusterResult, ClusterWriter, Group, OffsetSpec, Scope,
+};
 use kastellan_tests::{MB, TestCluster, block_on, wait_for, wait_until};
 
 use super::real_only::member;

@@ -98,7 +98,7 @@ pub fn the_quorum_has_a_leader_among_its_voters(world: &dyn World) {
 
 pub fn the_probe_times_every_broker(world: &dyn World) {
     world.until("a latency for each broker", &|| {
-        let latencies = block_on(world.cluster().produce_latency()).unwrap();
+        let latencies = super::world::latencies(world.cluster());
         latencies.keys().map(|broker| broker.0).eq(1..=4)
             && latencies.values().all(|latency| !latency.is_zero())
     });

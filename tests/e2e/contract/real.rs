@@ -4,7 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::slice::from_ref;
 use std::sync::Arc;
 
-use kastellan_model::{Cluster, Ledger, PartitionId, Scope, TopicName};
+use kastellan_model::{ClusterWriter, Ledger, PartitionId, Scope, TopicName};
 use kastellan_tests::{Profile, TestCluster, TestTopic, block_on, wait_until};
 
 use super::world::World;
@@ -35,7 +35,7 @@ impl Drop for Real<'_> {
 }
 
 impl World for Real<'_> {
-    fn cluster(&self) -> &dyn Cluster {
+    fn cluster(&self) -> &dyn ClusterWriter {
         self.kafka.admin()
     }
 
@@ -81,7 +81,7 @@ impl World for Real<'_> {
         work();
     }
 
-    fn seeing_only(&self, topic: &TopicName, work: &dyn Fn(&dyn Cluster)) {
+    fn seeing_only(&self, topic: &TopicName, work: &dyn Fn(&dyn ClusterWriter)) {
         let user = self.kafka.user("contract");
         user.allow(&format!("--operation Describe --cluster --topic {topic}"));
         let client = user.client();

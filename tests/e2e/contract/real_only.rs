@@ -4,7 +4,7 @@ use std::slice::from_ref;
 use std::time::Duration;
 
 use kastellan_kafka::Kafka;
-use kastellan_model::{BrokerId, Cluster, Group, OffsetSpec, PartitionId, Scope, keys};
+use kastellan_model::{BrokerId, Cluster, ClusterWriter, Group, OffsetSpec, PartitionId, Scope, keys};
 use kastellan_tests::{Profile, TestCluster, block_on, replicas, wait_for, wait_until};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
@@ -147,7 +147,7 @@ fn calls_go_on_when_the_broker_that_served_them_falls_silent() {
 #[ignore = "needs Kafka"]
 fn the_probe_singles_out_a_slow_broker() {
     let kafka = TestCluster::shared();
-    let latencies = || block_on(kafka.admin().produce_latency()).unwrap();
+    let latencies = || super::world::latencies(kafka.admin());
     wait_until("the probe to start", || latencies().len() == 4);
     let _slow = kafka.slow(4, Duration::from_millis(900), Duration::from_millis(200));
     wait_until("broker 4 alone to be slow", || {

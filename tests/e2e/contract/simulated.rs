@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::{
-    BrokerId, Clock, Cluster, Ledger, PartitionId, Scope, SystemClock, TopicName, VirtualClock,
+    BrokerId, Clock, ClusterWriter, Ledger, PartitionId, Scope, SystemClock, TopicName, VirtualClock,
 };
 use kastellan_sim::snapshot::Records;
 use kastellan_sim::{Event, MemoryLedger, Sim};
@@ -51,7 +51,7 @@ impl Simulated {
 }
 
 impl World for Simulated {
-    fn cluster(&self) -> &dyn Cluster {
+    fn cluster(&self) -> &dyn ClusterWriter {
         &self.sim
     }
 
@@ -106,7 +106,7 @@ impl World for Simulated {
         );
     }
 
-    fn seeing_only(&self, seen: &TopicName, work: &dyn Fn(&dyn Cluster)) {
+    fn seeing_only(&self, seen: &TopicName, work: &dyn Fn(&dyn ClusterWriter)) {
         let mut snapshot = self.sim.snapshot();
         snapshot.topics.iter_mut().for_each(|topic| topic.hidden = topic.name != *seen);
         work(&Sim::new(snapshot, self.clock.clone()));

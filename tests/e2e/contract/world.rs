@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use kastellan_model::{
-    Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Ledger, Outcomes, Partition,
+    ClusterError, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Ledger, Outcomes, Partition,
     PartitionId, Scope, TopicName,
 };
 use kastellan_tests::{Profile, block_on, replicas};
 
 pub trait World {
-    fn cluster(&self) -> &dyn Cluster;
+    fn cluster(&self) -> &dyn ClusterWriter;
     fn profile(&self) -> Profile;
     /// Kafka 3 has no eligible leader replicas and no cordons, and does not list its dead brokers.
     fn is_kafka_4(&self) -> bool;
@@ -25,7 +25,7 @@ pub trait World {
     /// Runs `work` while one of the broker's log directories has failed.
     fn without_dir(&self, broker: i32, path: &str, work: &dyn Fn());
     /// Runs `work` as a user who may describe the cluster and this one topic. Needs the production profile.
-    fn seeing_only(&self, topic: &TopicName, work: &dyn Fn(&dyn Cluster));
+    fn seeing_only(&self, topic: &TopicName, work: &dyn Fn(&dyn ClusterWriter));
     /// Lets time pass until the condition holds.
     fn until(&self, what: &str, holds: &dyn Fn() -> bool);
 
@@ -74,4 +74,16 @@ pub fn kind<T>(result: &ClusterResult<T>) -> &'static str {
 #[track_caller]
 pub fn kinds<T>(outcomes: ClusterResult<Outcomes<T>>) -> Vec<&'static str> {
     outcomes.unwrap().iter().map(kind).collect()
+}
+
+/// Gives the probe what it needs first, as the engine does.
+pub fn latencies(
+    cluster: &dyn ClusterWriter,
+) -> std::collections::BTreeMap<kastellan_model::BrokerId, std::time::Duration> {
+    let needs = block_on(cluster.probe_needs()).unwrap();
+    match needs.topic {
+        Some(assignment) => block_on(cluster.make_probe_topic(&assignment)).unwrap(),
+        None => drop(block_on(cluster.elect(&needs.elections)).unwrap()),
+    }
+    block_on(cluster.produce_latency()).unwrap()
 }

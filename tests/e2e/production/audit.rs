@@ -1,6 +1,6 @@
 //! The audit and the `brokers` commands, among failed disks, hidden topics and dedicated controllers.
 
-use kastellan_model::{BrokerId, Cluster, Scope};
+use kastellan_model::{BrokerId, Cluster, ClusterWriter, Scope};
 use kastellan_tests::{Kastellan, Output, TestCluster, block_on, wait_for, wait_until};
 use serde_json::Value;
 

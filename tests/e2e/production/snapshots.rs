@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kastellan_model::{BrokerId, Cluster, ConfigResource, Scope, SystemClock};
+use kastellan_model::{BrokerId, Cluster, ClusterWriter, ConfigResource, Scope, SystemClock};
 use kastellan_sim::{Sim, Snapshot};
 use kastellan_tests::{Kastellan, TestCluster, block_on, wait_until};
 

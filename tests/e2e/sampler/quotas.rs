@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use kastellan_model::{Cluster, Scope};
+use kastellan_model::{Cluster, ClusterWriter, Scope};
 use kastellan_tests::{Kastellan, MB, PATIENCE, TestCluster, TestTopic, block_on, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord};

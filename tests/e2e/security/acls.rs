@@ -1,7 +1,7 @@
 //! Each built-in policy, as a user with exactly the ACLs that the manual lists for it.
 
 use kastellan_kafka::Kafka;
-use kastellan_model::{Cluster, Scope};
+use kastellan_model::{Cluster, ClusterWriter, Scope};
 use kastellan_tests::{Kastellan, MB, Output, TestCluster, block_on, repository, wait_until};
 
 use super::Listener;
@@ -82,7 +82,7 @@ fn slow_each_policy_works_with_the_acls_in_the_manual_and_a_missing_one_is_named
     assert_eq!(topic.replicas(), [[1]; 4]);
     undenied(run("migrate", &plan, "run migrate --set plan=plan.json --set max_produce_latency=5s"));
     assert_eq!((topic.replicas(), kafka.overrides()), (vec![vec![2]; 4], before.clone()));
-    assert!(kafka.metadata(Scope::All).topic(kastellan_kafka::PROBE_TOPIC).is_some());
+    assert!(kafka.metadata(Scope::All).topic(kastellan_model::PROBE_TOPIC).is_some());
 
     let reader = installation_of("audit");
     let reader =

@@ -7,7 +7,7 @@ use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_model::host::Level;
 use kastellan_model::{Grants, NoMetrics, SystemClock};
 use kastellan_runtime::simulation::{Setup, Simulation};
-use kastellan_runtime::{Connection, PolicySource, RunRequest};
+use kastellan_runtime::{PolicySource, Reader, RunRequest};
 use kastellan_sampler::Sampler;
 use kastellan_schedule::{Windows, parse_timezone};
 use kastellan_sim::Snapshot;
@@ -82,7 +82,7 @@ pub async fn capture(
     target: &Target,
     name: &str,
     config: &ClusterConfig,
-) -> anyhow::Result<(Snapshot, Option<Connection>)> {
+) -> anyhow::Result<(Snapshot, Option<Reader>)> {
     let (mut snapshot, origin) = match &config.source {
         ClusterSource::Snapshot(path) => {
             let path = path.clone();
@@ -96,7 +96,7 @@ pub async fn capture(
                 .await
                 .context("cannot read the brokers' marks")?;
             let metrics = Sampler::open(name, cluster.clone(), config, Arc::new(SystemClock), None).await?;
-            (snapshot, Some(Connection { cluster, ledger: None, metrics }))
+            (snapshot, Some(Reader { cluster, metrics }))
         }
     };
     if !config.regions.is_empty() {

@@ -49,8 +49,10 @@ impl StepHost {
         let mut in_flight = self.run.in_flight();
         in_flight.extend(moving.partitions().map(|(id, _)| id));
         ids.extend(in_flight.into_iter().filter(|id| metadata.partition(id).is_none()));
-        let (storage, mut min_isr) =
-            futures::try_join!(kafka.storage(Scope::Partitions(&ids)), kafka.min_isr(&metadata))?;
+        let (storage, mut min_isr) = futures::try_join!(
+            kafka.storage(Scope::Partitions(&ids)),
+            (&*kafka as &dyn kastellan_model::Cluster).min_isr(&metadata)
+        )?;
         let mut short = Vec::new();
         for topic in &metadata.topics {
             let Some(value) = min_isr.get_mut(&topic.name) else { continue };

@@ -78,7 +78,7 @@ impl Runner {
                 start: self.now(),
                 guardrails: run.cluster.guardrails(),
                 limits: self.config().limits,
-                origin: Some(run.cluster.connection()?),
+                origin: Some(run.cluster.connection()?.into()),
             };
             let played = async {
                 let mut simulation = Simulation::forked(snapshot, self, run, setup).await?;

@@ -33,7 +33,7 @@ pub struct Setup {
     pub guardrails: Guardrails,
     pub limits: Limits,
     /// The live cluster that the snapshot is of, for what a snapshot cannot hold. It is only read.
-    pub origin: Option<Connection>,
+    pub origin: Option<crate::Reader>,
 }
 
 impl Default for Setup {

@@ -1,6 +1,6 @@
 //! Quota overrides beside other quotas, other overrides and other Kastellans.
 
-use kastellan_model::{Cluster, GrantKind, Ledger, Quota, QuotaChange, TopicPatterns};
+use kastellan_model::{Cluster, ClusterWriter, GrantKind, Ledger, Quota, QuotaChange, TopicPatterns};
 use kastellan_store::RunId;
 use serde_json::{Value, json};
 

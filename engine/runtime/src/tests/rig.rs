@@ -108,6 +108,37 @@ impl Cluster for Rig {
         self.call(self.sim.configs(resources, keys)).await
     }
 
+    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
+        self.call(self.sim.quotas()).await
+    }
+
+    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
+        self.call(self.sim.offsets(scope, spec)).await
+    }
+
+    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
+        self.call(self.sim.batches(partition, from, max_bytes)).await
+    }
+
+    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
+        self.call(self.sim.may_delete_records(topic)).await
+    }
+
+    async fn groups(&self) -> ClusterResult<Vec<Group>> {
+        self.call(self.sim.groups()).await
+    }
+
+    async fn quorum(&self) -> ClusterResult<Quorum> {
+        self.call(self.sim.quorum()).await
+    }
+
+    async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
+        self.call(self.sim.probe_needs()).await
+    }
+}
+
+#[async_trait]
+impl ClusterWriter for Rig {
     async fn alter_configs(&self, changes: &[ConfigChange]) -> ClusterResult<Outcomes> {
         self.change(self.sim.alter_configs(changes)).await
     }
@@ -143,24 +174,8 @@ impl Cluster for Rig {
         self.change(self.sim.set_log_dir(partition, broker, dir)).await
     }
 
-    async fn quotas(&self) -> ClusterResult<Vec<Quota>> {
-        self.call(self.sim.quotas()).await
-    }
-
     async fn alter_quotas(&self, changes: &[QuotaChange]) -> ClusterResult<Outcomes> {
         self.change(self.sim.alter_quotas(changes)).await
-    }
-
-    async fn offsets(&self, scope: Scope<'_>, spec: OffsetSpec) -> ClusterResult<HashMap<PartitionId, i64>> {
-        self.call(self.sim.offsets(scope, spec)).await
-    }
-
-    async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {
-        self.call(self.sim.batches(partition, from, max_bytes)).await
-    }
-
-    async fn may_delete_records(&self, topic: &str) -> ClusterResult<()> {
-        self.call(self.sim.may_delete_records(topic)).await
     }
 
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
@@ -171,16 +186,12 @@ impl Cluster for Rig {
         self.call(self.sim.unregister_broker(broker)).await
     }
 
-    async fn groups(&self) -> ClusterResult<Vec<Group>> {
-        self.call(self.sim.groups()).await
-    }
-
-    async fn quorum(&self) -> ClusterResult<Quorum> {
-        self.call(self.sim.quorum()).await
-    }
-
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
         self.call(self.sim.produce_latency()).await
+    }
+
+    async fn make_probe_topic(&self, assignment: &[Replicas]) -> ClusterResult<()> {
+        self.change(self.sim.make_probe_topic(assignment)).await
     }
 }
 

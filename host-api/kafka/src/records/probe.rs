@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use kastellan_model::{BrokerId, ClusterError, ClusterResult, PartitionId, Replicas, Topic, keys};
+use kastellan_model::{
+    BrokerId, ClusterError, ClusterResult, PROBE_TOPIC, PartitionId, ProbeNeeds, Replicas, Topic, keys,
+};
 use parking_lot::Mutex;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::{Clients, Context, POLL, spawn};
+use crate::calls::metadata;
 use crate::calls::topics::{self, Layout};
-use crate::calls::{leaders, metadata};
 use crate::link::{Link, View};
-
-pub const PROBE_TOPIC: &str = "__kastellan_probe";
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const IDLE_TIME: Duration = Duration::from_secs(180);
@@ -59,35 +59,21 @@ impl Probe {
     pub async fn take(&self, link: &Link) -> ClusterResult<BTreeMap<BrokerId, Duration>> {
         let mut running = self.running.lock().await;
         let view = link.locate().await?;
-        let mut topic = describe(link, &view).await?;
-        let shared = match running.take().filter(|shared| topic.is_some() && !shared.lock().ended) {
+        let Some(topic) = describe(link, &view).await? else {
+            *running = None;
+            return Err(ClusterError::NotFound(format!("there is no topic {PROBE_TOPIC}")));
+        };
+        let shared = match running.take().filter(|shared| !shared.lock().ended) {
             Some(shared) => shared,
-            None => {
-                topic = prepare(link, &view, topic).await?;
-                start(Clients::new(link, &view))?
-            }
+            None => start(Clients::new(link, &view))?,
         };
         *running = Some(shared.clone());
-
-        let partitions = topic.iter().flat_map(|topic| &topic.partitions);
-        // After a restart a broker leads nothing, and cannot be timed until it has its partition back.
-        let astray = partitions.clone().filter(|partition| {
-            partition
-                .replicas
-                .first()
-                .is_some_and(|own| partition.leader != Some(*own) && partition.isr.contains(own))
-        });
-        let astray: Vec<PartitionId> =
-            astray.map(|partition| PartitionId::new(PROBE_TOPIC, partition.index)).collect();
-        if let Err(error) = leaders::elect(link, &astray).await {
-            tracing::debug!(%error, "the latency probe could not elect its leaders");
-        }
 
         let mut shared = shared.lock();
         shared.asked = Instant::now();
         let mut before = std::mem::take(&mut shared.targets);
         let mut slowest = BTreeMap::new();
-        for partition in partitions {
+        for partition in &topic.partitions {
             let Some(leader) = partition.leader else { continue };
             let known = before.remove(&partition.index).filter(|target| target.leader == leader);
             let mut target = known.unwrap_or_else(|| Target::new(leader));
@@ -105,30 +91,33 @@ async fn describe(link: &Link, view: &View) -> ClusterResult<Option<Arc<Topic>>>
     Ok(metadata::ask(link, &view.home, Some(&BTreeSet::from([PROBE_TOPIC]))).await?.topics.pop())
 }
 
-/// Gives each live broker a partition to lead, making the topic anew if the brokers have changed.
-async fn prepare(link: &Link, view: &View, topic: Option<Arc<Topic>>) -> ClusterResult<Option<Arc<Topic>>> {
+pub async fn needs(link: &Link) -> ClusterResult<ProbeNeeds> {
+    let view = link.locate().await?;
+    let topic = describe(link, &view).await?;
+    let partitions = || topic.iter().flat_map(|topic| &topic.partitions);
     let brokers: Vec<BrokerId> = view.live().map(|(id, _)| id).collect();
-    if let Some(existing) = &topic {
-        let covered = |id| existing.partitions.iter().any(|partition| partition.replicas.first() == Some(id));
-        if brokers.iter().all(covered) {
-            return Ok(topic);
-        }
-        if let Err(error) = topics::delete(link, PROBE_TOPIC).await {
-            tracing::warn!(%error, "the latency probe leaves out some brokers");
-            return Ok(topic);
-        }
-    }
+    let covered = brokers.iter().all(|id| partitions().any(|it| it.replicas.first() == Some(id)));
     // A second replica keeps a broker's restart from showing as an offline partition.
     let pair = |at: usize| brokers.iter().cycle().skip(at).take(brokers.len().min(2)).copied().collect();
-    let assignment: Vec<Replicas> = (0..brokers.len()).map(pair).collect();
+    let astray = partitions()
+        .filter(|it| it.replicas.first().is_some_and(|own| it.leader != Some(*own) && it.isr.contains(own)));
+    Ok(ProbeNeeds {
+        topic: (!covered).then(|| (0..brokers.len()).map(pair).collect()),
+        elections: astray.map(|partition| PartitionId::new(PROBE_TOPIC, partition.index)).collect(),
+    })
+}
+
+pub async fn make_topic(link: &Link, assignment: &[Replicas]) -> ClusterResult<()> {
+    if describe(link, &*link.locate().await?).await?.is_some() {
+        topics::delete(link, PROBE_TOPIC).await?;
+    }
     let configs = [
         (keys::CLEANUP_POLICY, "delete"),
         (keys::MIN_ISR, "1"),
         (keys::RETENTION_MS, "600000"),
         (keys::SEGMENT_BYTES, "1048576"),
     ];
-    topics::create(link, PROBE_TOPIC, Layout::Assigned(&assignment), &configs).await?;
-    describe(link, view).await
+    topics::create(link, PROBE_TOPIC, Layout::Assigned(assignment), &configs).await.map(drop)
 }
 
 fn start(clients: Clients) -> ClusterResult<Arc<Mutex<Shared>>> {

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use kastellan_model::{
-    BrokerId, Clock, Cluster, ClusterResult, ConfigChange, ConfigResource, Partition, PartitionId, Replicas,
-    Scope, Timestamp, VirtualClock,
+    BrokerId, Clock, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Partition,
+    PartitionId, Replicas, Scope, Timestamp, VirtualClock,
 };
 use kastellan_sim::{Sim, Snapshot};
 use serde_json::{Value, json};

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use kastellan_config::Config;
 use kastellan_kafka::Kafka;
-use kastellan_model::{Broker, Cluster, Outcomes, PartitionId, QuotaChange, Replicas, Scope, TopicName};
+use kastellan_model::{
+    Broker, Cluster, ClusterWriter, Outcomes, PartitionId, QuotaChange, Replicas, Scope, TopicName,
+};
 use serde_json::json;
 
 use super::story::{Story, say};

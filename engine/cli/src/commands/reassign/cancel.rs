@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kastellan_model::guardrails::judge_cancel;
-use kastellan_model::{Cluster, PartitionId, Scope};
+use kastellan_model::{ClusterWriter, PartitionId, Scope};
 use serde_json::{Value, json};
 
 use super::files::Plan;
@@ -63,7 +63,7 @@ pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyh
     Ok(if refused.is_empty() { Exit::Success } else { Exit::Failure })
 }
 
-async fn moving(cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<Vec<PartitionId>> {
+async fn moving(cluster: &dyn ClusterWriter, plan: &Plan) -> anyhow::Result<Vec<PartitionId>> {
     let metadata = cluster.metadata(Scope::Moving).await?;
     Ok(metadata.partitions().map(|(id, _)| id).filter(|id| plan.contains_key(id)).collect())
 }
@@ -93,9 +93,12 @@ async fn cancel_runs(session: &Session, runs: &[LiveRun], plan: &Plan) -> anyhow
 }
 
 /// Cancels what no run of ours started, and gives the reason for each move that goes on.
-async fn cancel_moves(cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<BTreeMap<PartitionId, String>> {
+async fn cancel_moves(
+    cluster: &dyn ClusterWriter,
+    plan: &Plan,
+) -> anyhow::Result<BTreeMap<PartitionId, String>> {
     let metadata = cluster.metadata(Scope::Moving).await?;
-    let min_isr = cluster.min_isr(&metadata).await?;
+    let min_isr = (cluster as &dyn kastellan_model::Cluster).min_isr(&metadata).await?;
     let (mut safe, mut refused) = (Vec::new(), BTreeMap::new());
     for (id, partition) in metadata.partitions().filter(|(id, _)| plan.contains_key(id)) {
         match judge_cancel(&id, partition, min_isr.get(&id.topic).copied().unwrap_or(1)) {
@@ -118,7 +121,7 @@ async fn cancel_moves(cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<BTre
     Ok(refused)
 }
 
-async fn cancel_dir_moves(target: &Target, cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<()> {
+async fn cancel_dir_moves(target: &Target, cluster: &dyn ClusterWriter, plan: &Plan) -> anyhow::Result<()> {
     let status = Status::read(cluster, plan, &[]).await?;
     let active: Vec<_> = status
         .log_dirs

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use kastellan_model::{Cluster, ClusterError, ConfigChange, ConfigResource, Scope, keys};
+use kastellan_model::{ClusterError, ClusterWriter, ConfigChange, ConfigResource, Scope, keys};
 
 use super::files::Plan;
 use super::{join, plural, say};
@@ -11,7 +11,11 @@ use crate::output;
 use crate::target::Target;
 
 /// Gives false, and changes nothing, while any move is running.
-pub async fn clear_if_idle(target: &Target, cluster: &dyn Cluster, plan: &Plan) -> anyhow::Result<bool> {
+pub async fn clear_if_idle(
+    target: &Target,
+    cluster: &dyn ClusterWriter,
+    plan: &Plan,
+) -> anyhow::Result<bool> {
     let metadata = cluster.metadata(Scope::Moving).await?;
     if metadata.partitions().next().is_some() {
         return Ok(false);
@@ -36,7 +40,7 @@ pub async fn clear_if_idle(target: &Target, cluster: &dyn Cluster, plan: &Plan) 
 }
 
 /// Names each value that it removes, since no journal keeps them.
-async fn clear(cluster: &dyn Cluster, resources: Vec<ConfigResource>) -> anyhow::Result<()> {
+async fn clear(cluster: &dyn ClusterWriter, resources: Vec<ConfigResource>) -> anyhow::Result<()> {
     let mut changes = Vec::new();
     let configs = cluster.configs(&resources, &keys::THROTTLES).await?;
     for (resource, configs) in resources.into_iter().zip(configs) {
