@@ -1,12 +1,9 @@
 //! The `kastellan` command.
 
-mod clusters;
 mod commands;
 mod exit;
-mod folder;
 mod launch;
 mod logs;
-mod node;
 mod output;
 mod session;
 mod signals;

@@ -9,10 +9,9 @@ use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
 use kastellan_input::file;
 use kastellan_model::ClusterWriter;
 use kastellan_sandbox::Sandbox;
+use kastellan_server::{Folder, Link};
 
-use crate::clusters::Link;
 use crate::exit::bad_input;
-use crate::folder::Folder;
 
 const DEFAULT_CLUSTER: &str = "default";
 const LOCAL_CONFIG: &str = "kastellan.toml";

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use kastellan_server::Folder;
 use kastellan_store::{FILE_NAME, Store};
 use serde_json::json;
 
 use crate::exit::{Exit, bad_input};
-use crate::folder::Folder;
 use crate::output;
 use crate::target::Target;
 

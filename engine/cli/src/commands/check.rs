@@ -1,13 +1,11 @@
 //! `kastellan check`: all that can be known of a config without asking a cluster.
 
-use kastellan_catalog::Catalog;
-use kastellan_config::{Config, JobConfig, Secrets};
-use kastellan_model::policy::Limits;
+use kastellan_config::{JobConfig, Secrets};
 use kastellan_model::{Clock, SystemClock};
 use kastellan_runtime::JobView;
+use kastellan_server::{Link, job_faults};
 use serde_json::json;
 
-use crate::clusters::Link;
 use crate::exit::{Exit, bad_input};
 use crate::output::{self, count};
 use crate::target::Target;
@@ -71,52 +69,4 @@ fn describe(view: &JobView, job: &JobConfig) -> String {
     }
     lines.extend(view.next_starts.is_empty().then(|| "  starts    only when it is triggered".to_owned()));
     lines.join("\n")
-}
-
-pub struct JobFault {
-    pub job: String,
-    pub message: String,
-    /// The fault may be in the policy folder, which can be mended while a server runs.
-    pub of_policy: bool,
-}
-
-pub async fn job_faults(config: &Config, catalog: &Catalog) -> Vec<JobFault> {
-    let checks =
-        config.engine.jobs.iter().map(|(name, job)| check_job(name, job, catalog, config.engine.limits));
-    futures::future::join_all(checks).await.into_iter().filter_map(Result::err).collect()
-}
-
-async fn check_job(name: &str, job: &JobConfig, catalog: &Catalog, limits: Limits) -> Result<(), JobFault> {
-    let fault = |key: &str, cause: String, of_policy| JobFault {
-        job: name.to_owned(),
-        message: format!("jobs.{name}.{key}: {cause}"),
-        of_policy,
-    };
-    let entry = catalog.get(&job.policy).await.map_err(|error| fault("policy", error.to_string(), true))?;
-    if job.digest.as_ref().is_some_and(|digest| *digest != entry.digest) {
-        return Err(fault("digest", format!("policy {} has the digest {}", job.policy, entry.digest), true));
-    }
-    let checked = match entry.check_settings(job.settings.clone(), Some(&job.base_dir), limits).await {
-        Ok(settings) => catalog.check_handovers(&entry, &settings, limits).await,
-        Err(error) => Err(error),
-    };
-    match checked {
-        // A job that only a trigger starts may leave settings, such as its plan, for the trigger to give.
-        Err(error)
-            if job.schedule.is_some()
-                || job.trigger_settings.is_empty()
-                || !is_missing(&error.to_string(), job) =>
-        {
-            Err(fault("settings", error.to_string(), !entry.builtin))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether the complaint is about a setting that the job lacks and a trigger may give.
-fn is_missing(complaint: &str, job: &JobConfig) -> bool {
-    let key = complaint.split([':', '.', '[', ' ']).next().unwrap_or_default();
-    let given_by_trigger =
-        job.trigger_settings.iter().any(|path| path == "*" || path.split('.').next() == Some(key));
-    given_by_trigger && !job.settings.contains_key(key)
 }

@@ -2,26 +2,18 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use kastellan_config::{ClusterSource, Config, Secrets, ServerConfig};
 use kastellan_http::{Listener, ServeError};
 use kastellan_runtime::Mode;
+use kastellan_server::{Folder, Lock, Node, check_jobs_at_start};
 use tokio_util::sync::CancellationToken;
 
-use super::check::{JobFault, job_faults};
 use crate::exit::{Exit, bad_input};
-use crate::folder::{Folder, Lock};
 use crate::logs;
-use crate::node::Node;
 use crate::signals::{Signal, Signals};
 use crate::target::Target;
-
-/// Long enough for a command such as `runs list` to let go of the data folder.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
-
-/// A new file in the policy folder is compiled ahead of its first run.
-const RESCAN_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -37,23 +29,17 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
     let target = &target.or_local_config();
     let mut signals = Signals::catch()?;
     let config = load(target, &args)?;
-    let (catalog, started_with) = (target.catalog(&config), config.clone());
+    let catalog = target.catalog(&config);
     let (folder, scratch) = data_folder(target, &config)?;
     let lock = lock(&folder).await?;
     let listener = bind(&config.server).await?;
-    let faults = tokio::select! {
-        faults = job_faults(&config, &catalog) => faults,
+    tokio::select! {
+        checked = check_jobs_at_start(&config, &catalog, &folder, &lock) => checked?,
         () = async { while signals.next().await == Signal::Hangup {} } => return Ok(Exit::Success),
-    };
-    // No job's fault is worth leaving a throttle on for.
-    let must_start = !faults.is_empty() && {
-        let stored = folder.recover(&lock).await?;
-        !stored.runs.is_empty() || !stored.leases.is_empty()
-    };
-    refuse_or_warn(faults, |_| !must_start)?;
+    }
     let node = Node::start(catalog, config, &folder, lock, Mode::Serve).await?;
 
-    let (clusters, jobs) = (node.engine().clusters().len(), started_with.engine.jobs.len());
+    let (clusters, jobs) = (node.engine().clusters().len(), node.engine().config().jobs.len());
     let (version, data_dir) = (env!("CARGO_PKG_VERSION"), folder.path().display());
     tracing::info!(version, %data_dir, clusters, jobs, unfinished_runs = node.engine().live_runs().len(), "listening on {}", listener.url());
     if clusters == 0 {
@@ -66,7 +52,7 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
     let stop = CancellationToken::new();
     let answer_signals = async {
         while signals.next().await == Signal::Hangup {
-            match reload(target, &args, &node, &started_with).await {
+            match async { node.reload(load(target, &args)?).await }.await {
                 Ok(()) => tracing::info!("reloaded the config"),
                 Err(error) => {
                     tracing::error!("the config was not reloaded, and the old one stays: {error:#}")
@@ -80,16 +66,9 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         stop.cancel();
         std::future::pending().await
     };
-    let rescan = async {
-        loop {
-            node.engine().catalog().rescan().await;
-            tokio::time::sleep(RESCAN_EVERY).await;
-        }
-    };
     let served = tokio::select! {
-        served = node.api().serve(listener, stop.clone()) => served,
+        served = node.serve(listener, stop.clone()) => served,
         never = answer_signals => never,
-        never = rescan, if started_with.policy_dir.is_some() => never,
     };
     let stop_again = async { while signals.next().await == Signal::Hangup {} };
     tokio::select! {
@@ -124,19 +103,10 @@ fn data_folder(target: &Target, config: &Config) -> anyhow::Result<(Arc<Folder>,
 }
 
 pub async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
-    let began = Instant::now();
-    loop {
-        if let Some(lock) = folder.try_lock(true)? {
-            return Ok(lock);
-        }
-        if began.elapsed() > LOCK_PATIENCE {
-            let (holder, path) = (folder.describe_holder(), folder.path().display());
-            anyhow::bail!(
-                "{holder} is running the engine on {path}; stop it, or choose another folder with --data-dir"
-            );
-        }
-        tokio::time::sleep(Duration::from_millis(25)).await;
-    }
+    folder.lock_to_serve().await?.with_context(|| {
+        let (holder, path) = (folder.describe_holder(), folder.path().display());
+        format!("{holder} is running the engine on {path}; stop it, or choose another folder with --data-dir")
+    })
 }
 
 pub async fn bind(config: &ServerConfig) -> anyhow::Result<Listener> {
@@ -144,30 +114,4 @@ pub async fn bind(config: &ServerConfig) -> anyhow::Result<Listener> {
         ServeError::Socket { .. } => anyhow::anyhow!("{error}; choose another address with --listen"),
         _ => bad_input(error),
     })
-}
-
-/// A custom policy that is missing or broken, or that refuses its settings, stops only its own jobs.
-fn refuse_or_warn(faults: Vec<JobFault>, may_refuse: impl Fn(&str) -> bool) -> anyhow::Result<()> {
-    let (refused, borne): (Vec<_>, Vec<_>) =
-        faults.into_iter().partition(|fault| !fault.of_policy && may_refuse(&fault.job));
-    if !refused.is_empty() {
-        return Err(bad_input(refused.into_iter().map(|fault| fault.message).collect::<Vec<_>>().join("; ")));
-    }
-    borne.iter().for_each(|fault| tracing::warn!("{}", fault.message));
-    Ok(())
-}
-
-async fn reload(target: &Target, args: &Args, node: &Node, started_with: &Config) -> anyhow::Result<()> {
-    let config = load(target, args)?;
-    let fixed = [
-        ("listen", config.server.listen == started_with.server.listen),
-        ("policy_dir", config.policy_dir == started_with.policy_dir),
-        ("data_dir", config.data_dir == started_with.data_dir),
-    ];
-    if let Some((key, _)) = fixed.iter().find(|(_, same)| !same) {
-        anyhow::bail!("a new {key} needs a restart");
-    }
-    let (faults, old) = (job_faults(&config, node.engine().catalog()).await, node.engine().config());
-    refuse_or_warn(faults, |job| old.jobs.get(job) != config.engine.jobs.get(job))?;
-    node.reload(config).await
 }

@@ -10,12 +10,11 @@ use kastellan_runtime::simulation::{Setup, Simulation};
 use kastellan_runtime::{PolicySource, Reader, RunRequest};
 use kastellan_sampler::Sampler;
 use kastellan_schedule::{Windows, parse_timezone};
+use kastellan_server::{Link, read_snapshot, refusal};
 use kastellan_sim::Snapshot;
 
 use super::{Followed, Request, settings};
-use crate::clusters::{Link, read_snapshot};
 use crate::exit::bad_input;
-use crate::node::refusal;
 use crate::output;
 use crate::session;
 use crate::target::Target;

@@ -2,10 +2,10 @@
 
 use kastellan_config::ClusterSource;
 use kastellan_http::Cluster;
+use kastellan_server::Folder;
 
 use super::Session;
 use crate::exit::bad_input;
-use crate::folder::Folder;
 use crate::target::share_an_address;
 
 impl Session {

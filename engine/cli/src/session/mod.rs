@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use kastellan_model::Marks;
 use kastellan_runtime::Mode;
+use kastellan_server::{Folder, Lock, Node};
 use kastellan_store::RunId;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -17,8 +18,6 @@ pub use self::calls::escape;
 pub use self::transport::NoAnswer;
 use self::transport::Transport;
 use crate::exit::bad_input;
-use crate::folder::{Folder, Lock};
-use crate::node::Node;
 use crate::output;
 use crate::target::Target;
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderValue, Method, Request, StatusCode, header};
+use kastellan_server::{Folder, Node, USER_HEADER};
 use tower::ServiceExt;
 
 use crate::exit::bad_input;
-use crate::folder::Folder;
-use crate::node::{Node, USER_HEADER};
 
 const TOKEN_VARIABLE: &str = "KASTELLAN_TOKEN";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

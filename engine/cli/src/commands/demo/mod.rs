@@ -11,14 +11,13 @@ use kastellan_config::{Config, ServerConfig};
 use kastellan_http::Listener;
 use kastellan_model::{QuotaEntity, QuotaName};
 use kastellan_runtime::Mode;
+use kastellan_server::{Folder, Node};
 use tokio_util::sync::CancellationToken;
 
 use self::real::Real;
 use self::story::Story;
 use super::serve;
 use crate::exit::{Exit, bad_input};
-use crate::folder::Folder;
-use crate::node::Node;
 use crate::output;
 use crate::signals::Signals;
 use crate::target::Target;
@@ -125,7 +124,7 @@ async fn perform(
     };
     let ended = tokio::select! {
         told = tell => told,
-        served = node.api().serve(listener, stop) => served.map(|()| Exit::Success).map_err(Into::into),
+        served = node.serve(listener, stop) => served.map(|()| Exit::Success).map_err(Into::into),
         _ = signals.next() => Ok(Exit::Success),
     };
     if real.is_some() && tokio::time::timeout(CLEAN_UP_PATIENCE, cancel_all(&node)).await.is_err() {

@@ -7,6 +7,7 @@ use chrono::TimeDelta;
 use kastellan_config::{ClusterConfig, Config};
 use kastellan_model::{BrokerId, Clock, Quota, Replicas, Scope, SystemClock, VirtualClock};
 use kastellan_sampler::Sampler;
+use kastellan_server::Folder;
 use kastellan_sim::snapshot::{Broker, Commit, ConfigValues, Group, Partition, Quorum, Topic};
 use kastellan_sim::{Event, Sim, Snapshot};
 use kastellan_store::{RunId, Store};
@@ -14,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::story::{Story, say, until};
 use super::{CLUSTER, QUOTA_BYTES_PER_SEC, QUOTA_KEY, quota_entity, quota_job};
-use crate::folder::Folder;
 use crate::output::rate;
 
 const RACKS: [&str; 4] = ["a", "b", "c", "d"];

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use kastellan_model::{Metadata, QuotaChange, Scope};
 use kastellan_runtime::{Connection, JobTrigger, Origin, RunView};
+use kastellan_server::Node;
 use kastellan_store::{RunId, RunState};
 
 use super::{CLIENT_ID, CLUSTER, QUOTA_BYTES_PER_SEC, QUOTA_KEY, quota_entity};
 use crate::launch;
-use crate::node::Node;
 use crate::output::{self, Table, count, rate};
 use crate::session::Session;
 use crate::target::Target;

@@ -1,5 +1,7 @@
 //! An engine on a data folder, with all that it needs around it. A server and a foreground command both run one.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,23 +9,48 @@ use axum::Router;
 use axum::extract::Request;
 use kastellan_catalog::Catalog;
 use kastellan_config::Config;
-use kastellan_http::{Api, Caller};
+use kastellan_http::{Api, Caller, Listener, ServeError};
 use kastellan_model::SystemClock;
-use kastellan_runtime::{Engine, EngineError, Mode, Parts, RunSummary};
+use kastellan_runtime::{Engine, Mode, Parts, RunSummary};
 use kastellan_store::{RunState, Store};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clusters::Clusters;
-use crate::exit::bad_input;
 use crate::folder::{Folder, Lock};
+use crate::jobs::{job_faults, refuse_or_warn};
+use crate::refusal;
 
 /// Names the local user, for the history.
 pub const USER_HEADER: &str = "x-kastellan-user";
 
 /// How long the requests of other commands may go on once this process is stopping.
 const DRAIN: Duration = Duration::from_secs(5);
+
+/// A new file in the policy folder is compiled ahead of its first run.
+const RESCAN_EVERY: Duration = Duration::from_secs(5);
+
+/// The part of a config that only a restart can change.
+struct Fixed {
+    listen: SocketAddr,
+    policy_dir: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
+}
+
+impl Fixed {
+    fn of(config: &Config) -> Self {
+        let Config { policy_dir, data_dir, .. } = config;
+        Self { listen: config.server.listen, policy_dir: policy_dir.clone(), data_dir: data_dir.clone() }
+    }
+
+    fn check(&self, config: &Config) -> anyhow::Result<()> {
+        anyhow::ensure!(config.server.listen == self.listen, "a new listen needs a restart");
+        anyhow::ensure!(config.policy_dir == self.policy_dir, "a new policy_dir needs a restart");
+        anyhow::ensure!(config.data_dir == self.data_dir, "a new data_dir needs a restart");
+        Ok(())
+    }
+}
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -34,6 +61,7 @@ struct Inner {
     api: Api,
     clusters: Arc<Clusters>,
     mode: Mode,
+    fixed: Fixed,
     local_router: Router,
     folder: Arc<Folder>,
     lock: Mutex<Option<Lock>>,
@@ -51,7 +79,7 @@ impl Node {
     ) -> anyhow::Result<Self> {
         let store = Store::open(&folder.database()).await?;
         let clusters = Arc::new(Clusters::new(store.clone()));
-        let host = host_name();
+        let (host, fixed) = (host_name(), Fixed::of(&config));
         let holder = format!("{host}:{}", folder.path().display());
         let parts = Parts { catalog, connector: clusters.clone(), clock: Arc::new(SystemClock), holder };
         let engine = Engine::open(parts, store, config.engine, mode).await.map_err(refusal)?;
@@ -63,6 +91,7 @@ impl Node {
             api,
             clusters,
             mode,
+            fixed,
             folder: folder.clone(),
             lock: Mutex::new(Some(lock)),
             socket_task: TaskTracker::new(),
@@ -79,8 +108,18 @@ impl Node {
         &self.0.engine
     }
 
-    pub fn api(&self) -> &Api {
-        &self.0.api
+    /// Answers requests from the network and watches the policy folder, until `stop`.
+    pub async fn serve(&self, listener: Listener, stop: CancellationToken) -> Result<(), ServeError> {
+        let rescan = async {
+            loop {
+                self.engine().catalog().rescan().await;
+                tokio::time::sleep(RESCAN_EVERY).await;
+            }
+        };
+        tokio::select! {
+            served = self.0.api.serve(listener, stop) => served,
+            never = rescan, if self.0.fixed.policy_dir.is_some() => never,
+        }
     }
 
     pub fn clusters(&self) -> &Clusters {
@@ -94,9 +133,12 @@ impl Node {
 
     /// Takes the whole of a new config, or none of it.
     pub async fn reload(&self, config: Config) -> anyhow::Result<()> {
-        let access = self.api().prepare(config.server).await?;
+        self.0.fixed.check(&config)?;
+        let (faults, old) = (job_faults(&config, self.engine().catalog()).await, self.engine().config());
+        refuse_or_warn(faults, |job| old.jobs.get(job) != config.engine.jobs.get(job))?;
+        let access = self.0.api.prepare(config.server).await?;
         self.engine().reload(config.engine)?;
-        self.api().reload(access);
+        self.0.api.reload(access);
         self.adopt_clusters();
         Ok(())
     }
@@ -167,12 +209,4 @@ async fn trust(mut request: Request) -> Request {
     let caller = Caller::local(user.unwrap_or("local"));
     request.extensions_mut().insert(caller);
     request
-}
-
-/// Gives a fault in what the user asked for its exit code.
-pub fn refusal(error: EngineError) -> anyhow::Error {
-    match error {
-        EngineError::Invalid(_) | EngineError::NotFound(_) | EngineError::Forbidden(_) => bad_input(error),
-        other => other.into(),
-    }
 }

@@ -6,17 +6,21 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use kastellan_store::{Journal, Recovered, RunId, Store};
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixSocket};
 
-use crate::exit::bad_input;
+use crate::UnusableFolder;
 
 const LOCK: &str = "lock";
 const SOCKET: &str = "api.sock";
 const BACKLOG: u32 = 4_096;
+
+/// Long enough for a command such as `runs list` to let go of the data folder.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The longest path that a socket can have on every Unix.
 const MAX_SOCKET_PATH: usize = 100;
@@ -43,7 +47,7 @@ pub struct Lock(File);
 impl Folder {
     /// Makes the folder if need be, for this user alone.
     pub fn create(path: &Path) -> anyhow::Result<Arc<Self>> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| unusable(path, &error))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| unusable(path, error))?;
         Self::open(path)
     }
 
@@ -53,12 +57,12 @@ impl Folder {
             Ok(true) => Self::open(path).map(Some),
             Ok(false) => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(None),
-            Err(error) => Err(unusable(path, &error)),
+            Err(error) => Err(unusable(path, error)),
         }
     }
 
     fn open(path: &Path) -> anyhow::Result<Arc<Self>> {
-        let handle = File::open(path).map_err(|error| unusable(path, &error))?;
+        let handle = File::open(path).map_err(|error| unusable(path, error))?;
         Ok(Arc::new(Self { path: std::path::absolute(path)?, handle }))
     }
 
@@ -86,15 +90,27 @@ impl Folder {
             .write(true)
             .mode(0o600)
             .open(self.path.join(LOCK));
-        let file = file.map_err(|error| unusable(&self.path, &error))?;
+        let file = file.map_err(|error| unusable(&self.path, error))?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => return Err(unusable(&self.path, &error)),
+            Err(TryLockError::Error(error)) => return Err(unusable(&self.path, error)),
         }
         let lock = Lock(file);
         lock.record(serves, None);
         Ok(Some(lock))
+    }
+
+    /// For a server. `None` if another process keeps it for more than a moment.
+    pub async fn lock_to_serve(&self) -> anyhow::Result<Option<Lock>> {
+        let began = Instant::now();
+        loop {
+            let lock = self.try_lock(true)?;
+            if lock.is_some() || began.elapsed() > LOCK_PATIENCE {
+                return Ok(lock);
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
     }
 
     /// What an engine would start from.
@@ -149,9 +165,6 @@ impl Drop for Lock {
     }
 }
 
-fn unusable(path: &Path, error: &io::Error) -> anyhow::Error {
-    bad_input(format_args!(
-        "cannot use {} as the data folder: {error}; choose one with --data-dir",
-        path.display()
-    ))
+fn unusable(path: &Path, cause: io::Error) -> anyhow::Error {
+    UnusableFolder { path: path.to_owned(), cause }.into()
 }

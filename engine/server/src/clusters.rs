@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kastellan_config::{ClusterConfig, ClusterSource};
+use kastellan_input::file;
 use kastellan_kafka::Kafka;
 use kastellan_model::{ClusterWriter, Ledger, SystemClock};
 use kastellan_runtime::{Connection, Connector};
@@ -44,7 +45,9 @@ impl Link {
 }
 
 pub fn read_snapshot(path: &Path) -> Result<Snapshot, String> {
-    let bytes = crate::target::read_file(path).map_err(|error| error.to_string())?;
+    let limit = file::MAX_DATA_BYTES;
+    let read = if path == Path::new("-") { file::read_stdin(limit) } else { file::read(path, limit) };
+    let bytes = read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     Snapshot::parse(&bytes).map_err(|fault| format!("{}: {fault}", path.display()))
 }
 
