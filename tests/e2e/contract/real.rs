@@ -4,7 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::slice::from_ref;
 use std::sync::Arc;
 
-use kastellan_model::{ClusterWriter, Ledger, PartitionId, Scope, TopicName};
+use kastellan_model::{Cluster, ClusterWriter, Ledger, PartitionId, Scope, TopicName};
 use kastellan_tests::{Profile, TestCluster, TestTopic, block_on, wait_until};
 
 use super::world::World;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use kastellan_model::{Cluster, ClusterWriter};
+use kastellan_model::Cluster;
 use kastellan_tests::{Kastellan, TestCluster, block_on};
 use serde_json::json;
 use tokio::net::TcpSocket;

@@ -1,6 +1,6 @@
 //! What can go wrong in a cluster while it is being migrated.
 
-use kastellan_model::{Cluster, ClusterWriter, Scope, keys};
+use kastellan_model::{Cluster, Scope, keys};
 use kastellan_tests::{MB, TestCluster, block_on, wait_for_within, wait_until};
 use serde_json::json;
 

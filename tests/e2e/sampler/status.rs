@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kastellan_model::{Cluster, ClusterWriter, OffsetSpec, Scope};
+use kastellan_model::{Cluster, OffsetSpec, Scope};
 use kastellan_tests::{Kastellan, MB, Server, TestCluster, block_on, wait_for, wait_until};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};

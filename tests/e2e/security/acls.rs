@@ -1,7 +1,7 @@
 //! Each built-in policy, as a user with exactly the ACLs that the manual lists for it.
 
 use kastellan_kafka::Kafka;
-use kastellan_model::{Cluster, ClusterWriter, Scope};
+use kastellan_model::{Cluster, Scope};
 use kastellan_tests::{Kastellan, MB, Output, TestCluster, block_on, repository, wait_until};
 
 use super::Listener;
