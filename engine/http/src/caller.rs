@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use kastellan_config::{Role, Token};
-use kastellan_store::Trigger;
+use kastellan_records::Trigger;
 
 use crate::problem::{Answer, Problem};
 use crate::{Me, RoleName};

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU64;
 
 use axum::http::StatusCode;
 use kastellan_model::Timestamp;
+use kastellan_records::{RunState, Severity};
 use kastellan_runtime::{ClusterView, Engine, RunSummary};
 use kastellan_sampler::{Health, ListQuery, MAX_LIMIT};
-use kastellan_store::{RunState, Severity};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kastellan_catalog::CatalogError;
+use kastellan_records::StoreError;
 use kastellan_runtime::EngineError;
 use kastellan_sampler::SamplerError;
-use kastellan_store::StoreError;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 use futures::future::join_all;
 use kastellan_config::{Webhook, WebhookFormat};
-use kastellan_store::{Delivery, Notice, StoreResult};
+use kastellan_records::{Delivery, Notice, StoreResult};
 use reqwest::{Client, redirect};
 use serde_json::{Value, json};
 

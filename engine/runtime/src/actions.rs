@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{ClusterResult, OffsetSpec, Outcomes, PartitionId, Scope, Timestamp};
-use kastellan_store::{
+use kastellan_records::{
     Action, ActionKind, ActionOutcome, ClusterRecord, Setting, StoreError, StoreResult, Target, Write,
 };
 use serde_json::{Value, json};

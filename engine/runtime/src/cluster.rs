@@ -9,8 +9,8 @@ use kastellan_model::{
     Cluster, ClusterError, ClusterResult, ClusterWriter, Guardrails, Ledger, Metadata, Metrics, Scope,
     Timestamp,
 };
+use kastellan_records::{Address, ClusterRecord, Journal, Lease, RunId, Setting, StoreResult, Write};
 use kastellan_sim::Snapshot;
-use kastellan_store::{Address, ClusterRecord, Journal, Lease, RunId, Setting, StoreResult, Write};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 

@@ -2,7 +2,7 @@
 
 use kastellan_model::host::{HostResult, Level, Refusals};
 use kastellan_model::{Metadata, PartitionId, Scope, Storage, Timestamp};
-use kastellan_store::{ActionKind, DirChange, Move, MoveState, Target, Write};
+use kastellan_records::{ActionKind, DirChange, Move, MoveState, Target, Write};
 use serde_json::json;
 
 use crate::actions::{Acting, Intent, LATE};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kastellan_model::guardrails::judge_cancel;
 use kastellan_model::host::{HostResult, Level, Refusals};
 use kastellan_model::{BrokerId, Metadata, PartitionId, Replicas, Scope, Timestamp, TopicName, show_brokers};
-use kastellan_store::{ActionKind, Move, MoveState, Target, Write};
+use kastellan_records::{ActionKind, Move, MoveState, Target, Write};
 use serde_json::json;
 
 use crate::actions::{Acting, Intent, LATE, each, marked};

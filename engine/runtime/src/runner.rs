@@ -8,7 +8,7 @@ use std::time::Duration;
 use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, EngineConfig};
 use kastellan_model::{Clock, Timestamp};
-use kastellan_store::{Address, Claim, ClusterRecord, Journal, LeaseKind, NoticeKind, Recovered, RunId};
+use kastellan_records::{Address, Claim, ClusterRecord, Journal, LeaseKind, NoticeKind, Recovered, RunId};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::broadcast;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kastellan_config::JobConfig;
 use kastellan_model::Timestamp;
-use kastellan_store::{
+use kastellan_records::{
     FailureKind, Notice, NoticeKind, Run, RunError, RunSpec, RunState, RunStatus, StoreError, StoreResult,
     Trigger, Write,
 };
@@ -76,7 +76,7 @@ impl Runner {
     }
 
     /// Stores the slot with its run. If the store fails, the slot is due again.
-    pub async fn fire(&self, name: &str, slot: Timestamp) -> Option<kastellan_store::RunId> {
+    pub async fn fire(&self, name: &str, slot: Timestamp) -> Option<kastellan_records::RunId> {
         let config = self.config();
         let fired = async {
             let job = config.jobs.get(name)?;

@@ -6,7 +6,7 @@ use kastellan_model::{
     Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Metadata, Outcomes, Quota,
     QuotaChange,
 };
-use kastellan_store::{Resource, Setting};
+use kastellan_records::{Resource, Setting};
 
 use crate::actions::each;
 

@@ -18,8 +18,8 @@ pub enum SamplerError {
     Store(String),
 }
 
-impl From<kastellan_store::StoreError> for SamplerError {
-    fn from(error: kastellan_store::StoreError) -> Self {
+impl From<kastellan_records::StoreError> for SamplerError {
+    fn from(error: kastellan_records::StoreError) -> Self {
         Self::Store(error.to_string())
     }
 }

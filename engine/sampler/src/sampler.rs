@@ -9,7 +9,7 @@ use kastellan_config::ClusterConfig;
 use kastellan_model::{
     Broker, BrokerId, Clock, Cluster, ClusterError, ClusterResult, Metrics, Reading, Series, Timestamp,
 };
-use kastellan_store::{SampleBlock, Store};
+use kastellan_records::{SampleBlock, Store};
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
@@ -37,7 +37,7 @@ pub struct Sampler {
     pub(crate) history: History,
     pub(crate) state: RwLock<State>,
     cluster: Arc<dyn Cluster>,
-    store: Option<Store>,
+    store: Option<Arc<dyn Store>>,
     scraper: Scraper,
     /// Held while a sample is taken or anything is saved.
     turn: tokio::sync::Mutex<Turn>,
@@ -66,7 +66,7 @@ impl Sampler {
         cluster: Arc<dyn Cluster>,
         config: &ClusterConfig,
         clock: Arc<dyn Clock>,
-        store: Option<Store>,
+        store: Option<Arc<dyn Store>>,
     ) -> SamplerResult<Arc<Self>> {
         let mut memory = Memory::default();
         if let Some(store) = &store

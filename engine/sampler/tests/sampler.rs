@@ -5,16 +5,17 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_model::{BrokerId, Clock, Marks, Metrics, Region, Timestamp, VirtualClock};
+use kastellan_records::Store;
 use kastellan_sampler::{Figure, Health, ListQuery, Sampler, SamplerError, SeriesQuery};
 use kastellan_sim::{Sim, Snapshot};
-use kastellan_store::Store;
+use kastellan_store::SqliteStore;
 use serde_json::{Value, json};
 
 struct Rig {
     clock: Arc<VirtualClock>,
     sim: Arc<Sim>,
     config: ClusterConfig,
-    store: Store,
+    store: Arc<dyn Store>,
     sampler: Arc<Sampler>,
     _dir: tempfile::TempDir,
 }
@@ -30,7 +31,7 @@ impl Rig {
         let sim =
             Arc::new(Sim::new(Snapshot::parse(snapshot.to_string().as_bytes()).unwrap(), clock.clone()));
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(&dir.path().join("db")).await.unwrap();
+        let store = SqliteStore::open(&dir.path().join("db")).await.unwrap();
         let config = ClusterConfig::new(ClusterSource::Snapshot("unused".into()));
         let sampler =
             Sampler::open("test", sim.clone(), &config, clock.clone(), Some(store.clone())).await.unwrap();

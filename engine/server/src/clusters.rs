@@ -8,10 +8,10 @@ use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_input::file;
 use kastellan_kafka::Kafka;
 use kastellan_model::{ClusterWriter, Ledger, SystemClock};
+use kastellan_records::Store;
 use kastellan_runtime::{Connection, Connector};
 use kastellan_sampler::Sampler;
 use kastellan_sim::{MemoryLedger, Sim, Snapshot};
-use kastellan_store::Store;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -61,7 +61,7 @@ struct Connected {
 }
 
 pub struct Clusters {
-    store: Store,
+    store: Arc<dyn Store>,
     /// The latest that the engine was given for each name.
     offered: Mutex<BTreeMap<String, Connected>>,
     /// Those of the config that the engine has accepted.
@@ -70,7 +70,7 @@ pub struct Clusters {
 }
 
 impl Clusters {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Arc<dyn Store>) -> Self {
         Self { store, offered: Mutex::default(), adopted: Mutex::default(), tasks: TaskTracker::new() }
     }
 

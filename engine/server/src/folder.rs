@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use kastellan_store::{Journal, Recovered, RunId, Store};
+use kastellan_records::{Recovered, RunId};
+use kastellan_store::SqliteStore;
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixSocket};
 
@@ -115,7 +116,7 @@ impl Folder {
 
     /// What an engine would start from.
     pub async fn recover(&self, _: &Lock) -> anyhow::Result<Recovered> {
-        let store = Store::open(&self.database()).await?;
+        let store = SqliteStore::open(&self.database()).await?;
         let recovered = store.recover().await;
         store.close().await;
         Ok(recovered?)

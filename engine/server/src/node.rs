@@ -11,8 +11,9 @@ use kastellan_catalog::Catalog;
 use kastellan_config::Config;
 use kastellan_http::{Api, Caller, Listener, ServeError};
 use kastellan_model::SystemClock;
+use kastellan_records::RunState;
 use kastellan_runtime::{Engine, Mode, Parts, RunSummary};
-use kastellan_store::{RunState, Store};
+use kastellan_store::SqliteStore;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -77,7 +78,7 @@ impl Node {
         lock: Lock,
         mode: Mode,
     ) -> anyhow::Result<Self> {
-        let store = Store::open(&folder.database()).await?;
+        let store = SqliteStore::open(&folder.database()).await?;
         let clusters = Arc::new(Clusters::new(store.clone()));
         let (host, fixed) = (host_name(), Fixed::of(&config));
         let holder = format!("{host}:{}", folder.path().display());

@@ -1,4 +1,4 @@
--- Columns are what is searched or constrained. The rest of each record is JSON, in the shape of src/records.
+-- Columns are what is searched or constrained. The rest of each record is JSON, in the shape of engine/records.
 -- Times are milliseconds since 1970.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;

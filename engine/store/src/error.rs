@@ -1,36 +1,13 @@
-//! How the store fails.
+//! SQLite's errors as the store's.
 
-use std::path::PathBuf;
+use kastellan_records::StoreError;
 
-pub type StoreResult<T> = Result<T, StoreError>;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("{path} cannot be used, and was left as it is: {cause}")]
-    Unusable { path: PathBuf, cause: String },
-    #[error("the data folder's disk is full; nothing new is started until there is room")]
-    Full,
-    /// A slot or an idempotency key that already has its run.
-    #[error("the run exists already")]
-    Duplicate,
-    #[error("the database failed: {0}")]
-    Failed(String),
-}
-
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        const SQLITE_FULL: &str = "13";
-        match error.as_database_error() {
-            Some(cause) if cause.is_unique_violation() => Self::Duplicate,
-            Some(cause) if cause.code().as_deref() == Some(SQLITE_FULL) => Self::Full,
-            Some(cause) => Self::Failed(cause.message().to_owned()),
-            None => Self::Failed(error.to_string()),
-        }
-    }
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Failed(format!("a record cannot be read: {error}"))
+pub(crate) fn failed(error: sqlx::Error) -> StoreError {
+    const SQLITE_FULL: &str = "13";
+    match error.as_database_error() {
+        Some(cause) if cause.is_unique_violation() => StoreError::Duplicate,
+        Some(cause) if cause.code().as_deref() == Some(SQLITE_FULL) => StoreError::Full,
+        Some(cause) => StoreError::Failed(cause.message().to_owned()),
+        None => StoreError::Failed(error.to_string()),
     }
 }

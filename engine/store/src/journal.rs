@@ -1,158 +1,132 @@
-//! All that the engine needs to keep its promises across a crash.
+//! The store as the engine's journal.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kastellan_model::Timestamp;
+use kastellan_records::{Finding, Findings, Journal, Key, LiveRun, Recovered, RunId, StoreResult, Write};
+use serde_json::from_str;
+use sqlx::{Row, query, query_as, query_scalar};
 
-use crate::{
-    Action, ClusterRecord, Event, Finding, Lease, Move, Notice, Run, RunId, RunStatus, Setting, StoreResult,
-};
+use crate::SqliteStore;
+use crate::error::failed;
+use crate::history::{parse_run, time};
+use crate::write::bind_key;
 
 #[async_trait]
-pub trait Journal: Send + Sync {
-    /// All of the writes or none; durable once it returns.
-    async fn commit(&self, writes: Vec<Write>) -> StoreResult<()>;
+impl Journal for SqliteStore {
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<()> {
+        if writes.is_empty() { Ok(()) } else { self.enqueue(writes).await }
+    }
 
-    /// False while the disk is full. Only what stops or undoes something is committed then.
     async fn has_room(&self) -> bool {
-        true
+        self.reserve.require_room().await.is_ok()
     }
 
-    async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>>;
+    async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
+        let sql = match key {
+            Key::Part(..) | Key::File(..) => {
+                "SELECT data FROM run_values WHERE run = ? AND kind = ? AND key = ?"
+            }
+            Key::Job(..) => "SELECT data FROM job_values WHERE job = ? AND key = ?",
+            Key::Component(_) => "SELECT data FROM components WHERE digest = ?",
+        };
+        let row = bind_key(query(sql), key).fetch_optional(&self.readers).await.map_err(failed)?;
+        row.map(|row| row.try_get::<&[u8], _>(0).map(Arc::from)).transpose().map_err(failed)
+    }
 
-    /// The bytes that a job's runs have stored.
-    async fn job_bytes(&self, job: &str) -> StoreResult<u64>;
+    async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
+        let sql = "SELECT coalesce(sum(octet_length(key) + length(data)), 0) FROM job_values WHERE job = ?";
+        query_scalar(sql).bind(job).fetch_one(&self.readers).await.map_err(failed)
+    }
 
-    /// A job's open findings.
-    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>>;
+    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
+        self.findings(cluster, Some(&[job.to_owned()]), false, 0, u32::MAX).await
+    }
 
-    /// What a new process starts from.
-    async fn recover(&self) -> StoreResult<Recovered>;
-}
-
-#[derive(Clone, Debug)]
-pub enum Write {
-    CreateRun(Run),
-    Status(RunId, Box<RunStatus>),
-    /// `None` deletes.
-    Value(Key, Option<Arc<[u8]>>),
-    /// Actions and moves replace those with the same number.
-    Actions(RunId, Vec<Action>),
-    Moves(RunId, Vec<Move>),
-    Events(RunId, Vec<Event>),
-    Lease {
-        cluster: String,
-        lease: Lease,
-    },
-    DropLease {
-        cluster: String,
-        setting: Setting,
-    },
-    /// Opens or refreshes findings, and tells `webhooks` of those that are new.
-    Findings {
-        findings: Vec<Finding>,
-        webhooks: Vec<String>,
-    },
-    /// Lets `run` carry over the open findings with these codes and subjects, which it could not check.
-    KeepFindings {
-        cluster: String,
-        job: String,
-        run: RunId,
-        findings: Vec<(String, String)>,
-    },
-    /// Resolves the job's findings that no run from `run` on has reported or kept.
-    ResolveFindings {
-        cluster: String,
-        job: String,
-        run: RunId,
-        at: Timestamp,
-    },
-    Cluster(String, Box<ClusterRecord>),
-    Slot {
-        job: String,
-        schedule: String,
-        until: Timestamp,
-    },
-    Notice {
-        notice: Notice,
-        webhooks: Vec<String>,
-    },
-    /// An operator allows a store that was restored from a backup to act.
-    AcceptRestore,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Key {
-    Part(RunId, Part),
-    /// What a policy stored for its run.
-    File(RunId, String),
-    /// What a policy stored for its job.
-    Job(String, String),
-    /// By digest.
-    Component(String),
-}
-
-/// The large parts of a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Part {
-    Settings,
-    /// The settings of the policy that the run has continued as.
-    StageSettings,
-    State,
-    Report,
-    /// The bytes copied over time.
-    Pace,
-    /// The summary of a dry run.
-    Preview,
-    /// The changes that await approval, and those that have it.
-    Proposed,
-    Approved,
-}
-
-impl Part {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Settings => "settings",
-            Self::StageSettings => "stage-settings",
-            Self::State => "state",
-            Self::Report => "report",
-            Self::Pace => "pace",
-            Self::Preview => "preview",
-            Self::Proposed => "proposed",
-            Self::Approved => "approved",
+    async fn recover(&self) -> StoreResult<Recovered> {
+        let db = &self.writer;
+        let mut meta: BTreeMap<String, String> = query_as("SELECT key, value FROM meta")
+            .fetch_all(db)
+            .await
+            .map_err(failed)?
+            .into_iter()
+            .collect();
+        let mut recovered = Recovered {
+            instance: meta.remove("instance").unwrap_or_default(),
+            restored: meta.contains_key("restored"),
+            last_run: query_scalar("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'")
+                .fetch_one(db)
+                .await
+                .map_err(failed)?,
+            runs: self.live_runs().await?,
+            components: query_scalar("SELECT digest FROM components")
+                .fetch_all(db)
+                .await
+                .map_err(failed)?
+                .into_iter()
+                .collect(),
+            ..Recovered::default()
+        };
+        for (cluster, data) in query_as::<_, (String, String)>("SELECT cluster, data FROM leases")
+            .fetch_all(db)
+            .await
+            .map_err(failed)?
+        {
+            recovered.leases.push((cluster, from_str(&data)?));
         }
+        for (name, data) in query_as::<_, (String, String)>("SELECT name, data FROM clusters")
+            .fetch_all(db)
+            .await
+            .map_err(failed)?
+        {
+            recovered.clusters.insert(name, from_str(&data)?);
+        }
+        for (job, schedule, until_ms) in
+            query_as("SELECT job, schedule, until_ms FROM slots").fetch_all(db).await.map_err(failed)?
+        {
+            recovered.slots.insert(job, (schedule, time(until_ms)));
+        }
+        Ok(recovered)
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Recovered {
-    /// Names this store in the ledgers of its clusters.
-    pub instance: String,
-    /// The store is a backup, and no operator has yet allowed it to act.
-    pub restored: bool,
-    pub last_run: i64,
-    pub runs: Vec<LiveRun>,
-    pub leases: Vec<(String, Lease)>,
-    pub clusters: BTreeMap<String, ClusterRecord>,
-    /// By job: its schedule, and the instant up to which that has been dealt with.
-    pub slots: BTreeMap<String, (String, Timestamp)>,
-    pub components: BTreeSet<String>,
-}
-
-/// A run that is unfinished, or still has a lease.
-#[derive(Clone, Debug)]
-pub struct LiveRun {
-    pub run: Run,
-    pub last_action: u64,
-    pub last_event: u64,
-    pub pending_actions: Vec<Action>,
-    pub moves_in_flight: Vec<Move>,
-}
-
-impl LiveRun {
-    pub fn new(run: Run) -> Self {
-        Self { run, last_action: 0, last_event: 0, pending_actions: Vec::new(), moves_in_flight: Vec::new() }
+impl SqliteStore {
+    async fn live_runs(&self) -> StoreResult<Vec<LiveRun>> {
+        let db = &self.writer;
+        let rows: Vec<(i64, String, String, u64, u64)> = query_as(
+            "SELECT id, spec, status,
+                    (SELECT coalesce(max(seq), 0) FROM actions WHERE run = id),
+                    (SELECT coalesce(max(seq), 0) FROM events WHERE run = id)
+             FROM runs WHERE id IN (SELECT id FROM runs WHERE finished_ms IS NULL UNION SELECT run FROM leases)",
+        )
+        .fetch_all(db)
+        .await.map_err(failed)?;
+        let mut runs = BTreeMap::new();
+        for (id, spec, status, last_action, last_event) in rows {
+            runs.insert(
+                RunId(id),
+                LiveRun { last_action, last_event, ..LiveRun::new(parse_run((id, spec, status))?) },
+            );
+        }
+        let rows = |sql| query_as::<_, (i64, String)>(sql).fetch_all(db);
+        for (run, data) in
+            rows("SELECT run, data FROM actions INDEXED BY actions_unsettled WHERE NOT settled")
+                .await
+                .map_err(failed)?
+        {
+            if let Some(live) = runs.get_mut(&RunId(run)) {
+                live.pending_actions.push(from_str(&data)?);
+            }
+        }
+        for (run, data) in rows("SELECT run, data FROM moves INDEXED BY moves_in_flight WHERE in_flight")
+            .await
+            .map_err(failed)?
+        {
+            if let Some(live) = runs.get_mut(&RunId(run)) {
+                live.moves_in_flight.push(from_str(&data)?);
+            }
+        }
+        Ok(runs.into_values().collect())
     }
 }

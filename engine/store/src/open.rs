@@ -4,15 +4,17 @@ use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use kastellan_records::{Store, StoreError, StoreResult};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool};
 use tokio::sync::mpsc;
 
+use crate::error::failed;
 use crate::reserve::Reserve;
 use crate::write::{self, Request};
-use crate::{StoreError, StoreResult};
 
 /// The database's name in the data folder.
 pub const FILE_NAME: &str = "kastellan.db";
@@ -33,9 +35,7 @@ pub(crate) const PRIVATE: u32 = 0o600;
 
 const RESERVE_SUFFIX: &str = "-reserve";
 
-/// Cheap to clone.
-#[derive(Clone)]
-pub struct Store {
+pub struct SqliteStore {
     /// One connection, since SQLite has one writer.
     pub(crate) writer: SqlitePool,
     pub(crate) readers: SqlitePool,
@@ -50,9 +50,9 @@ pub(crate) fn options(path: &Path) -> SqliteConnectOptions {
         .disable_statement_logging()
 }
 
-impl Store {
+impl SqliteStore {
     /// Creates the database if need be. The caller makes sure that no other process writes to it.
-    pub async fn open(path: &Path) -> StoreResult<Self> {
+    pub async fn open(path: &Path) -> StoreResult<Arc<dyn Store>> {
         let reserve = Reserve::open(&beside(path, RESERVE_SUFFIX));
         let reserve = reserve.map_err(|error| unusable(&beside(path, RESERVE_SUFFIX), error))?;
         let writer = reserve.spend(|| connect(path)).await?;
@@ -61,18 +61,20 @@ impl Store {
         let readers = pool(READERS)
             .idle_timeout(Duration::from_secs(60))
             .connect_lazy_with(options(path).read_only(true));
-        Ok(Self { commits: write::spawn(writer.clone(), reserve.clone()), writer, readers, reserve })
+        Ok(Self::over(writer, readers, reserve))
     }
 
-    /// Fails while the disk is full. Stopping and undoing are still journaled then, and nothing else is.
-    pub async fn check_room(&self) -> StoreResult<()> {
-        self.reserve.check().await
+    /// A store that needs no folder, and is gone once it is closed or dropped.
+    pub async fn in_memory() -> StoreResult<Arc<dyn Store>> {
+        let options = SqliteConnectOptions::new().in_memory(true).disable_statement_logging();
+        // The database lives in its one connection, which readers share.
+        let writer = lasting_pool().connect_with(options).await.map_err(failed)?;
+        migrate(&writer, 0).await.map_err(failed)?;
+        Ok(Self::over(writer.clone(), writer, Reserve::none()))
     }
 
-    /// Folds the write-ahead log into the database. Later calls fail.
-    pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+    fn over(writer: SqlitePool, readers: SqlitePool, reserve: Reserve) -> Arc<dyn Store> {
+        Arc::new(Self { commits: write::spawn(writer.clone(), reserve.clone()), writer, readers, reserve })
     }
 }
 
@@ -93,6 +95,10 @@ pub(crate) fn create_private(path: &Path) -> io::Result<()> {
 
 fn pool(size: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new().max_connections(size).test_before_acquire(false)
+}
+
+fn lasting_pool() -> SqlitePoolOptions {
+    pool(1).idle_timeout(None).max_lifetime(None)
 }
 
 /// Gives the writer of a database that is sound, private and of this release's format.
@@ -118,11 +124,11 @@ async fn connect(path: &Path) -> StoreResult<SqlitePool> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .pragma("journal_size_limit", "67108864");
-    let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
+    let writer = lasting_pool().connect_with(durable).await;
     let writer = writer.map_err(|error| unusable(path, error))?;
     if let Err(error) = migrate(&writer, version).await {
         writer.close().await;
-        return Err(error);
+        return Err(failed(error));
     }
     Ok(writer)
 }
@@ -158,7 +164,7 @@ async fn inspect(path: &Path, size_bytes: u64) -> Result<usize, String> {
     if verdict == "ok" { Ok(known) } else { Err(damaged(verdict.replace('\n', " "))) }
 }
 
-async fn migrate(writer: &SqlitePool, from: usize) -> StoreResult<()> {
+async fn migrate(writer: &SqlitePool, from: usize) -> sqlx::Result<()> {
     for (at, migration) in MIGRATIONS.iter().enumerate().skip(from) {
         let mut transaction = writer.begin().await?;
         let sql = format!(

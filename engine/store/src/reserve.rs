@@ -10,10 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kastellan_records::{StoreError, StoreResult};
 use parking_lot::Mutex;
 
 use crate::open::PRIVATE;
-use crate::{StoreError, StoreResult};
 
 const RESERVE_BYTES: u64 = 32 << 20;
 
@@ -24,7 +24,7 @@ const PIECE_BYTES: u64 = 128 << 10;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Reserve(Arc<Inner>);
+pub(crate) struct Reserve(Option<Arc<Inner>>);
 
 struct Inner {
     file: Mutex<File>,
@@ -39,12 +39,17 @@ impl Reserve {
         let file = OpenOptions::new().create(true).truncate(false).write(true).mode(PRIVATE).open(path)?;
         let mut piece = vec![0; PIECE_BYTES as usize];
         fastrand::fill(&mut piece);
-        Ok(Self(Arc::new(Inner { file: Mutex::new(file), piece, full: AtomicBool::new(false) })))
+        Ok(Self(Some(Arc::new(Inner { file: Mutex::new(file), piece, full: AtomicBool::new(false) }))))
+    }
+
+    /// For a store that has no disk to fill.
+    pub fn none() -> Self {
+        Self(None)
     }
 
     /// As it was last found.
     pub fn is_full(&self) -> bool {
-        self.0.full.load(Ordering::SeqCst)
+        self.0.as_ref().is_some_and(|inner| inner.full.load(Ordering::SeqCst))
     }
 
     /// Refills the reserve, and tries the room beyond it by writing there, which finds a quota's end too.
@@ -111,7 +116,7 @@ impl Reserve {
         &self,
         work: impl FnOnce(&Inner, &File) -> StoreResult<()> + Send + 'static,
     ) -> StoreResult<()> {
-        let inner = self.0.clone();
+        let Some(inner) = self.0.clone() else { return Ok(()) };
         let done = tokio::task::spawn_blocking(move || work(&inner, &inner.file.lock())).await;
         done.map_err(|error| StoreError::Failed(error.to_string()))?
     }

@@ -1,22 +1,30 @@
 //! Pruning and backups.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
+use async_trait::async_trait;
 use kastellan_model::Timestamp;
+use kastellan_records::{StoreResult, Upkeep};
 use sqlx::{ConnectOptions, Connection, query};
 
+use crate::SqliteStore;
+use crate::error::failed;
 use crate::open::{beside, create_private, options, unusable};
-use crate::{Store, StoreResult};
 
 /// Small enough that a commit never waits long behind it.
 const PRUNE_BATCH: u32 = 200;
 
-impl Store {
-    /// Deletes what ended before `before`, and says how many runs went. A run that still has a lease stays.
-    pub async fn prune(&self, before: Timestamp) -> StoreResult<u64> {
+#[async_trait]
+impl Upkeep for SqliteStore {
+    async fn prune(&self, before: Timestamp) -> StoreResult<u64> {
         let before_ms = before.timestamp_millis();
-        query("DELETE FROM findings WHERE resolved_ms < ?").bind(before_ms).execute(&self.writer).await?;
+        query("DELETE FROM findings WHERE resolved_ms < ?")
+            .bind(before_ms)
+            .execute(&self.writer)
+            .await
+            .map_err(failed)?;
         let mut pruned = 0;
         loop {
             let batch = query(
@@ -24,25 +32,37 @@ impl Store {
                      SELECT id FROM runs
                      WHERE finished_ms < ? AND id NOT IN (SELECT run FROM leases WHERE run IS NOT NULL) LIMIT ?)",
             );
-            match batch.bind(before_ms).bind(PRUNE_BATCH).execute(&self.writer).await?.rows_affected() {
+            match batch
+                .bind(before_ms)
+                .bind(PRUNE_BATCH)
+                .execute(&self.writer)
+                .await
+                .map_err(failed)?
+                .rows_affected()
+            {
                 0 => return Ok(pruned),
                 rows => pruned += rows,
             }
         }
     }
 
-    /// Deletes the components that no live run pins. Only before any run is created.
-    pub async fn prune_components(&self) -> StoreResult<()> {
-        query(
-            "DELETE FROM components WHERE NOT EXISTS (
-                 SELECT 1 FROM runs
-                 WHERE finished_ms IS NULL AND digest IN (spec ->> 'digest', status ->> '$.stage.digest'))",
-        )
-        .execute(&self.writer)
-        .await?;
-        Ok(())
+    async fn retain_components(&self, digests: &BTreeSet<&str>) -> StoreResult<()> {
+        let sql = "DELETE FROM components WHERE digest NOT IN (SELECT value FROM json_each(?))";
+        query(sql).bind(serde_json::to_string(digests)?).execute(&self.writer).await.map(drop).map_err(failed)
     }
 
+    async fn check_room(&self) -> StoreResult<()> {
+        self.reserve.check().await
+    }
+
+    /// Folds the write-ahead log into the database.
+    async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+impl SqliteStore {
     /// Copies the database at `source`, which may be in use, to a new file. The copy is marked, so that an
     /// engine started from it changes nothing until an operator allows it.
     pub async fn backup(source: &Path, destination: &Path) -> StoreResult<()> {
@@ -57,11 +77,14 @@ impl Store {
         let copy = async {
             let db = options(source).read_only(true).connect().await;
             let mut db = db.map_err(|error| unusable(source, error))?;
-            query("VACUUM INTO ?").bind(name).execute(&mut db).await?;
-            db.close().await?;
-            let mut copy = options(partial).connect().await?;
-            query("INSERT OR REPLACE INTO meta VALUES ('restored', 'true')").execute(&mut copy).await?;
-            copy.close().await?;
+            query("VACUUM INTO ?").bind(name).execute(&mut db).await.map_err(failed)?;
+            db.close().await.map_err(failed)?;
+            let mut copy = options(partial).connect().await.map_err(failed)?;
+            query("INSERT OR REPLACE INTO meta VALUES ('restored', 'true')")
+                .execute(&mut copy)
+                .await
+                .map_err(failed)?;
+            copy.close().await.map_err(failed)?;
             File::open(partial)
                 .and_then(|file| file.sync_all())
                 .and_then(|()| std::fs::rename(partial, destination))

@@ -1,14 +1,14 @@
 //! Commits. Those that wait together share one transaction, and so one sync to disk.
 
+use kastellan_records::{Finding, Key, Notice, NoticeKind, StoreError, StoreResult, Write, is_new_work};
+use serde::Serialize;
 use serde_json::to_string;
 use sqlx::{SqliteConnection, SqlitePool, query};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::SqliteStore;
+use crate::error::failed;
 use crate::reserve::Reserve;
-use crate::{
-    Action, ActionKind, ActionOutcome, Finding, Key, Notice, NoticeKind, Store, StoreError, StoreResult,
-    Write,
-};
 
 const QUEUE: usize = 4_096;
 const GROUP: usize = 256;
@@ -16,7 +16,7 @@ const FINDINGS_PER_NOTICE: usize = 20;
 
 pub(crate) type Request = (Vec<Write>, oneshot::Sender<StoreResult<()>>);
 
-impl Store {
+impl SqliteStore {
     pub(crate) async fn enqueue(&self, writes: Vec<Write>) -> StoreResult<()> {
         let closed = || StoreError::Failed("it is closed".to_owned());
         let (answer, answered) = oneshot::channel();
@@ -49,39 +49,23 @@ async fn commit_alone(writer: &SqlitePool, reserve: &Reserve, request: &Request)
     let thrifty = || async {
         // The write-ahead log then starts over in the space that it has, and does not grow.
         if reserve.is_full() {
-            query("PRAGMA wal_checkpoint(PASSIVE)").execute(writer).await?;
+            query("PRAGMA wal_checkpoint(PASSIVE)").execute(writer).await.map_err(failed)?;
         }
         transact(writer, alone).await
     };
     reserve.spend(thrifty).await
 }
 
-/// Whether the writes must wait while the disk is full. The others stop a run, undo a lease, keep moves in flight
-/// throttled, or record what has happened.
-fn is_new_work(writes: &[Write]) -> bool {
-    let undoing = writes.iter().any(|write| matches!(write, Write::Lease { lease, .. } if lease.released));
-    let about_to_be_sent =
-        |action: &Action| action.outcome == ActionOutcome::Pending && action.error.is_none();
-    let is_change = |action: &Action| !matches!(action.kind, ActionKind::Cancel | ActionKind::Throttle);
-    writes.iter().any(|write| match write {
-        Write::CreateRun(_) | Write::Value(_, Some(_)) | Write::Findings { .. } | Write::Slot { .. } => true,
-        Write::Actions(_, actions) => {
-            !undoing && actions.iter().any(|it| about_to_be_sent(it) && is_change(it))
-        }
-        _ => false,
-    })
-}
-
 async fn transact(writer: &SqlitePool, requests: &[Request]) -> StoreResult<()> {
-    let mut db = writer.acquire().await?;
+    let mut db = writer.acquire().await.map_err(failed)?;
     let result = async {
-        query("BEGIN IMMEDIATE").execute(&mut *db).await?;
+        query("BEGIN IMMEDIATE").execute(&mut *db).await.map_err(failed)?;
         for (writes, _) in requests {
             for write in writes {
                 apply(&mut db, write).await?;
             }
         }
-        query("COMMIT").execute(&mut *db).await?;
+        query("COMMIT").execute(&mut *db).await.map_err(failed)?;
         Ok(())
     }
     .await;
@@ -116,16 +100,16 @@ async fn apply(db: &mut SqliteConnection, write: &Write) -> StoreResult<()> {
         Write::Value(key, value) => return put(db, key, value.as_deref()).await,
         Write::Actions(run, actions) => query(
             "INSERT OR REPLACE INTO actions
-             SELECT ?, value ->> 'seq', value ->> 'outcome' != 'pending', value FROM json_each(?)",
+             SELECT ?, value ->> '$[0][0]', value ->> '$[0][1]', value -> 1 FROM json_each(?)",
         )
         .bind(run.0)
-        .bind(to_string(actions)?),
+        .bind(flagged(actions, |it| (it.seq, it.outcome.is_settled()))?),
         Write::Moves(run, moves) => query(
             "INSERT OR REPLACE INTO moves
-             SELECT ?, value ->> 'seq', value ->> 'finished_at' IS NULL, value FROM json_each(?)",
+             SELECT ?, value ->> '$[0][0]', value ->> '$[0][1]', value -> 1 FROM json_each(?)",
         )
         .bind(run.0)
-        .bind(to_string(moves)?),
+        .bind(flagged(moves, |it| (it.seq, it.state.in_flight()))?),
         Write::Events(run, events) => {
             query("INSERT OR REPLACE INTO events SELECT ?, value ->> 'seq', value FROM json_each(?)")
                 .bind(run.0)
@@ -163,8 +147,9 @@ async fn apply(db: &mut SqliteConnection, write: &Write) -> StoreResult<()> {
         }
         Write::Notice { notice, webhooks } => return notify(db, notice, webhooks).await,
         Write::AcceptRestore => query("DELETE FROM meta WHERE key = 'restored'"),
+        Write::Instance(id) => query("UPDATE meta SET value = ? WHERE key = 'instance'").bind(id),
     };
-    statement.execute(db).await?;
+    statement.execute(db).await.map_err(failed)?;
     Ok(())
 }
 
@@ -179,26 +164,29 @@ async fn put(db: &mut SqliteConnection, key: &Key, value: Option<&[u8]>) -> Stor
         (Key::Component(_), Some(_)) => "INSERT OR IGNORE INTO components VALUES (?, ?)",
         (Key::Component(_), None) => "DELETE FROM components WHERE digest = ?",
     };
-    let statement = key.bind(query(sql));
+    let statement = bind_key(query(sql), key);
     match value {
-        Some(value) => statement.bind(value).execute(db).await?,
-        None => statement.execute(db).await?,
+        Some(value) => statement.bind(value).execute(db).await.map_err(failed)?,
+        None => statement.execute(db).await.map_err(failed)?,
     };
     Ok(())
 }
 
 pub(crate) type Statement<'q> = sqlx::query::Query<'q, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>;
 
-impl Key {
-    /// Binds the columns of the key's table that name it.
-    pub(crate) fn bind<'q>(&self, statement: Statement<'q>) -> Statement<'q> {
-        match self {
-            Self::Part(run, part) => statement.bind(run.0).bind("part").bind(part.name()),
-            Self::File(run, name) => statement.bind(run.0).bind("file").bind(name.clone()),
-            Self::Job(job, name) => statement.bind(job.clone()).bind(name.clone()),
-            Self::Component(digest) => statement.bind(digest.clone()),
-        }
+/// Binds the columns of the key's table that name it.
+pub(crate) fn bind_key<'q>(statement: Statement<'q>, key: &Key) -> Statement<'q> {
+    match key {
+        Key::Part(run, part) => statement.bind(run.0).bind("part").bind(part.name()),
+        Key::File(run, name) => statement.bind(run.0).bind("file").bind(name.clone()),
+        Key::Job(job, name) => statement.bind(job.clone()).bind(name.clone()),
+        Key::Component(digest) => statement.bind(digest.clone()),
     }
+}
+
+/// Rows of a number, a flag and a record, as one parameter for `json_each`.
+fn flagged<T: Serialize>(records: &[T], columns: impl Fn(&T) -> (u64, bool)) -> serde_json::Result<String> {
+    to_string(&records.iter().map(|record| (columns(record), record)).collect::<Vec<_>>())
 }
 
 async fn report(db: &mut SqliteConnection, findings: &[Finding], webhooks: &[String]) -> StoreResult<()> {
@@ -221,7 +209,7 @@ async fn report(db: &mut SqliteConnection, findings: &[Finding], webhooks: &[Str
         .bind(finding.run.0)
         .bind(finding.last_seen_at.timestamp_millis())
         .fetch_one(&mut *db)
-        .await?;
+        .await.map_err(failed)?;
         if first_ms == finding.last_seen_at.timestamp_millis() {
             opened.push(finding);
         }
@@ -248,7 +236,8 @@ async fn notify(db: &mut SqliteConnection, notice: &Notice, webhooks: &[String])
             .bind(notice.at.timestamp_millis())
             .bind(to_string(notice)?)
             .execute(&mut *db)
-            .await?;
+            .await
+            .map_err(failed)?;
     }
     Ok(())
 }

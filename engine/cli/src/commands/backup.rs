@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use kastellan_server::Folder;
-use kastellan_store::{FILE_NAME, Store};
+use kastellan_store::{FILE_NAME, SqliteStore};
 use serde_json::json;
 
 use crate::exit::{Exit, bad_input};
@@ -35,7 +35,7 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
             destination.display()
         )));
     }
-    Store::backup(&folder.database(), &destination).await?;
+    SqliteStore::backup(&folder.database(), &destination).await?;
     let size_bytes = std::fs::metadata(&destination)?.len();
     if target.json {
         output::json(&json!({ "path": destination.to_string_lossy(), "size_bytes": size_bytes }))?;

@@ -1,7 +1,7 @@
 //! `kastellan leases`: the temporary changes that are in a cluster now.
 
+use kastellan_records::RunId;
 use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released};
-use kastellan_store::RunId;
 use serde_json::json;
 
 use crate::exit::Exit;

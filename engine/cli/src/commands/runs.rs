@@ -2,8 +2,8 @@
 
 use kastellan_http::List;
 use kastellan_input::Rate;
+use kastellan_records::{Action, Event, RunId};
 use kastellan_runtime::{RunSummary, RunView};
-use kastellan_store::{Action, Event, RunId};
 use serde_json::{Value, json};
 
 use super::policy::export;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use kastellan_http::List;
 use kastellan_model::host::Level;
+use kastellan_records::{Event, RunId, RunState};
 use kastellan_runtime::{RunSummary, RunView};
-use kastellan_store::{Event, RunId, RunState};
 use serde::de::IgnoredAny;
 use serde_json::json;
 

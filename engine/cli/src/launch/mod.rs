@@ -11,8 +11,8 @@ use std::path::Path;
 use base64::Engine as _;
 use kastellan_catalog::Listing;
 use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
+use kastellan_records::{RunId, RunState};
 use kastellan_runtime::{RunView, Settings};
-use kastellan_store::{RunId, RunState};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use kastellan_model::GrantKind;
+use kastellan_records::{LeaseKind, RunState};
 use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released, RunView};
-use kastellan_store::{LeaseKind, RunState};
 use serde_json::json;
 
 use crate::output;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::host::Level;
+use kastellan_records::{Action, ActionKind, ActionOutcome, Event, FailureKind, RunState};
 use kastellan_runtime::{Load, Preview, RunSummary, RunView};
-use kastellan_store::{Action, ActionKind, ActionOutcome, Event, FailureKind, RunState};
 use serde::Deserialize;
 use serde_json::Value;
 

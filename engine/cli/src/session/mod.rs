@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kastellan_model::Marks;
+use kastellan_records::RunId;
 use kastellan_runtime::Mode;
 use kastellan_server::{Folder, Lock, Node};
-use kastellan_store::RunId;
 use parking_lot::Mutex;
 use serde::Deserialize;
 

@@ -8,8 +8,8 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use kastellan_config::Role;
+use kastellan_records::{Action, Event, FileInfo, Move, Run, RunFilter, RunId, RunState, Store, StoreResult};
 use kastellan_runtime::{RunSummary, RunView};
-use kastellan_store::{Action, Event, FileInfo, Move, Run, RunFilter, RunId, RunState, Store, StoreResult};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -74,6 +74,7 @@ async fn list_runs(
         policy,
         state,
         live: live.unwrap_or_default(),
+        rollback_of: None,
         among_jobs: caller.jobs().cloned(),
         among_clusters: caller.clusters().cloned(),
         before: paging.cursor.map(|id| RunId(id.try_into().unwrap_or(i64::MAX))),
@@ -85,7 +86,7 @@ async fn list_runs(
 
 /// Asks for each of a limited token's jobs or clusters apart. Each has an index, whereas one query for all
 /// would read the whole history to find a job that seldom runs.
-async fn newest(store: &Store, filter: RunFilter, limit: u32) -> StoreResult<Vec<Run>> {
+async fn newest(store: &dyn Store, filter: RunFilter, limit: u32) -> StoreResult<Vec<Run>> {
     let parts: Vec<RunFilter> =
         match (&filter.job, &filter.among_jobs, &filter.cluster, &filter.among_clusters) {
             (None, Some(jobs), ..) => {

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use kastellan_store::RunFilter;
+use kastellan_records::RunFilter;
 use utoipa_axum::routes;
 
 use super::Routes;

@@ -7,9 +7,9 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use kastellan_config::Role;
 use kastellan_model::{GrantKind, Grants};
+use kastellan_records::RunId;
 use kastellan_runtime::{EngineError, JobTrigger, JobView, PolicySource, RunRequest, RunSummary};
 use kastellan_schedule::Windows;
-use kastellan_store::RunId;
 use utoipa::{IntoParams, IntoResponses};
 use utoipa_axum::routes;
 

@@ -5,8 +5,8 @@ use axum::extract::State;
 use kastellan_config::Role;
 use kastellan_input::Rate;
 use kastellan_model::host::RateBounds;
+use kastellan_records::{Run, RunId};
 use kastellan_runtime::RunSummary;
-use kastellan_store::{Run, RunId};
 use utoipa::IntoResponses;
 use utoipa_axum::routes;
 

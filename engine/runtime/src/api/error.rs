@@ -3,7 +3,7 @@
 use kastellan_catalog::CatalogError;
 use kastellan_model::ClusterError;
 use kastellan_model::host::{ErrorCode, HostError};
-use kastellan_store::StoreError;
+use kastellan_records::StoreError;
 
 pub type EngineResult<T> = Result<T, EngineError>;
 

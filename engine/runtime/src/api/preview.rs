@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kastellan_model::BrokerId;
-use kastellan_store::{Action, RunError};
+use kastellan_records::{Action, RunError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

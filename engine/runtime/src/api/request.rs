@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use kastellan_config::{ApprovalRule, JobConfig};
 use kastellan_model::{Grants, Guardrail, Timestamp};
+use kastellan_records::{RunId, Trigger};
 use kastellan_schedule::Windows;
-use kastellan_store::{RunId, Trigger};
 
 pub type Settings = serde_json::Map<String, serde_json::Value>;
 

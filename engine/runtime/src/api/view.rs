@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
-use kastellan_store::{Action, Event, Lease, LeaseKind, Run, RunError, RunId, RunState, Stage, Trigger};
+use kastellan_records::{Action, Event, Lease, LeaseKind, Run, RunError, RunId, RunState, Stage, Trigger};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

@@ -2,8 +2,8 @@
 
 use kastellan_model::host::ErrorCode;
 use kastellan_model::{BrokerId, Mark, Scope, show_brokers};
+use kastellan_records::{Claim, ClusterRecord};
 use kastellan_sim::Snapshot;
-use kastellan_store::{Claim, ClusterRecord};
 
 use super::{Engine, Mode};
 use crate::actions::RESTORED;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kastellan_store::{Journal, Key, Part, Run, RunId};
+use kastellan_records::{Key, Part, Run, RunId};
 
 use super::Engine;
 use crate::runs::read_part;

@@ -2,7 +2,7 @@
 
 use kastellan_config::{ApprovalRule, JobConfig};
 use kastellan_model::Timestamp;
-use kastellan_store::RunFilter;
+use kastellan_records::RunFilter;
 use serde_json::Value;
 
 use super::Engine;

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering;
 
 use kastellan_catalog::Catalog;
 use kastellan_config::EngineConfig;
-use kastellan_store::{Journal, Store};
+use kastellan_records::Store;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
@@ -36,7 +36,7 @@ pub struct Engine(Arc<Inner>);
 
 struct Inner {
     runner: Arc<Runner>,
-    store: Store,
+    store: Arc<dyn Store>,
     mode: Mode,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -45,12 +45,17 @@ struct Inner {
 }
 
 impl Engine {
-    pub async fn open(parts: Parts, store: Store, config: EngineConfig, mode: Mode) -> EngineResult<Self> {
+    pub async fn open(
+        parts: Parts,
+        store: Arc<dyn Store>,
+        config: EngineConfig,
+        mode: Mode,
+    ) -> EngineResult<Self> {
         if let Err(error) = store.prune_components().await {
             tracing::warn!(%error, "unused components were not pruned");
         }
         let recovered = store.recover().await?;
-        let runner = Runner::new(parts, Arc::new(store.clone()), config, recovered, false)?;
+        let runner = Runner::new(parts, store.clone(), config, recovered, false)?;
         let (tasks, stop, reconciling, reconfigured) = Default::default();
         let engine = Self(Arc::new(Inner { runner, store, mode, tasks, stop, reconciling, reconfigured }));
         if mode == Mode::Serve {
@@ -75,8 +80,8 @@ impl Engine {
         self.0.tasks.wait().await;
     }
 
-    pub fn store(&self) -> &Store {
-        &self.0.store
+    pub fn store(&self) -> &dyn Store {
+        &*self.0.store
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
@@ -109,7 +114,7 @@ impl Engine {
     {
         match self.0.tasks.spawn(work(self.clone())).await {
             Ok(result) => result,
-            Err(error) => Err(kastellan_store::StoreError::Failed(error.to_string()).into()),
+            Err(error) => Err(kastellan_records::StoreError::Failed(error.to_string()).into()),
         }
     }
 }

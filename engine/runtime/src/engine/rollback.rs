@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kastellan_config::ApprovalRule;
 use kastellan_model::host::HostResult;
 use kastellan_model::{BrokerId, Guardrail, Partition, PartitionId, Scope};
-use kastellan_store::{Move, MoveState, Part, RunId, Trigger};
+use kastellan_records::{Move, MoveState, Part, RunId, Trigger};
 use serde_json::{Value, json};
 
 use super::Engine;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::host::RateBounds;
-use kastellan_store::{Part, Run, RunId, StoreError};
+use kastellan_records::{Part, Run, RunId, StoreError};
 
 use super::Engine;
 use crate::runs::{ActiveRun, Checked, read_part};

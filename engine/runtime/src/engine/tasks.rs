@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use kastellan_model::Timestamp;
-use kastellan_store::StoreResult;
+use kastellan_records::StoreResult;
 use tokio::sync::Notify;
 
 use super::{Engine, Mode};

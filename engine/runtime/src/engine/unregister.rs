@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::{BrokerId, ClusterError, Scope};
-use kastellan_store::{
+use kastellan_records::{
     ActionKind, ActionOutcome, FailureKind, Run, RunError, RunId, RunSpec, RunState, RunStatus, Target, Write,
 };
 use serde_json::json;

@@ -3,7 +3,7 @@
 use kastellan_model::guardrails::{deletes_data, judge_config};
 use kastellan_model::host::{ErrorCode, HostError, HostResult, RetentionLimit};
 use kastellan_model::{ConfigChange, ConfigResource, Configs, GrantKind, Guardrail, Scope, TopicName, keys};
-use kastellan_store::{ActionKind, Setting};
+use kastellan_records::{ActionKind, Setting};
 
 use super::retention::refuse_unread;
 use super::{StepHost, invalid};

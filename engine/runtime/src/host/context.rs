@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::host::{HostResult, Level, NewFinding, Unchecked};
-use kastellan_store::{Finding, Severity};
+use kastellan_records::{Finding, Severity};
 
 use super::{Abandon, StepHost};
 use crate::text::{printable, printable_json};

@@ -2,7 +2,7 @@
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
 use kastellan_model::{GrantKind, PartitionId, Scope};
-use kastellan_store::{ActionKind, Target};
+use kastellan_records::{ActionKind, Target};
 use serde_json::json;
 
 use super::StepHost;

@@ -14,7 +14,7 @@ use kastellan_model::{
     BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks, Metadata,
     PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
 };
-use kastellan_store::{Move, MoveState};
+use kastellan_records::{Move, MoveState};
 
 use super::StepHost;
 use crate::Connection;

@@ -3,7 +3,7 @@
 use kastellan_model::guardrails::MoveJudge;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
 use kastellan_model::{BrokerId, GrantKind, Marks, PartitionId};
-use kastellan_store::{ActionKind, DirChange, Move, MoveState, RunStatus, Target, Write};
+use kastellan_records::{ActionKind, DirChange, Move, MoveState, RunStatus, Target, Write};
 use serde_json::json;
 
 use super::{StepHost, invalid};

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kastellan_model::host::{ErrorCode, HostError, StorageScope};
-use kastellan_store::{Finding, Key, NoticeKind, Write};
+use kastellan_records::{Finding, Key, NoticeKind, Write};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 

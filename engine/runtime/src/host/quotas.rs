@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{HostResult, QuotaOverride};
 use kastellan_model::{GrantKind, Metadata, Quota, QuotaChange, QuotaEntity, QuotaName};
-use kastellan_store::{ActionKind, Lease, Resource, Setting, Write};
+use kastellan_records::{ActionKind, Lease, Resource, Setting, Write};
 
 use super::{StepHost, invalid};
 use crate::actions::Intent;

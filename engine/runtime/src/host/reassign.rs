@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kastellan_model::guardrails::{MoveFacts, MoveJudge, why_min_isr_is_fixed};
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
 use kastellan_model::{BrokerId, GrantKind, Mark, PartitionId, Replicas, Scope, TopicName, show_brokers};
-use kastellan_store::{ActionKind, Move, MoveState, Target, Write};
+use kastellan_records::{ActionKind, Move, MoveState, Target, Write};
 use serde_json::{Value, json};
 
 use super::{StepHost, invalid};

@@ -10,7 +10,7 @@ use kastellan_model::{
     ConfigResource, Configs, GrantKind, Group, Guardrail, Guardrails, Metadata, PartitionId, Scope, Topic,
     TopicName, keys,
 };
-use kastellan_store::{ActionKind, Lease, LeaseKind, RunStatus, Setting, Target, Write};
+use kastellan_records::{ActionKind, Lease, LeaseKind, RunStatus, Setting, Target, Write};
 use serde_json::json;
 
 use super::{StepHost, invalid};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{BrokerId, GrantKind};
-use kastellan_store::RunStatus;
+use kastellan_records::RunStatus;
 
 use super::{StepHost, invalid};
 use crate::actions::unjournaled;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_model::{Quota, QuotaEntity, QuotaName};
 use kastellan_precedence::{Entity, Quotas};
-use kastellan_store::{Lease, Resource, Setting};
+use kastellan_records::{Lease, Resource, Setting};
 
 pub(super) type Leases = BTreeMap<Setting, Lease>;
 

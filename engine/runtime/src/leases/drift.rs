@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::host::HostResult;
-use kastellan_store::{Lease, LeaseKind, RunId, Setting};
+use kastellan_records::{Lease, LeaseKind, RunId, Setting};
 
 use super::{LeaseWrite, is_gone, lists, min_isr};
 use crate::actions::{Acting, LATE};

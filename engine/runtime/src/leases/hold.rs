@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{ClusterError, Metadata, Timestamp};
-use kastellan_store::{Lease, LeaseKind, RunId, Setting};
+use kastellan_records::{Lease, LeaseKind, RunId, Setting};
 
 use super::{LeaseWrite, lists};
 use crate::actions::Acting;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{ClusterResult, Ledger, Timestamp};
-use kastellan_store::{Claim, FailureKind, Lease, RunError};
+use kastellan_records::{Claim, FailureKind, Lease, RunError};
 use serde::{Deserialize, Serialize};
 
 use super::is_quota;

@@ -3,7 +3,7 @@
 use kastellan_model::Scope;
 use kastellan_model::host::HostResult;
 
-use kastellan_store::Lease;
+use kastellan_records::Lease;
 
 use super::drift::foreign_value;
 use super::ledger::Book;

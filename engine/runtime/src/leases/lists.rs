@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kastellan_model::keys;
-use kastellan_store::Setting;
+use kastellan_records::Setting;
 
 /// Kafka's limit on a config's value. Past it, an older controller may resign.
 pub(super) const MAX_LIST_BYTES: usize = 32_767;

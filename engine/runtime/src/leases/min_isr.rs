@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kastellan_model::guardrails::{MoveFacts, why_min_isr_is_fixed};
 use kastellan_model::host::HostResult;
 use kastellan_model::{ConfigResource, Metadata, TopicName, keys};
-use kastellan_store::{Lease, LeaseKind, Move, Setting};
+use kastellan_records::{Lease, LeaseKind, Move, Setting};
 
 use super::{Want, Wanted};
 use crate::actions::Acting;

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{HostResult, Level};
 use kastellan_model::{Metadata, Outcomes, Scope, Timestamp, TopicName};
-use kastellan_store::{ActionKind, Claim, Lease, LeaseKind, Write};
+use kastellan_records::{ActionKind, Claim, Lease, LeaseKind, Write};
 
 use crate::actions::{Acting, Intent, marked};
 use crate::cluster::ManagedCluster;

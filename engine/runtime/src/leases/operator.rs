@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use kastellan_model::Scope;
-use kastellan_store::{Lease, LeaseKind, Write};
+use kastellan_records::{Lease, LeaseKind, Write};
 
 use super::is_quota;
 use super::ledger::Book;
@@ -137,7 +137,7 @@ impl Runner {
             };
             writes.extend(open.into_iter().map(|lease| cluster.save(keep(lease))));
             acting.commit(None, writes).await?;
-            cluster.update(&*self.journal, |record| record.claim = kastellan_store::Claim::Written).await?;
+            cluster.update(&*self.journal, |record| record.claim = kastellan_records::Claim::Written).await?;
             cluster.state().ledger_behind = true;
         }
         self.journal.commit(vec![Write::AcceptRestore]).await?;

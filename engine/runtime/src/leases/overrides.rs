@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{HostResult, Level};
 use kastellan_model::{Quota, Timestamp};
-use kastellan_store::{Claim, Lease, LeaseKind, RunId, Setting};
+use kastellan_records::{Claim, Lease, LeaseKind, RunId, Setting};
 
 use super::binding::{Leases, Need, asked, bind, is_override};
 use super::{LeaseWrite, Want, Wanted, is_quota};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{Ledger, Metadata};
-use kastellan_store::{Lease, Resource, Setting};
+use kastellan_records::{Lease, Resource, Setting};
 use serde::{Deserialize, Serialize};
 
 use super::drift::foreign_value;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::host::HostResult;
 use kastellan_model::{BrokerId, ConfigResource, Metadata, Scope, keys};
-use kastellan_store::{LeaseKind, Move, Setting};
+use kastellan_records::{LeaseKind, Move, Setting};
 
 use super::{Want, Wanted};
 use crate::actions::Acting;
@@ -78,7 +78,7 @@ impl Acting<'_> {
             BTreeMap::new()
         };
 
-        let unneeded = |lease: &kastellan_store::Lease| {
+        let unneeded = |lease: &kastellan_records::Lease| {
             lease.kind == LeaseKind::Throttle
                 && lease.run == Some(run.id)
                 && !wants.contains_key(&lease.setting)

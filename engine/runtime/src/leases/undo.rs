@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_model::ClusterError;
 use kastellan_model::host::HostResult;
-use kastellan_store::{Lease, RunId, Write};
+use kastellan_records::{Lease, RunId, Write};
 
 use super::drift::foreign_value;
 use super::{LeaseWrite, is_gone, is_quota, lists, min_isr};

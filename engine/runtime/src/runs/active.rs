@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kastellan_model::host::Level;
 use kastellan_model::{BrokerId, PartitionId, Timestamp, TopicName};
-use kastellan_store::{
+use kastellan_records::{
     Action, ActionOutcome, Event, LiveRun, Move, Run, RunId, RunSpec, RunState, RunStatus, StoreResult, Write,
 };
 use parking_lot::{Mutex, MutexGuard};

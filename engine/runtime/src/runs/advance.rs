@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::Timestamp;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
-use kastellan_store::{FailureKind, RunError, StoreError};
+use kastellan_records::{FailureKind, RunError, StoreError};
 
 use super::ActiveRun;
 use crate::actions::unjournaled;

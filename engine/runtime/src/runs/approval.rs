@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kastellan_model::host::{HostResult, Level};
 use kastellan_model::{Cluster, Metadata, Scope, TopicName};
-use kastellan_store::{Action, ActionKind, NoticeKind, Part, RunStatus, StoreResult, Target};
+use kastellan_records::{Action, ActionKind, NoticeKind, Part, RunStatus, StoreResult, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -131,7 +131,7 @@ impl Runner {
         let message =
             format!("run {} of {} awaits approval of {} changes", run.id, run.spec.policy, changes.len());
         changes.truncate(CHANGES_SHOWN);
-        changes.iter_mut().for_each(|action| action.outcome = kastellan_store::ActionOutcome::Simulated);
+        changes.iter_mut().for_each(|action| action.outcome = kastellan_records::ActionOutcome::Simulated);
         (preview.changes, preview.error) = (changes, foreseen.error);
         run.note(self.now(), Level::Info, message.clone());
         let writes = vec![
@@ -171,7 +171,7 @@ impl Runner {
                 run.note(self.now(), Level::Info, format!("approved by {by}"));
                 run.memory().approved = None;
             }
-            status.approval = kastellan_store::Approval {
+            status.approval = kastellan_records::Approval {
                 awaited: false,
                 given_by: Some(by.to_owned()),
                 given_at: Some(self.now()),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kastellan_model::host::{HostResult, Level};
-use kastellan_store::{
+use kastellan_records::{
     ActionOutcome, Ending, Lease, LeaseKind, Notice, NoticeKind, RunError, RunState, RunStatus, StoreResult,
     Write,
 };

@@ -1,7 +1,7 @@
 //! What an operator can do to an unfinished run.
 
 use kastellan_model::host::{HostResult, Level, RateBounds};
-use kastellan_store::{NoticeKind, RunState, RunStatus};
+use kastellan_records::{NoticeKind, RunState, RunStatus};
 
 use super::ActiveRun;
 use crate::actions::unjournaled;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kastellan_model::host::HostResult;
-use kastellan_store::{Action, Key, Part, RunError, RunState, RunStatus, Write};
+use kastellan_records::{Action, Key, Part, RunError, RunState, RunStatus, Write};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 

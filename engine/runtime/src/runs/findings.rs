@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kastellan_model::Hidden;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level, Unchecked};
-use kastellan_store::{Finding, StoreResult, Write};
+use kastellan_records::{Finding, StoreResult, Write};
 
 use super::ActiveRun;
 use crate::Runner;

@@ -1,6 +1,6 @@
 //! A run's copy rate over time, from the progress that its policy reports.
 
-use kastellan_store::{Part, StoreResult, Write};
+use kastellan_records::{Part, StoreResult, Write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

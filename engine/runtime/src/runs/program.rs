@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kastellan_catalog::Entry;
-use kastellan_store::{FailureKind, Journal, Key, Part, RunError, RunId, StoreResult, Write};
+use kastellan_records::{FailureKind, Journal, Key, Part, RunError, RunId, StoreResult, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

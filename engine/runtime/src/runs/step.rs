@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
 use kastellan_model::policy::{Fault, Outcome};
-use kastellan_store::{FailureKind, Key, Part, RunError, RunState, RunStatus, Stage, StoreResult, Write};
+use kastellan_records::{FailureKind, Key, Part, RunError, RunState, RunStatus, Stage, StoreResult, Write};
 
 use super::{ActiveRun, json_part};
 use crate::actions::unjournaled;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use kastellan_catalog::Entry;
 use kastellan_config::ApprovalRule;
 use kastellan_model::{GrantKind, Grants};
-use kastellan_store::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
+use kastellan_records::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
 
 use super::{ActiveRun, json_part};
 use crate::{EngineError, EngineResult, PolicySource, RunRequest, Runner, Settings};
@@ -58,6 +58,7 @@ impl Runner {
                 PolicySource::Component(_) => String::new(),
             },
             digest: String::new(),
+            handovers: Default::default(),
             trigger: request.origin.trigger,
             requested_by: request.origin.requested_by.clone(),
             created_at: self.now(),

@@ -1,7 +1,7 @@
 //! When a run may make changes, and whose turn it is to move data.
 
 use kastellan_model::host::{Block, ErrorCode, HostError, HostResult, Level};
-use kastellan_store::LeaseKind;
+use kastellan_records::LeaseKind;
 
 use super::ActiveRun;
 use crate::Runner;

@@ -10,11 +10,11 @@ use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
 use kastellan_model::policy::Limits;
 use kastellan_model::{Clock, Guardrails, SystemClock, Timestamp, VirtualClock};
-use kastellan_sim::{Event, Sim, Snapshot};
-use kastellan_store::{
+use kastellan_records::{
     Action, ActionOutcome, ClusterRecord, FailureKind, Journal, Key, MemoryJournal, Part, Run, RunError,
     RunId, RunSpec, RunStatus, Target, Write,
 };
+use kastellan_sim::{Event, Sim, Snapshot};
 
 use self::summary::Before;
 pub(crate) use self::summary::{DELETES, irreversible};
@@ -82,7 +82,7 @@ impl Simulation {
         // Renumbered, since the copy numbers its own moves from 1.
         let moves = (run.moves().into_iter())
             .chain(run.dir_moves())
-            .map(|known| kastellan_store::Move { seq: u64::MAX - known.seq, ..known })
+            .map(|known| kastellan_records::Move { seq: u64::MAX - known.seq, ..known })
             .collect();
         journal
             .commit(vec![

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Scope, Storage};
-use kastellan_store::{Action, ActionKind, Move, MoveState, Target};
+use kastellan_records::{Action, ActionKind, Move, MoveState, Target};
 
 use crate::{BrokerChange, Load, Preview};
 

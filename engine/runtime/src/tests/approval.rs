@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use kastellan_config::ApprovalRule;
+use kastellan_records::{ActionKind, Part, RunState};
 use kastellan_sim::Snapshot;
-use kastellan_store::{ActionKind, Part, RunState};
 
 use super::world::*;
 use crate::runs::read_part;

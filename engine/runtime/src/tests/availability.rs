@@ -1,7 +1,7 @@
 //! No change stops a partition's writes, or leaves it offline.
 
 use kastellan_model::*;
-use kastellan_store::RunState;
+use kastellan_records::RunState;
 use serde_json::{Value, json};
 
 use super::rig::Break;

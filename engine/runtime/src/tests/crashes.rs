@@ -1,7 +1,7 @@
 //! Each journal write and each call to the cluster is broken in turn.
 
 use kastellan_model::{GrantKind, Grants};
-use kastellan_store::{ActionOutcome, RunState};
+use kastellan_records::{ActionOutcome, RunState};
 use serde_json::json;
 
 use super::rig::Break;
@@ -43,7 +43,7 @@ async fn migrate(world: &mut World, arm: &dyn Fn(&World), case: &str) {
     if status.steps == 0 && actions.is_empty() {
         return assert_eq!(
             status.error.unwrap().kind,
-            kastellan_store::FailureKind::ClusterUnreachable,
+            kastellan_records::FailureKind::ClusterUnreachable,
             "{case}"
         );
     }

@@ -1,8 +1,8 @@
 //! Each volume is judged by itself, and a move between directories is a move like any other.
 
 use kastellan_model::*;
+use kastellan_records::{MoveState, RunState};
 use kastellan_sim::Snapshot;
-use kastellan_store::{MoveState, RunState};
 use serde_json::{Value, json};
 
 use super::world::*;

@@ -1,7 +1,7 @@
 //! Seeded schedules of faults. `KASTELLAN_SEEDS=FIRST..END` chooses them.
 
 use fastrand::Rng;
-use kastellan_store::RunState;
+use kastellan_records::RunState;
 use serde_json::{Value, json};
 
 use super::rig::Break;

@@ -2,7 +2,7 @@
 
 use kastellan_model::host::RetentionLimit;
 use kastellan_model::*;
-use kastellan_store::{FailureKind, RunError};
+use kastellan_records::{FailureKind, RunError};
 use serde_json::{Value, json};
 
 use super::world::*;

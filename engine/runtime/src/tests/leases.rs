@@ -2,7 +2,7 @@
 
 use kastellan_model::host::RetentionLimit;
 use kastellan_model::{BrokerId, Cluster, Quota, QuotaChange, QuotaEntity, keys};
-use kastellan_store::{FailureKind, RunState};
+use kastellan_records::{FailureKind, RunState};
 use serde_json::json;
 
 use super::world::*;

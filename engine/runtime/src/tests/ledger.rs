@@ -1,6 +1,6 @@
 //! Two Kastellans and one cluster.
 
-use kastellan_store::{FailureKind, RunState};
+use kastellan_records::{FailureKind, RunState};
 
 use super::world::*;
 use crate::{LeaseChoice, LeaseState};

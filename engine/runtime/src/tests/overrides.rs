@@ -1,7 +1,7 @@
 //! Quota overrides beside other quotas, other overrides and other Kastellans.
 
 use kastellan_model::{Cluster, ClusterWriter, GrantKind, Ledger, Quota, QuotaChange, TopicPatterns};
-use kastellan_store::RunId;
+use kastellan_records::RunId;
 use serde_json::{Value, json};
 
 use super::rig::Break;

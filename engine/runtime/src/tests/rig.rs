@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::*;
+use kastellan_records::{Finding, Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
 use kastellan_sim::{MemoryLedger, Sim};
-use kastellan_store::{Finding, Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

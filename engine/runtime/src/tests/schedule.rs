@@ -2,8 +2,8 @@
 
 use kastellan_config::JobConfig;
 use kastellan_model::Clock;
+use kastellan_records::RunId;
 use kastellan_schedule::Windows;
-use kastellan_store::RunId;
 
 use super::world::*;
 use crate::{PolicySource, later};
@@ -36,7 +36,7 @@ async fn serve(world: &mut World, minutes: u64) {
 
 fn history(world: &World) -> Vec<String> {
     let runs = (1..).map_while(|id| world.rig.journal.run(RunId(id)));
-    let line = |run: kastellan_store::Run| {
+    let line = |run: kastellan_records::Run| {
         let why = run.status.reason.map_or(String::new(), |reason| format!(": {reason}"));
         format!("{} {}{why}", run.spec.slot.unwrap().format("%H:%M"), run.status.state)
     };

@@ -2,8 +2,8 @@
 
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Clock};
+use kastellan_records::RunState;
 use kastellan_schedule::Windows;
-use kastellan_store::RunState;
 use serde_json::json;
 
 use super::world::*;

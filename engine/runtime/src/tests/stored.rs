@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kastellan_model::{Clock, VirtualClock};
+use kastellan_records::{RunFilter, RunId, RunState, Store, StoreError};
 use kastellan_sim::Sim;
-use kastellan_store::{FILE_NAME, Journal, RunFilter, RunId, RunState, Store, StoreError};
+use kastellan_store::{FILE_NAME, SqliteStore};
 
 use super::world::*;
 use crate::{Connection, Engine, Mode, Origin, Parts, RunRequest, Runner};
 
 /// The engine of `world`, but on a store and with no ledger.
-async fn runner_on(world: &World, sim: &Arc<Sim>, store: &Store) -> Arc<Runner> {
+async fn runner_on(world: &World, sim: &Arc<Sim>, store: &Arc<dyn Store>) -> Arc<Runner> {
     let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics: sim.clone() });
     let parts = Parts { connector, ..parts(&world.rig, world.clock.clone()) };
-    Runner::simulated(parts, Arc::new(store.clone()), world.config.clone()).await.unwrap()
+    Runner::simulated(parts, store.clone(), world.config.clone()).await.unwrap()
 }
 
 async fn play(runner: &Arc<Runner>, clock: &VirtualClock, seconds: u64) {
@@ -25,9 +26,9 @@ async fn play(runner: &Arc<Runner>, clock: &VirtualClock, seconds: u64) {
 }
 
 /// A store with the migration some seconds under way.
-async fn mid_flight(folder: &Path) -> (World, Store, Arc<Runner>) {
+async fn mid_flight(folder: &Path) -> (World, Arc<dyn Store>, Arc<Runner>) {
     let world = World::new(small_cluster()).await;
-    let store = Store::open(&folder.join(FILE_NAME)).await.unwrap();
+    let store = SqliteStore::open(&folder.join(FILE_NAME)).await.unwrap();
     let runner = runner_on(&world, &world.rig.sim, &store).await;
     runner.submit(migration()).await.unwrap();
     play(&runner, &world.clock, 7).await;
@@ -67,7 +68,7 @@ async fn a_migration_stored_in_each_released_format_is_finished_by_its_own_compo
         )
         .await;
         world.clock.set(world.runner.after(secs(8)));
-        let store = Store::open(&folder.path().join(FILE_NAME)).await.unwrap();
+        let store = SqliteStore::open(&folder.path().join(FILE_NAME)).await.unwrap();
         play(&runner_on(&world, &world.rig.sim, &store).await, &world.clock, 600).await;
         assert_eq!(store.run(RunId(1)).await.unwrap().unwrap().status.state, RunState::Succeeded);
         assert_eq!((world.replicas().await, world.overrides().await), (planned(), before));
@@ -78,8 +79,8 @@ async fn a_migration_stored_in_each_released_format_is_finished_by_its_own_compo
 async fn an_engine_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     let folder = tempfile::tempdir().unwrap();
     let (world, _store, _) = mid_flight(folder.path()).await;
-    Store::backup(&folder.path().join(FILE_NAME), &folder.path().join("backup.db")).await.unwrap();
-    let backup = Store::open(&folder.path().join("backup.db")).await.unwrap();
+    SqliteStore::backup(&folder.path().join(FILE_NAME), &folder.path().join("backup.db")).await.unwrap();
+    let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
     let runner = runner_on(&world, &world.rig.sim, &backup).await;
     let (throttled, counts) = (world.overrides().await, backup.counts(RunId(1)).await.unwrap());
     play(&runner, &world.clock, 600).await;
@@ -128,7 +129,7 @@ async fn a_damaged_or_newer_database_is_refused_and_left_untouched() {
         (b"text".repeat(99), "damaged"),
     ] {
         std::fs::write(&path, &bytes).unwrap();
-        let refusal = Store::open(&path).await.err().unwrap();
+        let refusal = SqliteStore::open(&path).await.err().unwrap();
         assert!(
             matches!(refusal, StoreError::Unusable { .. }) && refusal.to_string().contains(cause),
             "{refusal}"
@@ -140,7 +141,7 @@ async fn a_damaged_or_newer_database_is_refused_and_left_untouched() {
 #[tokio::test]
 async fn triggers_that_share_an_idempotency_key_make_one_run() {
     let (folder, world) = (tempfile::tempdir().unwrap(), World::new(small_cluster()).await);
-    let store = Store::open(&folder.path().join(FILE_NAME)).await.unwrap();
+    let store = SqliteStore::open(&folder.path().join(FILE_NAME)).await.unwrap();
     let engine =
         Engine::open(parts(&world.rig, world.clock.clone()), store, world.config.clone(), Mode::Serve)
             .await

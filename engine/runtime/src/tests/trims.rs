@@ -3,7 +3,7 @@
 use kastellan_config::ApprovalRule;
 use kastellan_model::host::RetentionLimit;
 use kastellan_model::*;
-use kastellan_store::{ActionKind, ActionOutcome, Part, RunState};
+use kastellan_records::{ActionKind, ActionOutcome, Part, RunState};
 use serde_json::{Value, json};
 
 use super::rig::Break;
@@ -265,11 +265,11 @@ async fn a_stored_lease_on_a_topics_whole_retention_is_undone_at_once() {
         "topic_id": world.rig.sim.metadata(Scope::All).await.unwrap().topics[0].id,
         "created_at": now, "changed_at": now, "expires_at": crate::later(now, secs(600)),
     });
-    let write = kastellan_store::Write::Lease {
+    let write = kastellan_records::Write::Lease {
         cluster: "test".into(),
         lease: serde_json::from_value(lease).unwrap(),
     };
-    kastellan_store::Journal::commit(&*world.rig, vec![write]).await.unwrap();
+    kastellan_records::Journal::commit(&*world.rig, vec![write]).await.unwrap();
     world.restart().await;
     world.pass(secs(1)).await;
     assert_eq!(world.overrides().await["topic t retention.ms"], "-1");

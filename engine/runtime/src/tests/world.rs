@@ -12,9 +12,9 @@ use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
 use kastellan_model::host::{Host, HostResult};
 use kastellan_model::policy::{Description, Fault, Limits, Outcome, Policy};
 use kastellan_model::*;
+use kastellan_records::{RunId, RunState, RunStatus};
 use kastellan_sandbox::Sandbox;
 use kastellan_sim::{Event, Sim, Snapshot};
-use kastellan_store::{RunId, RunState, RunStatus};
 use serde_json::{Value, json};
 
 use super::rig::Rig;
@@ -300,7 +300,7 @@ impl World {
     /// No lease, claim or unsettled action is left, and the configs are as they were.
     pub async fn assert_clean(&mut self, before: &BTreeMap<String, String>, case: &str) {
         self.pass(secs(60)).await;
-        let stored = kastellan_store::Journal::recover(&*self.rig.journal).await.unwrap();
+        let stored = kastellan_records::Journal::recover(&*self.rig.journal).await.unwrap();
         assert!(stored.leases.is_empty() && stored.runs.is_empty(), "{case}: {stored:#?}");
         assert_eq!(self.rig.ledger.read().await.unwrap(), [], "{case}");
         assert_eq!(&self.overrides().await, before, "{case}");

@@ -6,10 +6,11 @@ mod tests;
 mod tier;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_model::{Reading, Series, Timestamp};
-use kastellan_store::{SampleBlock, Store};
+use kastellan_records::{SampleBlock, Store};
 use parking_lot::Mutex;
 
 use self::block::{BLOCK_POINTS, Block};
@@ -34,7 +35,7 @@ pub(crate) enum Rollup {
 
 pub(crate) struct History {
     cluster: String,
-    store: Option<Store>,
+    store: Option<Arc<dyn Store>>,
     shelves: Mutex<HashMap<(&'static str, &'static str), Shelf>>,
 }
 
@@ -56,7 +57,7 @@ fn series_name(tier: &str, metric: &str, subject: &str) -> String {
 }
 
 impl History {
-    pub fn new(cluster: &str, store: Option<Store>) -> Self {
+    pub fn new(cluster: &str, store: Option<Arc<dyn Store>>) -> Self {
         Self { cluster: cluster.to_owned(), store, shelves: Mutex::default() }
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::TimeDelta;
 use kastellan_model::{Clock, SystemClock};
+use kastellan_store::SqliteStore;
 
 use super::*;
 use crate::metric;
@@ -15,7 +16,7 @@ fn at(minutes: i64) -> Timestamp {
 }
 
 async fn open(dir: &Path) -> History {
-    History::new("default", Some(Store::open(&dir.join(kastellan_store::FILE_NAME)).await.unwrap()))
+    History::new("default", Some(SqliteStore::open(&dir.join(kastellan_store::FILE_NAME)).await.unwrap()))
 }
 
 fn record(history: &History, name: &str, subject: &str, minute: i64, value: f64) {

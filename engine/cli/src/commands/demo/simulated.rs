@@ -6,11 +6,12 @@ use anyhow::Context;
 use chrono::TimeDelta;
 use kastellan_config::{ClusterConfig, Config};
 use kastellan_model::{BrokerId, Clock, Quota, Replicas, Scope, SystemClock, VirtualClock};
+use kastellan_records::RunId;
 use kastellan_sampler::Sampler;
 use kastellan_server::Folder;
 use kastellan_sim::snapshot::{Broker, Commit, ConfigValues, Group, Partition, Quorum, Topic};
 use kastellan_sim::{Event, Sim, Snapshot};
-use kastellan_store::{RunId, Store};
+use kastellan_store::SqliteStore;
 use tokio_util::sync::CancellationToken;
 
 use super::story::{Story, say, until};
@@ -160,7 +161,7 @@ async fn live_through_the_past(
     let minutes = if quick { 15 } else { 90 };
     let clock = Arc::new(VirtualClock::new(SystemClock.now() - TimeDelta::minutes(minutes)));
     let (sim, store) =
-        (Arc::new(Sim::new(snapshot(quick), clock.clone())), Store::open(&folder.database()).await?);
+        (Arc::new(Sim::new(snapshot(quick), clock.clone())), SqliteStore::open(&folder.database()).await?);
     let sampler = Sampler::open(CLUSTER, sim.clone(), config, clock.clone(), Some(store.clone())).await?;
     let mut random = fastrand::Rng::with_seed(11);
     for minute in 0..minutes {

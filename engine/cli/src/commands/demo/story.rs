@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use kastellan_model::{Metadata, QuotaChange, Scope};
+use kastellan_records::{RunId, RunState};
 use kastellan_runtime::{Connection, JobTrigger, Origin, RunView};
 use kastellan_server::Node;
-use kastellan_store::{RunId, RunState};
 
 use super::{CLIENT_ID, CLUSTER, QUOTA_BYTES_PER_SEC, QUOTA_KEY, quota_entity};
 use crate::launch;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use kastellan_model::{BrokerId, Metadata, PartitionId};
+use kastellan_records::{Action, ActionKind, ActionOutcome, FailureKind, Finding, Severity};
 use kastellan_runtime::RunView;
-use kastellan_store::{Action, ActionKind, ActionOutcome, FailureKind, Finding, Severity};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Finds the unfinished runs that are carrying out a reassignment.
 
 use kastellan_model::PartitionId;
-use kastellan_store::RunState;
+use kastellan_records::RunState;
 use serde::Deserialize;
 
 use super::files::{self, Plan};

@@ -161,6 +161,14 @@ pub struct Run {
     pub status: RunStatus,
 }
 
+impl Run {
+    /// The components that must be kept until the run has finished.
+    pub fn pinned_digests(&self) -> impl Iterator<Item = &str> {
+        let stage = self.status.stage.iter().map(|stage| &stage.digest);
+        [&self.spec.digest].into_iter().chain(self.spec.handovers.values()).chain(stage).map(String::as_str)
+    }
+}
+
 /// Fixed when the run is created.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -169,6 +177,8 @@ pub struct RunSpec {
     pub cluster: String,
     pub policy: String,
     pub digest: String,
+    /// The digests of the policies that the run may continue as, by name.
+    pub handovers: BTreeMap<String, String>,
     pub trigger: Trigger,
     pub requested_by: Option<String>,
     pub created_at: Timestamp,

@@ -58,6 +58,13 @@ pub enum ActionOutcome {
     Simulated,
 }
 
+impl ActionOutcome {
+    /// Recovery has nothing to find out about an action that is settled.
+    pub fn is_settled(self) -> bool {
+        self != Self::Pending
+    }
+}
+
 /// What an action changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

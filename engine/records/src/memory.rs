@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Action, ActionOutcome, Event, Finding, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId,
-    Setting, StoreResult, Write,
+    Action, Event, Finding, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId, Setting, StoreResult,
+    Write,
 };
 
 #[derive(Default)]
@@ -27,6 +27,7 @@ struct Tables {
     events: BTreeMap<(RunId, u64), Event>,
     leases: BTreeMap<(String, Setting), Lease>,
     findings: BTreeMap<(String, String, String), Finding>,
+    instance: Option<String>,
     rest: Recovered,
 }
 
@@ -106,6 +107,7 @@ impl Tables {
             }
             Write::Cluster(name, record) => drop(self.rest.clusters.insert(name, *record)),
             Write::Slot { job, schedule, until } => drop(self.rest.slots.insert(job, (schedule, until))),
+            Write::Instance(id) => self.instance = Some(id),
             Write::Notice { .. } | Write::AcceptRestore => {}
         }
     }
@@ -146,7 +148,7 @@ impl Journal for MemoryJournal {
             last_action: of_run(&tables.actions, run.id).next_back().map_or(0, |action| action.seq),
             last_event: of_run(&tables.events, run.id).next_back().map_or(0, |event| event.seq),
             pending_actions: of_run(&tables.actions, run.id)
-                .filter(|action| action.outcome == ActionOutcome::Pending)
+                .filter(|action| !action.outcome.is_settled())
                 .cloned()
                 .collect(),
             moves_in_flight: of_run(&tables.moves, run.id)
@@ -156,7 +158,7 @@ impl Journal for MemoryJournal {
         };
         let leased = |run: &Run| tables.leases.values().any(|lease| lease.run == Some(run.id));
         Ok(Recovered {
-            instance: format!("memory-{:p}", self),
+            instance: tables.instance.clone().unwrap_or_else(|| format!("memory-{:p}", self)),
             last_run: tables.runs.keys().next_back().map_or(0, |id| id.0),
             runs: tables
                 .runs
