@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use kastellan_sdk::{BrokerId, Code, Error, Result, Target, info, reassign};
+
 use crate::check::endless;
+use crate::cluster;
 use crate::governor::{Needs, TRAFFIC_MARGIN};
-use crate::host::{BrokerId, Code, Error, Result};
 use crate::queue::Route;
 use crate::state::{Canary, Move, Phase};
 use crate::step::{MAX_LOGGED, Step};
@@ -137,7 +139,7 @@ impl Step<'_> {
     /// Makes the lane's next entry active, if there is one and room for it.
     fn take(&mut self, lane: usize) -> Result<bool> {
         while self.state.active.len() < MAX_ACTIVE {
-            let Some(entry) = self.state.queue.take(self.host, &mut self.reader, lane)? else { break };
+            let Some(entry) = self.state.queue.take(&mut self.reader, lane)? else { break };
             if !self.state.deleted_topics.contains_key(&entry.topic_rank) {
                 self.state.active.push(Move::new(entry, lane, self.state.checked_ms));
                 return Ok(true);
@@ -181,7 +183,7 @@ impl Step<'_> {
         } else if endless(one, settings.bounds(self.context).map(|bounds| bounds.max)).is_some() {
             self.hold(at, "its traffic needs the higher rate of another time of day".to_owned(), u64::MAX);
         } else if let Some(retention) = settings.retention.as_ref().filter(|_| one.entry.copies())
-            && !self.state.trims.admit(self.host, retention, &one.entry)?
+            && !self.state.trims.admit(retention, &one.entry)?
         {
             let why = "its topic is being trimmed".to_owned();
             self.state.active[at].phase =
@@ -201,7 +203,7 @@ impl Step<'_> {
         } else if news {
             self.troubled += 1;
             if self.troubled <= MAX_LOGGED {
-                self.host.info(&format!("{} waits: {why}", one.entry.id));
+                info!("{} waits: {why}", one.entry.id);
             }
         }
     }
@@ -213,7 +215,7 @@ impl Step<'_> {
             match entry
                 .dirs
                 .iter()
-                .try_for_each(|(broker, dir)| self.host.set_log_dir(&entry.id, *broker, dir))
+                .try_for_each(|(broker, dir)| reassign::set_log_dir(&entry.id, *broker, dir))
             {
                 Ok(()) => housed.push(at),
                 Err(error) => self.refused(at, error),
@@ -221,10 +223,13 @@ impl Step<'_> {
         }
         let entries = housed.iter().map(|at| &self.state.active[*at].entry);
         let changed = entries.filter(|entry| entry.original != entry.target);
-        let targets: Vec<_> = changed.map(|entry| (&entry.id, &entry.target[..])).collect();
+        let targets: Vec<_> = changed.map(|entry| Target::new(entry.id.clone(), &entry.target[..])).collect();
         let resize = self.settings.allow_replication_factor_change;
-        let mut refusals =
-            if targets.is_empty() { BTreeMap::new() } else { self.host.start(&targets, resize)? };
+        let mut refusals = cluster::by_partition(if targets.is_empty() {
+            Vec::new()
+        } else {
+            reassign::start(&targets, resize)?
+        });
         for at in housed {
             let one = &mut self.state.active[at];
             match refusals.remove(&one.entry.id) {

@@ -3,8 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::storage::{self, Scope};
+use kastellan_sdk::{BrokerId, Code, Error, Result, Target, info, reassign, retention, warn};
+
+use crate::cluster::{self, Partition};
+use crate::context::Context;
 use crate::governor::{DELIVERED, Governor, Needs};
-use crate::host::{BrokerId, Code, Context, Error, Host, Partition, Result};
 use crate::plan::{self, Assignment};
 use crate::queue::{Entry, Queue};
 use crate::settings::Settings;
@@ -15,16 +19,16 @@ use crate::words;
 const MEASURE_MS: u64 = 1_000;
 const ROLLBACK_FILE: &str = "rollback.json";
 
-pub fn check(host: &dyn Host, context: &Context, settings: &Settings, plan: &[Assignment]) -> Result<State> {
-    let alive = host.brokers()?;
-    let seen = host.partitions(&plan.iter().map(|assignment| &assignment.id).collect::<Vec<_>>())?;
+pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Result<State> {
+    let alive = cluster::brokers()?;
+    let seen = cluster::partitions(plan.iter().map(|assignment| &assignment.id))?;
     let mut faults = Vec::new();
     let (mut entries, mut rollback) = (Vec::new(), Vec::new());
     let mut unmeasured = false;
     for (assignment, partition) in plan.iter().zip(seen) {
         let Some(partition) = partition else {
             if context.rollback {
-                host.warn(&format!("{} no longer exists, and is left out", assignment.id));
+                warn!("{} no longer exists, and is left out", assignment.id);
             } else {
                 faults.push(Error::new(format!("{}: there is no such partition", assignment.id)));
             }
@@ -45,26 +49,26 @@ pub fn check(host: &dyn Host, context: &Context, settings: &Settings, plan: &[As
         }
         entries.push(entry);
     }
-    faults.extend(refusals(host, settings, &entries)?);
+    faults.extend(refusals(settings, &entries)?);
     if let Some(first) = faults.first() {
         let list = words::list(faults.iter().map(|fault| &fault.message), "; ");
         return Err(Error::coded(first.code.clone(), format!("nothing was changed: {list}")));
     }
 
     rank_topics(&mut entries);
-    let held = host.replica_counts()?;
+    let held = cluster::replica_counts()?;
     let replaced = replaced(&entries, &held, &alive);
     let copies = entries.iter().filter(|entry| entry.copies()).count();
-    let queue = Queue::store(host, entries, settings.canary)?;
-    host.save("plan.json", &plan::to_json(plan)?)?;
+    let queue = Queue::store(entries, settings.canary)?;
+    storage::put_bytes(Scope::Run, "plan.json", &plan::to_json(plan)?)?;
     let planned = rollback.len() as u32;
-    save_rollback(host, rollback)?;
-    host.info(&format!(
+    save_rollback(rollback)?;
+    info!(
         "checked the plan: {} of {} to change, with {} to copy",
         queue.total,
         words::count(plan.len(), "partition"),
-        words::bytes(queue.bytes()),
-    ));
+        words::bytes(queue.bytes())
+    );
     let measure = unmeasured && settings.highest_rate(context).is_some();
     Ok(State {
         checked_ms: context.now_ms,
@@ -73,7 +77,7 @@ pub fn check(host: &dyn Host, context: &Context, settings: &Settings, plan: &[As
         due_ms: context.now_ms + if measure { MEASURE_MS } else { 0 },
         queue,
         canary: if settings.canary > 0 && copies > 0 { Canary::Moving } else { Canary::Passed },
-        governor: Governor::new(&host.lagging()?, &alive),
+        governor: Governor::new(&cluster::lagging()?, &alive),
         replaced,
         tally: Tally { planned, ..Tally::default() },
         // Reading the health of a cluster means reading all of it: once a second for each 30,000 replicas.
@@ -119,33 +123,31 @@ fn undo(assignment: &Assignment, partition: &Partition) -> Assignment {
 }
 
 /// A run can come here more than once, and its rollback undoes it all.
-fn save_rollback(host: &dyn Host, mut rollback: Vec<Assignment>) -> Result<()> {
-    if let Some(earlier) = host.load(ROLLBACK_FILE)?.and_then(|bytes| plan::from_bytes(&bytes).ok()) {
+fn save_rollback(mut rollback: Vec<Assignment>) -> Result<()> {
+    if let Some(earlier) =
+        storage::get_bytes(Scope::Run, ROLLBACK_FILE)?.and_then(|bytes| plan::from_bytes(&bytes).ok())
+    {
         let known: BTreeSet<_> = earlier.iter().map(|assignment| &assignment.id).collect();
         rollback.retain(|assignment| !known.contains(&assignment.id));
         rollback.extend(earlier);
     }
-    host.save(ROLLBACK_FILE, &plan::to_json(&rollback)?)
+    storage::put_bytes(Scope::Run, ROLLBACK_FILE, &plan::to_json(&rollback)?)
 }
 
 /// What the host would refuse for good.
-fn refusals(host: &dyn Host, settings: &Settings, entries: &[Entry]) -> Result<Vec<Error>> {
+fn refusals(settings: &Settings, entries: &[Entry]) -> Result<Vec<Error>> {
     let changed = entries.iter().filter(|entry| entry.original != entry.target);
-    let targets: Vec<_> = changed.map(|entry| (&entry.id, &entry.target[..])).collect();
-    let mut faults = Vec::new();
-    for (id, error) in host.check(&targets, settings.allow_replication_factor_change)? {
-        if !error.is_temporary() {
-            faults.push(Error { message: words::about(&id.to_string(), &error.message), ..error });
-        }
-    }
+    let targets: Vec<_> = changed.map(|entry| Target::new(entry.id.clone(), &entry.target[..])).collect();
+    let refused = reassign::check(&targets, settings.allow_replication_factor_change)?.into_iter();
+    let mut faults: Vec<_> = refused.map(|it| it.error).filter(|error| !error.is_temporary()).collect();
     let Some(retention) = &settings.retention else { return Ok(faults) };
     let copied = entries.iter().filter(|entry| entry.copies()).map(|entry| entry.id.topic.as_str());
     for topic in copied.collect::<BTreeSet<_>>().into_iter().filter(|topic| retention.covers(topic)) {
-        match host.estimate_trim(topic, retention.limit) {
+        match retention::estimate(topic, retention.limit) {
             Ok(_) => {}
             Err(error) if error.code == Code::Busy => {}
             Err(error) if error.is_temporary() => return Err(error),
-            Err(error) => faults.push(Error { message: words::about(topic, &error.message), ..error }),
+            Err(error) => faults.push(Error { message: format!("cannot trim {topic}: {error}"), ..error }),
         }
     }
     Ok(faults)

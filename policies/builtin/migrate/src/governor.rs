@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::BrokerId;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{BrokerId, Lag};
+use crate::cluster::Lag;
 use crate::state::Move;
 use crate::words;
 

@@ -1,19 +1,19 @@
 //! Carries out a reassignment plan in stages, under a throttle that adapts.
 //!
 //! [`check`] judges and stores the plan, and each later [`step`] costs only as much as the moves in flight.
-//! Both see the cluster through [`host::Host`], which [`shell`] implements with the SDK and the tests with a fake.
+//! Whole migrations are tested on the engine and its simulated cluster, in `tests/e2e/policies`.
 
 mod admit;
 mod check;
+mod cluster;
+mod context;
 mod governor;
-mod host;
 mod pace;
 mod plan;
 mod progress;
 mod queue;
 mod report;
 mod settings;
-mod shell;
 mod shorthand;
 mod state;
 mod step;
@@ -25,13 +25,14 @@ mod words;
 
 use std::time::Duration;
 
-use kastellan_sdk::{Context, Error, Grant, Outcome, Policy, Result, again, bail, continue_as, done, run};
+use kastellan_sdk::storage::{self, Scope};
+use kastellan_sdk::{
+    Context, Error, Grant, Outcome, Policy, Result, again, bail, continue_as, done, info, run,
+};
 use serde_json::value::RawValue;
 
-use crate::host::Host;
 use crate::plan::Assignment;
 use crate::settings::{Settings, Written};
-use crate::shell::Sdk;
 use crate::state::State;
 use crate::step::Next;
 
@@ -60,13 +61,13 @@ impl Policy for Migrate {
     }
 
     fn step(written: Written, state: Option<String>) -> Result<Outcome<String>> {
-        let (settings, context) = (Settings::new(&written)?, Sdk.context());
+        let (settings, context) = (Settings::new(&written)?, context::Context::read());
         let Some(state) = state else {
-            let state = check::check(&Sdk, &context, &settings, &read_plan(&written)?)?;
-            Sdk.progress(&progress::totals(&state, "check", "the plan is checked".to_owned()));
+            let state = check::check(&context, &settings, &read_plan(&written)?)?;
+            run::progress(progress::totals(&state, "check", "the plan is checked".to_owned()));
             return again(Duration::from_millis(state.due_ms - state.checked_ms), state.encode()?);
         };
-        let ending = match step::step(&Sdk, &context, &settings, State::decode(&state)?)? {
+        let ending = match step::step(&context, &settings, State::decode(&state)?)? {
             Next::Again { delay_ms, state } => {
                 return again(Duration::from_millis(delay_ms), state.encode()?);
             }
@@ -76,8 +77,8 @@ impl Policy for Migrate {
             _ if ending.failed => Err(Error::new(&ending.report.summary).with_report(&ending.report)),
             None => done(ending.report),
             Some(then) => {
-                Sdk.info(&ending.report.summary);
-                Sdk.save("migrate-report.json", &serde_json::to_vec(&ending.report)?)?;
+                info!("{}", ending.report.summary);
+                storage::put(Scope::Run, "migrate-report.json", &ending.report)?;
                 continue_as(&then.policy, then.settings)
             }
         }
@@ -87,7 +88,8 @@ impl Policy for Migrate {
 fn read_plan(written: &Written) -> Result<Vec<Assignment>> {
     match &written.plan_file {
         Some(name) => {
-            let bytes = Sdk.load(name)?.context(format_args!("plan_file: the run has no file {name:?}"))?;
+            let bytes = storage::get_bytes(Scope::Run, name)?
+                .context(format_args!("plan_file: the run has no file {name:?}"))?;
             plan::from_bytes(&bytes).context(name)
         }
         None => plan::from_setting(&run::setting::<Box<RawValue>>("plan")?.context("plan: it is missing")?),

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use kastellan_sdk::BrokerId;
+
 use crate::governor::DELIVERED;
-use crate::host::BrokerId;
 use crate::queue::Route;
 use crate::state::{Canary, Move, Phase};
 use crate::step::Step;

@@ -1,10 +1,10 @@
 //! A plan, to and from Kafka's reassignment JSON.
 
 use kastellan_input::{kafka, text};
-use kastellan_sdk::Context;
+use kastellan_sdk::{BrokerId, Context, PartitionId, Result};
 use serde_json::value::RawValue;
 
-use crate::host::{BrokerId, Partition, PartitionId, Result};
+use crate::cluster::Partition;
 use crate::queue::Entry;
 
 const ANY_DIR: &str = "any";

@@ -1,8 +1,8 @@
 //! What operators see while the run goes on.
 
+use kastellan_sdk::BrokerId;
 use serde::Serialize;
 
-use crate::host::BrokerId;
 use crate::pace::Outlook;
 use crate::state::{Canary, Move, Phase, State};
 use crate::step::Step;
@@ -66,13 +66,16 @@ pub fn of<'a>(step: &'a Step, outlook: &Outlook) -> Progress<'a> {
         Canary::Passed if step.hold.is_some() || state.active.iter().any(Move::is_waiting) => "wait",
         Canary::Passed => "elect",
     };
-    let trouble = state.active.iter().find_map(|one| Some((&one.entry.id, remark(one)?)));
+    let trouble = state.active.iter().find_map(|one| {
+        let verb = if one.is_waiting() { " waits" } else { "" };
+        Some(format!("{}{verb}: {}", one.entry.id, remark(one)?))
+    });
     let in_flight = || format!("{} in flight", words::count(copying, "move"));
     let message = match (&step.hold, trouble) {
         (Some(hold), _) if copying == 0 => hold.clone(),
         (Some(hold), _) => format!("{}; {hold}", in_flight()),
-        (None, Some((id, why))) if copying == 0 => words::about(&id.to_string(), why),
-        (None, Some((id, why))) => format!("{}; {}", in_flight(), words::about(&id.to_string(), why)),
+        (None, Some(trouble)) if copying == 0 => trouble,
+        (None, Some(trouble)) => format!("{}; {trouble}", in_flight()),
         (None, None) if matches!(state.canary, Canary::Watching { .. }) => {
             "watching the cluster's health".to_owned()
         }

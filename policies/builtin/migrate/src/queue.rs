@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::btree_map::Entry as MapEntry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::storage::{self, Scope};
+use kastellan_sdk::{BrokerId, Error, PartitionId, Result};
 use serde::{Deserialize, Serialize};
-
-use crate::host::{BrokerId, Error, Host, PartitionId, Result};
 
 const ENTRIES_PER_CHUNK: usize = 256;
 /// Past this, lanes no longer tell senders apart, which keeps the state small.
@@ -95,11 +95,13 @@ pub struct Queue {
 pub struct Reader(BTreeMap<usize, Vec<u8>>);
 
 impl Reader {
-    fn entry(&mut self, host: &dyn Host, index: u32) -> Result<Entry> {
+    fn entry(&mut self, index: u32) -> Result<Entry> {
         let (chunk, at) = (index as usize / ENTRIES_PER_CHUNK, index as usize % ENTRIES_PER_CHUNK);
         let bytes = match self.0.entry(chunk) {
             MapEntry::Occupied(known) => known.into_mut(),
-            MapEntry::Vacant(unknown) => unknown.insert(host.load(&key(chunk))?.unwrap_or_default()),
+            MapEntry::Vacant(unknown) => {
+                unknown.insert(storage::get_bytes(Scope::Run, &key(chunk))?.unwrap_or_default())
+            }
         };
         decode(bytes, at).ok_or_else(|| Error::new(format!("the stored plan is damaged at {}", key(chunk))))
     }
@@ -107,7 +109,7 @@ impl Reader {
 
 impl Queue {
     /// Stores the entries. The `canary` smallest copies get a lane of their own.
-    pub fn store(host: &dyn Host, entries: Vec<Entry>, canary: usize) -> Result<Self> {
+    pub fn store(entries: Vec<Entry>, canary: usize) -> Result<Self> {
         let mut routed: Vec<_> = entries.into_iter().map(|entry| (entry.route(), entry)).collect();
         if routed.iter().map(|(route, _)| route).collect::<BTreeSet<_>>().len() > MAX_LANES {
             for (route, _) in &mut routed {
@@ -133,14 +135,14 @@ impl Queue {
             queue.total = end;
         }
         for (chunk, entries) in routed.chunks(ENTRIES_PER_CHUNK).enumerate() {
-            host.save(&key(chunk), &encode(entries.iter().map(|(_, entry)| entry))?)?;
+            storage::put_bytes(Scope::Run, &key(chunk), &encode(entries.iter().map(|(_, entry)| entry))?)?;
         }
         Ok(queue)
     }
 
-    pub fn take(&mut self, host: &dyn Host, reader: &mut Reader, lane: usize) -> Result<Option<Entry>> {
+    pub fn take(&mut self, reader: &mut Reader, lane: usize) -> Result<Option<Entry>> {
         let Some(lane) = self.lanes.get_mut(lane).filter(|lane| !lane.is_empty()) else { return Ok(None) };
-        let entry = reader.entry(host, lane.next)?;
+        let entry = reader.entry(lane.next)?;
         lane.next += 1;
         lane.topic_rank = entry.topic_rank;
         lane.bytes = lane.bytes.saturating_sub(entry.bytes());
@@ -148,17 +150,11 @@ impl Queue {
     }
 
     /// How many entries must be taken from a lane to get every one of `wanted` that it holds.
-    pub fn depth_of(
-        &self,
-        host: &dyn Host,
-        reader: &mut Reader,
-        lane: usize,
-        wanted: &BTreeSet<&PartitionId>,
-    ) -> Result<u32> {
+    pub fn depth_of(&self, reader: &mut Reader, lane: usize, wanted: &BTreeSet<&PartitionId>) -> Result<u32> {
         let Lane { next, end, .. } = self.lanes[lane];
         let mut depth = 0;
         for index in next..end {
-            if wanted.contains(&reader.entry(host, index)?.id) {
+            if wanted.contains(&reader.entry(index)?.id) {
                 depth = index - next + 1;
             }
         }
@@ -166,9 +162,9 @@ impl Queue {
     }
 
     /// Every entry, taken or not.
-    pub fn all(&self, host: &dyn Host) -> Result<Vec<Entry>> {
+    pub fn all(&self) -> Result<Vec<Entry>> {
         let mut reader = Reader::default();
-        (0..self.total).map(|index| reader.entry(host, index)).collect()
+        (0..self.total).map(|index| reader.entry(index)).collect()
     }
 
     pub fn left(&self) -> u32 {

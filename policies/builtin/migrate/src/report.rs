@@ -2,9 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::run::{self, Severity};
+use kastellan_sdk::storage::{self, Scope};
+use kastellan_sdk::{BrokerId, PartitionId, Result};
 use serde::Serialize;
 
-use crate::host::{BrokerId, Context, Host, PartitionId, Result};
+use crate::cluster;
+use crate::context::Context;
 use crate::plan::{self, Assignment};
 use crate::progress::{self, Progress};
 use crate::state::State;
@@ -69,9 +73,9 @@ pub struct Unelected {
 }
 
 /// `stop` is why the run ends before its plan does.
-pub fn verify(host: &dyn Host, context: &Context, state: &State, stop: Option<String>) -> Result<Ending> {
-    let entries = state.queue.all(host)?;
-    let seen = host.partitions(&entries.iter().map(|entry| &entry.id).collect::<Vec<_>>())?;
+pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<Ending> {
+    let entries = state.queue.all()?;
+    let seen = cluster::partitions(entries.iter().map(|entry| &entry.id))?;
     let trims = &state.trims;
     let mut report = Report {
         partitions: state.tally.planned,
@@ -130,20 +134,16 @@ pub fn verify(host: &dyn Host, context: &Context, state: &State, stop: Option<St
     report.summary = summary(&report, state, stop.as_deref());
     report.failures.truncate(MAX_NAMED);
     if !unfinished.is_empty() {
-        host.save("unfinished.json", &plan::to_json(&unfinished)?)?;
+        storage::put_bytes(Scope::Run, "unfinished.json", &plan::to_json(&unfinished)?)?;
     }
     for (id, reason) in &state.unelected {
         let message = format!("{id} is not led by its preferred replica: {reason}");
-        host.finding(
-            "leader-not-elected",
-            &id.to_string(),
-            &message,
-            "Run leader-rebalance once that has changed.",
-        );
+        let remedy = "Run leader-rebalance once that has changed.";
+        run::finding("leader-not-elected", &id.to_string(), Severity::Warning, &message, remedy);
         report.leaders_not_elected.push(Unelected { id: id.clone(), reason: reason.clone() });
     }
     let totals = progress::totals(state, "verify", report.summary.clone());
-    host.progress(&Progress { done: state.queue.total - report.failed, ..totals });
+    run::progress(Progress { done: state.queue.total - report.failed, ..totals });
     Ok(Ending { failed: report.failed > 0, report })
 }
 
@@ -169,7 +169,7 @@ fn summary(report: &Report, state: &State, stop: Option<&str>) -> String {
     if report.failures.is_empty() {
         return done;
     }
-    let named = report.failures.iter().map(|failure| words::about(&failure.id.to_string(), &failure.reason));
+    let named = report.failures.iter().map(|failure| format!("{}: {}", failure.id, failure.reason));
     let stop = stop.map_or(String::new(), |why| format!("{why}; "));
     let failed = words::count(report.failures.len(), "partition");
     format!("{stop}{done}; {failed} not as planned: {}", words::list(named, "; "))

@@ -2,15 +2,16 @@
 
 use kastellan_input::week::Window;
 use kastellan_input::{Bytes, Rate, Span};
-use kastellan_sdk::{Value, bail};
+use kastellan_sdk::retention::Limit as RetentionLimit;
+use kastellan_sdk::{BrokerId, Error, Result, Value, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Map;
 use serde_json::value::RawValue;
 use wildmatch::WildMatch;
 
+use crate::context::Context;
 use crate::governor::Bounds;
-use crate::host::{BrokerId, Context, Error, Result, RetentionLimit};
 use crate::shorthand::OrShort;
 use crate::words;
 

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kastellan_sdk::Context;
+use kastellan_sdk::{BrokerId, Context, PartitionId, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Partition;
 use crate::governor::Governor;
-use crate::host::{BrokerId, Partition, PartitionId, Result};
 use crate::queue::{Entry, Queue};
 use crate::settings::Settings;
 use crate::trim::Trims;

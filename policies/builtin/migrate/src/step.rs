@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::run::{self, Event};
+use kastellan_sdk::{BrokerId, Code, Error, Result, info, throttle, warn};
+
+use crate::cluster;
+use crate::context::{Context, take_turn};
 use crate::governor::{Needs, View};
-use crate::host::{BlockReason, BrokerId, Code, Context, Error, Host, Result};
 use crate::queue::{Reader, Route};
 use crate::report::{self, Ending};
 use crate::settings::Settings;
@@ -19,7 +23,6 @@ pub enum Next {
 }
 
 pub struct Step<'a> {
-    pub host: &'a dyn Host,
     pub context: &'a Context,
     pub settings: &'a Settings,
     pub state: State,
@@ -35,33 +38,23 @@ pub struct Step<'a> {
     pub troubled: usize,
 }
 
-pub fn step(host: &dyn Host, context: &Context, settings: &Settings, state: State) -> Result<Next> {
-    let (alive, reader) = (host.brokers()?, Reader::default());
-    let mut step = Step {
-        host,
-        context,
-        settings,
-        state,
-        alive,
-        reader,
-        hold: None,
-        stop: None,
-        hurry: false,
-        troubled: 0,
-    };
+pub fn step(context: &Context, settings: &Settings, state: State) -> Result<Next> {
+    let (alive, reader) = (cluster::brokers()?, Reader::default());
+    let mut step =
+        Step { context, settings, state, alive, reader, hold: None, stop: None, hurry: false, troubled: 0 };
     step.track()?;
     step.read_health()?;
     step.stop_clocks();
     step.judge_canary();
     if let Some(retention) = &settings.retention {
         let blocked = step.hold.is_some() || step.stop.is_some();
-        step.state.trims.advance(host, retention, context.now_ms, blocked)?;
+        step.state.trims.advance(retention, context.now_ms, blocked)?;
     }
     let starting = if step.hold.is_none() && step.stop.is_none() { step.choose()? } else { Vec::new() };
     let active = &step.state.active;
     if starting.iter().any(|at| active[*at].entry.copies()) && !active.iter().any(Move::is_copying) {
         // The wait behind another run has no limit, unlike that of a move which is refused.
-        host.take_turn()?;
+        take_turn()?;
     }
     step.govern(&starting)?;
     step.start(&starting)?;
@@ -72,26 +65,25 @@ pub fn step(host: &dyn Host, context: &Context, settings: &Settings, state: Stat
     if step.stop.is_some()
         || (state.active.is_empty() && state.queue.left() == 0 && !state.trims.is_running())
     {
-        return Ok(Next::End(Box::new(report::verify(host, context, state, step.stop)?)));
+        return Ok(Next::End(Box::new(report::verify(context, state, step.stop)?)));
     }
-    let outlook = pace::Outlook::of(&step, &host.rates());
-    host.progress(&progress::of(&step, &outlook));
-    host.watch(step.adapts() && step.state.active.iter().any(Move::is_copying));
+    let outlook = pace::Outlook::of(&step, &throttle::rates());
+    run::progress(progress::of(&step, &outlook));
+    run::wake_on(Event::Brokers);
+    if step.adapts() && step.state.active.iter().any(Move::is_copying) {
+        run::wake_on(Event::OutOfSync);
+    }
     let due_ms = context.now_ms.saturating_add(pace::delay_ms(&step, &outlook));
     let mut state = step.state;
     (state.stepped_ms, state.due_ms) = (context.now_ms, due_ms);
     // Confirming a change takes a while, and the moves have gone on meanwhile.
-    let delay_ms = due_ms.saturating_sub(host.now_ms()).max(pace::HURRY_MS);
+    let delay_ms = due_ms.saturating_sub(run::now_ms()).max(pace::HURRY_MS);
     Ok(Next::Again { delay_ms, state: Box::new(state) })
 }
 
 impl Step<'_> {
     pub fn is_alive(&self, broker: BrokerId) -> bool {
         self.alive.get(&broker) == Some(&true)
-    }
-
-    pub fn is_blocked_by(&self, reason: BlockReason) -> bool {
-        self.context.block.as_ref().is_some_and(|block| block.reason == reason)
     }
 
     pub fn adapts(&self) -> bool {
@@ -103,7 +95,7 @@ impl Step<'_> {
         let one = &mut self.state.active[at];
         one.phase = Phase::Over;
         let id = one.entry.id.clone();
-        self.host.warn(&words::about(&id.to_string(), &why));
+        warn!("{id}: {why}");
         self.state.note_failure(&id, why);
     }
 
@@ -122,7 +114,7 @@ impl Step<'_> {
 
         let unexplained = !down.is_subset(&state.retired) || (due && !down.is_empty());
         if governing || watching || unexplained {
-            let lags = self.host.lagging()?;
+            let lags = cluster::lagging()?;
             self.state.health_read_ms = now_ms;
             self.state.governor.see_lag(&lags, &self.alive);
             // A dead broker that holds nothing has been retired.
@@ -131,7 +123,7 @@ impl Step<'_> {
         }
         down.retain(|broker| !self.state.retired.contains(broker));
         if let Some(limit_ms) = self.settings.max_produce_latency_ms.filter(|_| governing || watching) {
-            match self.host.produce_latency_ms() {
+            match cluster::produce_latency_ms() {
                 Ok(latency) => self.state.governor.see_latency(&latency, limit_ms),
                 Err(error)
                     if matches!(error.code, Code::Unknown | Code::Unsupported) && self.context.dry_run => {}
@@ -143,13 +135,13 @@ impl Step<'_> {
         let unstarted = self.state.queue.left() > 0 || self.state.active.iter().any(Move::is_waiting);
         if down.is_empty() || self.hold.is_some() || !unstarted {
             if self.state.held_since_ms.take().is_some() && down.is_empty() {
-                self.host.info("every broker that was down is back");
+                info!("every broker that was down is back");
             }
             return Ok(());
         }
         let why = format!("{} down, so no new move starts", words::brokers_are(&down));
         if self.state.held_since_ms.is_none() {
-            self.host.warn(&format!("{why}; if that is expected, set ignore_down_brokers"));
+            warn!("{why}; if that is expected, set ignore_down_brokers");
         }
         let since_ms = *self.state.held_since_ms.get_or_insert(now_ms);
         let idle = !self.state.active.iter().any(Move::is_copying);
@@ -171,7 +163,7 @@ impl Step<'_> {
     fn distrust_probe(&mut self, error: &Error) {
         self.state.governor.doubt();
         if self.state.governor.is_due(self.context.now_ms) {
-            self.host.warn(&format!("no rate is raised while the latency probe fails: {}", error.message));
+            warn!("no rate is raised while the latency probe fails: {}", error.message);
         }
     }
 
@@ -190,7 +182,7 @@ impl Step<'_> {
                 }
                 None => {
                     state.canary = Canary::Passed;
-                    self.host.info("the canary moved and the cluster is healthy");
+                    info!("the canary moved and the cluster is healthy");
                 }
             },
             _ => {}
@@ -199,11 +191,11 @@ impl Step<'_> {
 
     /// Brings the rates into line with the moves in flight and those about to start.
     fn govern(&mut self, starting: &[usize]) -> Result<()> {
-        let rates = self.host.rates();
+        let rates = throttle::rates();
         let Some(bounds) = self.settings.bounds(self.context) else {
             // An operator's limit on an unthrottled run has been lifted.
             if !rates.is_empty() {
-                self.host.clear_rates(&rates.into_keys().collect::<Vec<_>>())?;
+                throttle::clear(&rates.into_keys().collect::<Vec<_>>())?;
             }
             return Ok(());
         };
@@ -228,16 +220,16 @@ impl Step<'_> {
             adjust_every_ms: self.settings.adjust_every_ms,
             initial: self.settings.initial_rate().unwrap_or(bounds.max),
             bounds,
-            lowest: self.is_blocked_by(BlockReason::Window).then(|| self.settings.lowest_rate(self.context)),
+            lowest: self.context.is_outside_window().then(|| self.settings.lowest_rate(self.context)),
             may_raise,
             rates: &rates,
             wanted: &wanted,
             busy: &busy,
             needs: &Needs::of(moves),
-            spare: &if asks_spare { self.host.spare_capacity() } else { BTreeMap::new() },
+            spare: &if asks_spare { cluster::spare_capacity() } else { BTreeMap::new() },
         };
         for (reason, rates) in self.state.governor.decide(&view) {
-            self.host.set_rates(&rates, &reason.describe(bounds))?;
+            throttle::set(rates, &reason.describe(bounds))?;
         }
         Ok(())
     }

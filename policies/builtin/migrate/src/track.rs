@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_sdk::{BrokerId, Code, Error, PartitionId, Result, elect, reassign, throttle, warn};
+
+use crate::cluster;
 use crate::governor::{DELIVERED, Needs};
-use crate::host::{BlockReason, BrokerId, Code, PartitionId, Refusals, Result};
 use crate::queue::Route;
 use crate::settings::WindowClose;
 use crate::state::{AfterCancel, Move, Phase};
@@ -22,11 +24,14 @@ const ELECTION_PATIENCE_MS: u64 = 60_000;
 /// Speeds are averaged over about this long, as Kafka's own are.
 const SPEED_SPAN_MS: f64 = 10_000.0;
 
+type Refusals = BTreeMap<PartitionId, Error>;
 type InFlight = BTreeMap<PartitionId, Vec<BrokerId>>;
 
 impl Step<'_> {
     pub fn track(&mut self) -> Result<()> {
-        let in_flight = self.host.in_flight();
+        let refusals = self.cancel()?;
+        let in_flight: InFlight =
+            reassign::in_flight().into_iter().map(|one| (one.partition, one.target)).collect();
         self.adopt(&in_flight)?;
         let elapsed_ms = self.context.now_ms.saturating_sub(self.state.stepped_ms);
         let busy = self.state.active.iter().filter(|one| one.is_copying()).flat_map(Move::brokers).collect();
@@ -53,8 +58,8 @@ impl Step<'_> {
             }
         }
         self.state.speed = smooth(self.state.speed, copied, elapsed_ms);
-        self.cancel(&in_flight)?;
-        let rates = self.host.rates();
+        self.stop_if_a_cancel_is_overdue(&refusals);
+        let rates = throttle::rates();
         (0..self.state.active.len()).for_each(|at| self.judge(at, &advancing, &rates));
         Ok(())
     }
@@ -75,8 +80,8 @@ impl Step<'_> {
             {
                 continue;
             }
-            for _ in 0..self.state.queue.depth_of(self.host, &mut self.reader, lane, &orphans)? {
-                let entry = self.state.queue.take(self.host, &mut self.reader, lane)?;
+            for _ in 0..self.state.queue.depth_of(&mut self.reader, lane, &orphans)? {
+                let entry = self.state.queue.take(&mut self.reader, lane)?;
                 self.state.active.extend(entry.map(|entry| Move::new(entry, lane, self.state.checked_ms)));
             }
         }
@@ -89,7 +94,7 @@ impl Step<'_> {
         if moves.is_empty() {
             return Ok(());
         }
-        let seen = self.host.partitions(&moves.iter().map(|one| &one.entry.id).collect::<Vec<_>>())?;
+        let seen = cluster::partitions(moves.iter().map(|one| &one.entry.id))?;
         for (one, partition) in moves.iter_mut().zip(seen) {
             if let Some(partition) = partition.filter(|partition| plan::is_same_topic(&one.entry, partition))
             {
@@ -100,7 +105,7 @@ impl Step<'_> {
             self.hurry = true;
             let topic = &one.entry.id.topic;
             if self.state.deleted_topics.insert(one.entry.topic_rank, topic.clone()).is_none() {
-                self.host.warn(&format!("{topic} was deleted; its moves are skipped"));
+                warn!("{topic} was deleted; its moves are skipped");
             }
         }
         Ok(())
@@ -113,6 +118,13 @@ impl Step<'_> {
         let (entry, seen) = (&one.entry, &one.seen);
         let arrived = seen.is_on(&entry.target);
         let housed = entry.dirs.iter().all(|(broker, dir)| plan::is_in_dir(seen, *broker, dir));
+        let copies_between_dirs = entry.dirs.iter().any(|(broker, dir)| seen.is_copying_to(*broker, dir));
+        // A broker that does not answer may well be copying.
+        let stays_put = |(broker, dir): &(BrokerId, String)| {
+            entry.original.contains(broker)
+                && seen.log_on(*broker).is_some_and(|log| !plan::is_same_dir(&log.dir, dir))
+                && !seen.is_copying_to(*broker, dir)
+        };
         match &mut one.phase {
             Phase::Over | Phase::Electing { .. } => {}
             _ if arrived && housed => {
@@ -124,7 +136,8 @@ impl Step<'_> {
                 one.phase = Phase::Electing { since_ms: now_ms };
             }
             Phase::Ready | Phase::Held { .. } => {}
-            Phase::Cancelling { .. } if seen.is_moving() && seen.target() == entry.target => {}
+            Phase::Cancelling { .. }
+                if copies_between_dirs || (seen.is_moving() && seen.target() == entry.target) => {}
             Phase::Cancelling { then: AfterCancel::Retry, .. } => {
                 (one.phase, one.copied, one.speed) = (Phase::Ready, 0, 0.0);
             }
@@ -133,11 +146,16 @@ impl Step<'_> {
                 self.give_up(at, why);
             }
             // A change of directory is still under way.
-            Phase::Copying(advance) if seen.target() == entry.target => advance.astray_ms = None,
+            Phase::Copying(advance) if seen.target() == entry.target && !entry.dirs.iter().any(stays_put) => {
+                advance.astray_ms = None
+            }
             Phase::Copying(advance) => {
                 if now_ms >= *advance.astray_ms.get_or_insert(now_ms) + STALE_MS {
-                    let why =
-                        format!("another tool cancelled or changed the move; it is on {:?}", seen.target());
+                    let place = match entry.dirs.iter().find(|it| stays_put(it)) {
+                        Some((broker, dir)) => format!("broker {broker} is not copying it to {dir}"),
+                        None => format!("it is on {:?}", seen.target()),
+                    };
+                    let why = format!("another tool cancelled or changed the move; {place}");
                     self.give_up(at, why);
                 }
             }
@@ -145,12 +163,14 @@ impl Step<'_> {
     }
 
     /// Carries out the cancels that the last step decided on.
-    fn cancel(&mut self, in_flight: &InFlight) -> Result<()> {
-        let wanted = |one: &&Move| matches!(one.phase, Phase::Cancelling { .. });
-        let moves = || self.state.active.iter().filter(wanted);
-        let ids: Vec<_> = moves().map(|one| &one.entry.id).filter(|id| in_flight.contains_key(id)).collect();
-        let refusals = if ids.is_empty() { Refusals::new() } else { self.host.cancel(&ids)? };
-        for one in moves() {
+    fn cancel(&self) -> Result<Refusals> {
+        let moves = self.state.active.iter().filter(|one| matches!(one.phase, Phase::Cancelling { .. }));
+        let ids: Vec<_> = moves.map(|one| one.entry.id.clone()).collect();
+        Ok(cluster::by_partition(if ids.is_empty() { Vec::new() } else { reassign::cancel(&ids)? }))
+    }
+
+    fn stop_if_a_cancel_is_overdue(&mut self, refusals: &Refusals) {
+        for one in &self.state.active {
             let Phase::Cancelling { since_ms, .. } = one.phase else { continue };
             let waited_ms = self.context.now_ms.saturating_sub(since_ms);
             if waited_ms >= self.settings.max_wait_ms {
@@ -158,7 +178,6 @@ impl Step<'_> {
                 self.stop = Some(format!("the move of {} cannot be cancelled: {why}", one.entry.id));
             }
         }
-        Ok(())
     }
 
     /// Names what blocks a copy, and marks it for cancelling if it has stalled or must give way.
@@ -191,16 +210,15 @@ impl Step<'_> {
                 });
                 self.troubled += usize::from(advance.blocker.is_none());
                 if advance.blocker.is_none() && self.troubled <= MAX_LOGGED {
-                    self.host.warn(&format!("{} has stalled: {blocker}", one.entry.id));
+                    warn!("{} has stalled: {blocker}", one.entry.id);
                 }
                 advance.blocker = Some(blocker);
             }
         }
 
-        let window =
-            self.is_blocked_by(BlockReason::Window) && self.settings.on_window_close == WindowClose::Cancel;
+        let window = self.context.is_outside_window() && self.settings.on_window_close == WindowClose::Cancel;
         let lengthy = advance.blocker.is_some() || one.left() as f64 > one.speed * PREEMPT_GRACE_SECS;
-        let preempted = self.is_blocked_by(BlockReason::Preempted) && lengthy;
+        let preempted = self.context.is_preempted() && lengthy;
         let then = match &advance.blocker {
             Some(blocker) if now_ms.saturating_sub(advance.excused_ms) >= timeout_ms => {
                 let after = words::duration(timeout_ms);
@@ -209,23 +227,9 @@ impl Step<'_> {
             _ => ((window || preempted) && (one.seen.is_moving() || !one.entry.dirs.is_empty()))
                 .then_some(AfterCancel::Retry),
         };
-        if then.is_some() {
-            self.keep_dirs(one);
-        }
         self.hurry |= then.is_some();
         self.state.active[at].phase =
             then.map_or(Phase::Copying(advance), |then| Phase::Cancelling { since_ms: now_ms, then });
-    }
-
-    /// Kafka cancels a copy between two directories when it is given the present one.
-    fn keep_dirs(&self, one: &Move) {
-        let planned = |broker| one.entry.dirs.iter().any(|(other, _)| *other == broker);
-        let copies = one.seen.logs.iter().filter(|log| log.future && planned(log.broker));
-        for log in copies.filter_map(|copy| one.seen.log_on(copy.broker)) {
-            if let Err(error) = self.host.set_log_dir(&one.entry.id, log.broker, &log.dir) {
-                self.host.warn(&format!("broker {} goes on copying {}: {error}", log.broker, one.entry.id));
-            }
-        }
     }
 
     fn blocker(&self, one: &Move, rates: &BTreeMap<BrokerId, u64>) -> Option<String> {
@@ -273,12 +277,12 @@ impl Step<'_> {
             }
         }
         if !due.is_empty() {
-            let ids: Vec<_> = due.iter().map(|at| &self.state.active[*at].entry.id).collect();
-            let mut refusals = match self.host.elect(&ids) {
+            let ids: Vec<_> = due.iter().map(|at| self.state.active[*at].entry.id.clone()).collect();
+            let mut refusals = match elect::preferred(&ids) {
                 Err(error) if error.code == Code::Denied => {
-                    ids.iter().map(|id| ((*id).clone(), error.clone())).collect()
+                    ids.into_iter().map(|id| (id, error.clone())).collect()
                 }
-                result => result?,
+                result => cluster::by_partition(result?),
             };
             for at in due {
                 match refusals.remove(&self.state.active[at].entry.id) {

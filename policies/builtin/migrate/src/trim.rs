@@ -1,10 +1,14 @@
 //! Trims a topic before its first move. Records go at once; only a tiered topic's logs take time to shrink.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use kastellan_sdk::run::{self, Severity};
+use kastellan_sdk::{Code, Error, Result, info, retention, warn};
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Code, Error, Host, Result};
+use crate::cluster;
+use crate::context::take_turn;
 use crate::queue::Entry;
 use crate::settings::Retention;
 use crate::{plan, words};
@@ -71,7 +75,7 @@ impl Trims {
     }
 
     /// Whether the moves of the entry's topic may start. If not, its trim is under way or waiting for its turn.
-    pub fn admit(&mut self, host: &dyn Host, settings: &Retention, entry: &Entry) -> Result<bool> {
+    pub fn admit(&mut self, settings: &Retention, entry: &Entry) -> Result<bool> {
         let (rank, topic) = (entry.topic_rank, &entry.id.topic);
         let done = self.done.get(rank as usize / 8).is_some_and(|bits| bits >> (rank % 8) & 1 == 1);
         if done || !settings.covers(topic) {
@@ -80,11 +84,11 @@ impl Trims {
         if self.running.contains_key(&rank) || self.running.len() >= MAX_AT_ONCE {
             return Ok(false);
         }
-        let estimate = match host.estimate_trim(topic, settings.limit) {
+        let estimate = match retention::estimate(topic, settings.limit) {
             Err(error) if error.code == Code::Busy => None,
             Err(error) if error.is_temporary() => return Err(error),
             Err(error) => {
-                self.note_refusal(host, topic, &error);
+                self.note_refusal(topic, &error);
                 Some(0)
             }
             Ok(estimate) => estimate,
@@ -93,30 +97,24 @@ impl Trims {
             self.mark_done(rank);
             return Ok(true);
         }
-        let logs = host.topic_sizes(topic)?.into_iter().map(|size| (size.unwrap_or(0), false)).collect();
+        let logs = cluster::topic_sizes(topic)?.into_iter().map(|size| (size.unwrap_or(0), false)).collect();
         self.running
             .insert(rank, Trim { entry: entry.clone(), stage: Stage::Measured, estimate, gone: 0, logs });
         Ok(false)
     }
 
     /// Takes each trim a stage on. While the run is `blocked`, none deletes anything.
-    pub fn advance(
-        &mut self,
-        host: &dyn Host,
-        settings: &Retention,
-        now_ms: u64,
-        blocked: bool,
-    ) -> Result<()> {
+    pub fn advance(&mut self, settings: &Retention, now_ms: u64, blocked: bool) -> Result<()> {
         for (rank, mut trim) in std::mem::take(&mut self.running) {
             trim.stage = match trim.stage {
                 Stage::Shrinking { .. } if blocked => {
-                    host.restore_retention(&trim.entry.id.topic)?;
+                    retention::restore(&trim.entry.id.topic)?;
                     Stage::Measured
                 }
                 _ if blocked => Stage::Measured,
-                Stage::Shrinking { until_ms } => trim.watch(host, now_ms, until_ms)?,
-                _ => trim.cut(host, settings, now_ms)?.unwrap_or_else(|refusal| {
-                    self.note_refusal(host, &trim.entry.id.topic, &refusal);
+                Stage::Shrinking { until_ms } => trim.watch(now_ms, until_ms)?,
+                _ => trim.cut(settings, now_ms)?.unwrap_or_else(|refusal| {
+                    self.note_refusal(&trim.entry.id.topic, &refusal);
                     Stage::Untrimmed
                 }),
             };
@@ -135,18 +133,14 @@ impl Trims {
     }
 
     /// The plan was checked, so a refusal now is news, such as a consumer that fell behind. The topic then moves whole.
-    fn note_refusal(&mut self, host: &dyn Host, topic: &str, error: &Error) {
+    fn note_refusal(&mut self, topic: &str, error: &Error) {
         if error.code == Code::NotFound {
             return;
         }
         let message = format!("{topic} is moved without a trim: {}", error.message);
-        host.warn(&message);
-        host.finding(
-            "trim-refused",
-            topic,
-            &message,
-            "Expect its moves to take longer than the dry run said.",
-        );
+        warn!("{message}");
+        let remedy = "Expect its moves to take longer than the dry run said.";
+        run::finding("trim-refused", topic, Severity::Warning, &message, remedy);
         if self.refused.len() < MAX_NAMED {
             self.refused.insert(topic.to_owned(), error.message.clone());
         }
@@ -161,23 +155,23 @@ impl Trims {
 
 impl Trim {
     /// The inner error is the host's refusal of the trim.
-    fn cut(&mut self, host: &dyn Host, settings: &Retention, now_ms: u64) -> Result<Result<Stage>> {
+    fn cut(&mut self, settings: &Retention, now_ms: u64) -> Result<Result<Stage>> {
         // Nothing is deleted long before its move.
-        host.take_turn()?;
+        take_turn()?;
         let topic = self.entry.id.topic.clone();
-        let partition = host.partitions(&[&self.entry.id])?.pop().flatten();
+        let partition = cluster::partitions([&self.entry.id])?.pop().flatten();
         if !partition.is_some_and(|partition| plan::is_same_topic(&self.entry, &partition)) {
             return Ok(Ok(Stage::Untrimmed));
         }
-        self.measure(host)?;
+        self.measure()?;
         let until_ms = now_ms.saturating_add(settings.deadline_ms);
         let busy_until_ms = if let Stage::Busy { until_ms } = self.stage { until_ms } else { until_ms };
-        let for_ms = settings.deadline_ms.saturating_add(LEASE_GRACE_MS);
-        Ok(Ok(match host.lower_retention(&topic, settings.limit, for_ms) {
+        let period = Duration::from_millis(settings.deadline_ms.saturating_add(LEASE_GRACE_MS));
+        Ok(Ok(match retention::lower(&topic, settings.limit, period) {
             Ok(false) => Stage::Untrimmed,
-            Ok(true) if host.is_tiered(&topic)? => Stage::Shrinking { until_ms },
+            Ok(true) if cluster::is_tiered(&topic)? => Stage::Shrinking { until_ms },
             Ok(true) => {
-                self.measure(host)?;
+                self.measure()?;
                 // A step that is repeated after a restart does not see the logs shrink.
                 self.gone = self.gone.max(self.estimate.unwrap_or(0));
                 Stage::Trimmed
@@ -190,28 +184,26 @@ impl Trim {
         }))
     }
 
-    fn watch(&mut self, host: &dyn Host, now_ms: u64, until_ms: u64) -> Result<Stage> {
-        let exists = self.measure(host)?;
+    fn watch(&mut self, now_ms: u64, until_ms: u64) -> Result<Stage> {
+        let exists = self.measure()?;
         let enough = self.estimate.is_some_and(|estimate| self.gone >= estimate - estimate / 10);
         let has_shrunk = enough || self.logs.iter().all(|&(size, shrunk)| shrunk || size == 0);
         if exists && !has_shrunk && now_ms < until_ms {
             return Ok(self.stage);
         }
         let (topic, gone) = (&self.entry.id.topic, words::bytes(self.gone));
-        host.restore_retention(topic)?;
+        retention::restore(topic)?;
         if has_shrunk {
-            host.info(&format!("{topic} shrank by {gone}; its local retention is restored"));
+            info!("{topic} shrank by {gone}; its local retention is restored");
         } else {
-            host.warn(&format!(
-                "{topic} had shrunk by {gone} at the deadline; its local retention is restored"
-            ));
+            warn!("{topic} had shrunk by {gone} at the deadline; its local retention is restored");
         }
         Ok(Stage::Trimmed)
     }
 
     /// Counts what has gone since the last look, and says whether the topic still exists.
-    fn measure(&mut self, host: &dyn Host) -> Result<bool> {
-        let sizes = host.topic_sizes(&self.entry.id.topic)?;
+    fn measure(&mut self) -> Result<bool> {
+        let sizes = cluster::topic_sizes(&self.entry.id.topic)?;
         for ((last, shrunk), size) in self.logs.iter_mut().zip(&sizes) {
             let Some(size) = *size else { continue };
             self.gone = self.gone.saturating_add(last.saturating_sub(size));

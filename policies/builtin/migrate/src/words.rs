@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 pub use kastellan_input::text::count;
-
-use crate::host::BrokerId;
+use kastellan_sdk::BrokerId;
 
 const MAX_LISTED: usize = 5;
 
@@ -32,10 +31,4 @@ pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> S
 pub fn brokers_are(brokers: &BTreeSet<BrokerId>) -> String {
     let (noun, verb) = if brokers.len() == 1 { ("broker", "is") } else { ("brokers", "are") };
     format!("{noun} {} {verb}", list(brokers, ", "))
-}
-
-/// Names the subject, unless the host's message starts with it.
-pub fn about(subject: &str, message: &str) -> String {
-    let named = message.strip_prefix(subject).is_some_and(|rest| rest.starts_with([':', ' ']));
-    if named { message.to_owned() } else { format!("{subject}: {message}") }
 }

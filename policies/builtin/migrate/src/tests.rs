@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::assert_has;
 use crate::Migrate;
-use crate::host::Context;
+use crate::context::Context;
 use crate::settings::Settings;
 
 const MIB: u64 = 1 << 20;
@@ -59,7 +58,8 @@ fn a_bad_setting_is_named_with_its_cause() {
             "plan: ",
         ),
     ] {
-        assert_has(&validate(settings).unwrap_err(), expected);
+        let message = validate(settings).unwrap_err();
+        assert!(message.contains(expected), "{expected:?} is not in {message:?}");
     }
 }
 
