@@ -17,7 +17,7 @@ const MIN_FREQUENT_ELECTIONS: f64 = 10.0;
 pub fn no_controller() -> Finding {
     let message = "The KRaft quorum has no leader, so no partition can get a new one.";
     let remedy = "Bring a majority of the controllers back, and read their logs.";
-    Finding::new(Critical, Code::NoController, CLUSTER, message, remedy)
+    Finding::new(Code::NoController, CLUSTER, Critical, message, remedy)
 }
 
 /// Adds to `gaps` the checks that it has to skip.
@@ -75,14 +75,14 @@ fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {
             };
             let of = if some_hidden { " of the topics that are not hidden" } else { "" };
             let message = format!("Broker {id} is down, and holds {}{of}.", counted(replicas, "replica"));
-            found.push(Finding::new(severity, Code::BrokerDown, subject, message, remedy));
+            found.push(Finding::new(Code::BrokerDown, subject, severity, message, remedy));
         } else if some_have_racks && broker.rack.is_none() {
             let message =
                 format!("Broker {id} has no rack while others do, so its replicas' spread is unknown.");
             found.push(Finding::new(
-                Warning,
                 Code::NoRack,
                 subject,
+                Warning,
                 message,
                 "Set broker.rack, and restart it.",
             ));
@@ -113,9 +113,9 @@ fn log_dirs(cluster: &Cluster, found: &mut Vec<Finding>) {
             )
         };
         found.push(Finding::new(
-            Critical,
             Code::FailedLogDir,
             format!("broker {id}:{path}"),
+            Critical,
             message,
             remedy,
         ));
@@ -130,7 +130,7 @@ fn hidden_topics(cluster: &Cluster, is_judged: impl Fn(&str) -> bool) -> Option<
             "ACLs hide {count} from Kastellan, which cannot check or move what it cannot see: {names}."
         );
         let remedy = "Give Kastellan's user the ACLs Describe and DescribeConfigs on every topic.";
-        Finding::new(Warning, Code::HiddenTopics, CLUSTER, message, remedy)
+        Finding::new(Code::HiddenTopics, CLUSTER, Warning, message, remedy)
     })
 }
 
@@ -155,7 +155,7 @@ fn availability(cluster: &Cluster, topic: Topic<'_>, found: &mut Vec<Finding>) {
              which makes Kafka forget which replicas may lead.",
             brokers_named(offline.iter().flat_map(|&partition| may_lead(partition)))
         );
-        found.push(Finding::new(Critical, Code::Offline, subject(topic), message, remedy));
+        found.push(Finding::new(Code::Offline, subject(topic), Critical, message, remedy));
     }
     let needed =
         under_min.iter().map(|partition| partition.effective_min_isr(min_isr)).max().unwrap_or(min_isr);
@@ -177,7 +177,7 @@ fn availability(cluster: &Cluster, topic: Topic<'_>, found: &mut Vec<Finding>) {
                 brokers_named(behind)
             )
         };
-        found.push(Finding::new(severity, code, subject(topic), message, remedy));
+        found.push(Finding::new(code, subject(topic), severity, message, remedy));
     }
 }
 
@@ -191,7 +191,7 @@ fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &
     let Some(factor) = topic.partitions().map(|partition| partition.target().count()).min() else { return };
     let name = topic.name();
     let mut report = |severity, code, message: String, remedy: String| {
-        found.push(Finding::new(severity, code, subject(topic), message, remedy));
+        found.push(Finding::new(code, subject(topic), severity, message, remedy));
     };
     // A run keeps the partitions writable while they move. Kafka's own tool, given the same plan, does not.
     let raise_factor = |to: usize| {
@@ -267,7 +267,7 @@ fn racks(cluster: &Cluster, topic: Topic<'_>, all_racks: usize, gaps: &mut Gaps)
     }
     (!crowded.is_empty()).then(|| {
         let message = format!("Replicas share a rack while another has none: {}.", some_of(topic, &crowded));
-        Finding::new(Warning, Code::RackViolation, subject(topic), message, "Run `kastellan run rebalance`.")
+        Finding::new(Code::RackViolation, subject(topic), Warning, message, "Run `kastellan run rebalance`.")
     })
 }
 
@@ -286,7 +286,7 @@ fn throttles(cluster: &Cluster, found: &mut Vec<Finding>, gaps: &mut Gaps) {
                 "Unless `kastellan leases list` shows it, run `kafka-configs --alter {entity} --delete-config {}`.",
                 keys.join(",")
             );
-            found.push(Finding::new(Warning, Code::LeftoverThrottle, subject, message, remedy));
+            found.push(Finding::new(Code::LeftoverThrottle, subject, Warning, message, remedy));
         }
     };
     // A mover sets its rates on every broker of its plan, and reaches some of them only later.
@@ -325,19 +325,19 @@ fn churn(cluster: &Cluster, settings: &Settings, found: &mut Vec<Finding>) {
             format!("Leaders changed {:.0} times in the last hour, among {among}.", events.leader_changes);
         let remedy =
             "Look for a broker that keeps losing its session: long pauses, restarts or a bad network.";
-        found.push(Finding::new(Warning, Code::FrequentElections, CLUSTER, message, remedy));
+        found.push(Finding::new(Code::FrequentElections, CLUSTER, Warning, message, remedy));
     }
     if events.controller_changes > settings.max_controller_changes.into() {
         let message =
             format!("A controller was elected {:.0} times in the last hour.", events.controller_changes);
         let remedy = "Check the controllers for long pauses, a slow metadata disk or a bad network.";
-        found.push(Finding::new(Warning, Code::FrequentControllerChanges, CLUSTER, message, remedy));
+        found.push(Finding::new(Code::FrequentControllerChanges, CLUSTER, Warning, message, remedy));
     }
     for (id, times) in
         events.isr_shrinks.iter().filter(|(_, times)| *times > settings.max_isr_shrinks as usize)
     {
         let message = format!("Broker {id} fell out of sync {} in the last hour.", counted(*times, "time"));
         let remedy = "Check its disk, network and pauses, and whether num.replica.fetchers is enough.";
-        found.push(Finding::new(Warning, Code::FrequentIsrShrinks, format!("broker {id}"), message, remedy));
+        found.push(Finding::new(Code::FrequentIsrShrinks, format!("broker {id}"), Warning, message, remedy));
     }
 }

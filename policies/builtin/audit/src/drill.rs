@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kastellan_sdk::{BrokerId, Code, Partition, Result, bail};
+use kastellan_sdk::{BrokerId, Code, Error, Partition, Result, bail};
 use serde::Serialize;
 
 use crate::cluster::Cluster;
@@ -212,15 +212,20 @@ fn lost_brokers(cluster: &Cluster, loss: &Loss) -> Result<BTreeSet<BrokerId>> {
             _ => format!(", and the controllers are {}", named(controllers.iter())),
         };
         let brokers = named(cluster.brokers.iter().map(|it| it.id));
-        bail!("drill: there is no broker {id}; the brokers are {brokers}{besides}");
+        return Err(Error::bad_request(format_args!(
+            "there is no broker {id}; the brokers are {brokers}{besides}"
+        )));
     }
     if let Some(rack) = &loss.rack {
         let racks: BTreeSet<&String> =
             cluster.brokers.iter().filter_map(|broker| broker.rack.as_ref()).collect();
         if racks.is_empty() {
-            bail!("drill.rack: no broker has a rack");
+            return Err(Error::bad_request("drill.rack: no broker has a rack"));
         } else if !racks.contains(rack) {
-            bail!("drill.rack: no broker is in rack {rack:?}; the racks are {}", named(racks.iter()));
+            let racks = named(racks.iter());
+            return Err(Error::bad_request(format_args!(
+                "drill.rack: no broker is in rack {rack:?}; the racks are {racks}"
+            )));
         }
         lost.extend(
             cluster.brokers.iter().filter(|broker| broker.rack.as_ref() == Some(rack)).map(|it| it.id),

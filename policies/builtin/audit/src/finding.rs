@@ -5,7 +5,8 @@ use std::fmt;
 
 use kastellan_sdk::BrokerId;
 pub use kastellan_sdk::input::text::count as counted;
-use kastellan_sdk::run::Severity;
+pub use kastellan_sdk::run::CLUSTER;
+use kastellan_sdk::run::{self, Severity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,6 @@ const MAX_PER_CODE: usize = 50;
 /// How many partitions or topics a message names.
 const MAX_NAMED: usize = 5;
 
-pub const CLUSTER: &str = "cluster";
 /// The subject of the finding that counts those past [`MAX_PER_CODE`].
 pub const OTHERS: &str = "others";
 
@@ -55,26 +55,13 @@ codes! {
     FrequentIsrShrinks = "frequent-isr-shrinks",
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    pub code: Code,
-    pub subject: String,
-    pub severity: Severity,
-    pub message: String,
-    pub remedy: String,
-}
-
-impl Finding {
-    pub fn new(
-        severity: Severity,
-        code: Code,
-        subject: impl Into<String>,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Self {
-        Self { code, subject: subject.into(), severity, message: message.into(), remedy: remedy.into() }
+impl AsRef<str> for Code {
+    fn as_ref(&self) -> &str {
+        self.name()
     }
 }
+
+pub type Finding = run::Finding<Code>;
 
 #[derive(Debug, Serialize)]
 pub struct Counts {
@@ -119,7 +106,7 @@ pub fn bounded(findings: Vec<Finding>) -> (Vec<Finding>, Vec<Finding>) {
                 named(rest.iter().map(|it| &it.subject))
             );
             let remedy = "Mend those that are listed, and the next audit lists more.";
-            kept.push(Finding::new(first.severity, code, OTHERS, message, remedy));
+            kept.push(Finding::new(code, OTHERS, first.severity, message, remedy));
         }
         left_out.extend(rest);
     }

@@ -47,20 +47,14 @@ impl Policy for Audit {
         let Some(cluster) = Cluster::read()? else {
             // A failure, since a success would resolve the findings that could not be looked for.
             let findings = [checks::no_controller()];
-            publish(&findings);
+            findings.iter().for_each(Finding::publish);
             let error = Error::new("the brokers answer and no controller does, so nothing else was checked");
             return Err(error.with_report(json!({ "findings": findings })));
         };
         let report = audit(&cluster, &settings)?;
-        publish(&report.findings);
+        report.findings.iter().for_each(Finding::publish);
         run::not_checked(&report.gaps.unchecked());
         done(report)
-    }
-}
-
-fn publish(findings: &[Finding]) {
-    for Finding { code, subject, severity, message, remedy } in findings {
-        run::finding(code.name(), subject, *severity, message, remedy);
     }
 }
 

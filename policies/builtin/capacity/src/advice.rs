@@ -2,9 +2,9 @@
 
 use kastellan_sdk::BrokerId;
 use kastellan_sdk::run::Severity::{Critical, Warning};
-use kastellan_sdk::run::Unchecked;
+use kastellan_sdk::run::{Finding, Unchecked};
 
-use crate::report::{BrokerLoad, Finding, Group, Report, VolumeLoad};
+use crate::report::{BrokerLoad, Group, Report, VolumeLoad};
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Settings};
 
 /// Always in MB/s, so that the figures of one sentence compare at a glance.

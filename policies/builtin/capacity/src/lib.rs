@@ -32,9 +32,7 @@ impl Policy for Capacity {
     fn step(settings: Settings, _: Option<()>) -> Result<Outcome> {
         let method = settings.method(&run::info("cluster").unwrap_or_default())?;
         let report = assess::assess(&Cluster::read(&settings, &method)?, &settings, &method)?;
-        for finding in &report.findings {
-            run::finding(finding.code, &finding.subject, finding.severity, &finding.message, &finding.remedy);
-        }
+        report.findings.iter().for_each(run::Finding::publish);
         run::not_checked(&advice::unchecked(&report));
         done(report)
     }

@@ -1,7 +1,7 @@
 //! The report. Rates are bytes a second, and `null` is unknown.
 
 use kastellan_sdk::BrokerId;
-use kastellan_sdk::run::Severity;
+use kastellan_sdk::run::Finding;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -17,15 +17,6 @@ pub struct Report {
     pub volumes: Vec<VolumeLoad>,
     pub reservations: Vec<Reserved>,
     pub best_region: Option<BestRegion>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub code: &'static str,
-    pub subject: String,
-    pub severity: Severity,
-    pub message: String,
-    pub remedy: String,
 }
 
 #[derive(Debug, Serialize)]

@@ -118,6 +118,11 @@ impl State {
         }
     }
 
+    /// Whether it has asked for any election.
+    pub fn has_tried(&self) -> bool {
+        self.elected > 0 || !self.refused.is_empty()
+    }
+
     pub fn record(&mut self, asked: usize, refused: impl ExactSizeIterator<Item = (PartitionId, String)>) {
         self.elected += asked.saturating_sub(refused.len()) as u32;
         self.elections_left = self.elections_left.saturating_sub(asked as u32);

@@ -12,7 +12,8 @@ use std::time::Duration;
 use kastellan_sdk::configs::{self, Resource};
 use kastellan_sdk::run::{self, Event, Severity};
 use kastellan_sdk::{
-    Broker, Error, Grant, Layout, Outcome, Policy, Result, again, bail, done, elect, json, metadata, warn,
+    Broker, Error, Grant, Layout, Outcome, Policy, Result, again, again_when_unblocked, bail, done, elect,
+    json, metadata, warn,
 };
 
 use crate::decide::{Decision, State};
@@ -21,8 +22,6 @@ use crate::settings::Settings;
 use crate::survey::Survey;
 
 const AUTOMATIC: &str = "auto.leader.rebalance.enable";
-/// The host wakes a run that is no longer blocked, so this only bounds the wait.
-const BLOCKED_MS: u64 = 30_000;
 
 struct LeaderRebalance;
 kastellan_sdk::export!(LeaderRebalance);
@@ -32,14 +31,19 @@ impl Policy for LeaderRebalance {
     const DESCRIPTION: &str = "Gives partitions back to their preferred leaders, in paced batches";
     const GRANTS: &[Grant] = &[Grant::Elect];
     type Settings = Settings;
-    type State = State;
+    /// `None` while the run waits to begin.
+    type State = Option<State>;
 
     fn validate(settings: &Settings) -> Result<()> {
         settings.validate()
     }
 
-    fn step(settings: Settings, state: Option<State>) -> Result<Outcome<State>> {
-        let (now_ms, brokers) = (run::now_ms(), metadata::brokers()?);
+    fn step(settings: Settings, state: Option<Option<State>>) -> Result<Outcome<Option<State>>> {
+        let block = run::blocked();
+        if block.is_some() && matches!(state, Some(None)) {
+            return again_when_unblocked(None);
+        }
+        let (state, now_ms, brokers) = (state.flatten(), run::now_ms(), metadata::brokers()?);
         let layout =
             settings.named_topics().map_or_else(metadata::all, |topics| metadata::of_topics(&topics))?;
         let survey = Survey::of(&layout, &settings);
@@ -49,16 +53,25 @@ impl Policy for LeaderRebalance {
             None => begin(&settings, &layout, &survey, &brokers, now_ms)?,
         };
         state.watch(&survey, now_ms);
+        if state.settle_ms > 0 {
+            run::wake_on(Event::OutOfSync);
+        }
 
-        let block = run::blocked();
-        let window_closed = block.as_ref().is_some_and(|block| block.reason == "window");
-        let decision = state.decide(&survey, &brokers, &settings, now_ms);
-        let (delay_ms, stage) = match decision {
+        let window_closed = block.as_ref().is_some_and(run::Block::is_window);
+        // A scheduled run has the next slot to leave its work to. One that was triggered is owed its window.
+        let owed = fresh || (!run::is_scheduled() && !state.has_tried());
+        let (delay_ms, stage) = match state.decide(&survey, &brokers, &settings, now_ms) {
+            // It begins afresh, so that the threshold and `settle` are judged when it may act.
+            _ if window_closed && owed => return again_when_unblocked(None),
             Decision::Finish => return finish(&state, &survey, &brokers, now_ms, false),
+            _ if block.is_some() && fresh => return again_when_unblocked(None),
             _ if window_closed => return finish(&state, &survey, &brokers, now_ms, true),
             // The leaders from before are saved first, so that the report has them after a crash too.
             Decision::Elect(_) if fresh => (0, "elect"),
-            Decision::Elect(_) if block.is_some() => (BLOCKED_MS, "wait"),
+            Decision::Elect(_) if block.is_some() => {
+                show_progress(&state, "wait");
+                return again_when_unblocked(Some(state));
+            }
             Decision::Elect(batch) => {
                 let refused = elect::preferred(&batch)?;
                 state.record(batch.len(), refused.into_iter().map(|it| (it.partition, it.error.message)));
@@ -70,14 +83,15 @@ impl Policy for LeaderRebalance {
                 ((until_ms - now_ms).min((state.settle_ms / 10).max(500)), "settle")
             }
         };
-        if state.settle_ms > 0 {
-            run::wake_on(Event::OutOfSync);
-        }
-        let total: u32 =
-            state.brokers.keys().filter_map(|id| state.before.get(id)).map(|it| it.led_elsewhere).sum();
-        run::progress(json!({ "stage": stage, "done": state.elected, "total": total.max(state.elected) }));
-        again(Duration::from_millis(delay_ms), state)
+        show_progress(&state, stage);
+        again(Duration::from_millis(delay_ms), Some(state))
     }
+}
+
+fn show_progress(state: &State, stage: &str) {
+    let total: u32 =
+        state.brokers.keys().filter_map(|id| state.before.get(id)).map(|it| it.led_elsewhere).sum();
+    run::progress(json!({ "stage": stage, "done": state.elected, "total": total.max(state.elected) }));
 }
 
 fn begin(
@@ -123,7 +137,7 @@ fn finish(
     brokers: &[Broker],
     now_ms: u64,
     closed: bool,
-) -> Result<Outcome<State>> {
+) -> Result<Outcome<Option<State>>> {
     let report = Report::new(state, survey, brokers, now_ms, closed);
     if closed && report.elected == 0 && report.skipped.contains_key(&decide::Obstacle::Settling) {
         let message = "the window closed while the preferred replicas were still settling";

@@ -68,9 +68,7 @@ impl Policy for Quotas {
         }
 
         let report = Report::new(&settings, plan, shares, &present, read_throttled());
-        for finding in &report.findings {
-            run::finding(finding.code, &finding.subject, finding.severity, &finding.message, &finding.remedy);
-        }
+        report.findings.iter().for_each(run::Finding::publish);
         if let Some(exported) = &report.settings {
             storage::put(Scope::Run, EXPORT_FILE, exported)?;
         }

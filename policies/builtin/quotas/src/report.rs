@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_sdk::input::Rate;
-use kastellan_sdk::run::Severity;
+use kastellan_sdk::run::Finding;
+use kastellan_sdk::run::Severity::Warning;
 use kastellan_sdk::{Value, json};
 use serde::Serialize;
 
@@ -38,25 +39,6 @@ pub struct Throttled {
     pub request: &'static str,
     pub throttle_ms: f64,
     pub bytes_per_sec: Option<f64>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub code: &'static str,
-    pub subject: String,
-    pub severity: Severity,
-    pub message: String,
-    pub remedy: String,
-}
-
-fn warning(code: &'static str, subject: impl ToString, message: String, remedy: &str) -> Finding {
-    Finding {
-        code,
-        subject: subject.to_string(),
-        severity: Severity::Warning,
-        message,
-        remedy: remedy.to_owned(),
-    }
 }
 
 impl Report {
@@ -122,7 +104,7 @@ fn drift(change: &Change, mode: Mode) -> Option<Finding> {
         ),
         (Mode::Enforce, _) => return None,
     };
-    Some(warning("quota-drift", slot, message, remedy))
+    Some(Finding::new("quota-drift", slot, Warning, message, remedy))
 }
 
 fn no_leaders(share: &Share) -> Finding {
@@ -130,7 +112,7 @@ fn no_leaders(share: &Share) -> Finding {
         "Topic {} does not exist or has no leader, so its budget is split among all brokers.",
         share.topic
     );
-    warning("budget-without-leaders", &share.slot, message, "Check the topic's name.")
+    Finding::new("budget-without-leaders", &share.slot, Warning, message, "Check the topic's name.")
 }
 
 /// The quotas that a higher one outranks. One that is declared for some of the same clients is meant to.
@@ -145,7 +127,7 @@ fn shadows<'a>(in_force: &'a Values, declared: &'a BTreeSet<Slot>) -> impl Itera
             rivals.first()?.entity
         );
         let remedy = "Declare it with `binding = true`; or declare the exception, for the user and client id together.";
-        Some(warning("quota-shadowed", slot, message, remedy))
+        Some(Finding::new("quota-shadowed", slot, Warning, message, remedy))
     })
 }
 

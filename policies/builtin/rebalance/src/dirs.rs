@@ -7,7 +7,7 @@ use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Broker, BrokerId};
 
-use crate::report::{Note, brokers, some_of};
+use crate::report::{Note, brokers, note, some_of};
 
 #[derive(Debug, Default)]
 pub struct Dirs {
@@ -79,7 +79,7 @@ impl Dirs {
                 some_of(failed, ", ")
             );
             let remedy = "Replace the disk, and restart the broker.";
-            notes.push(Note::new("failed-log-dir", Severity::Warning, message, remedy));
+            notes.push(note("failed-log-dir", Severity::Warning, message, remedy));
         }
         if !self.cordoned.is_empty() {
             let message = format!(
@@ -88,14 +88,14 @@ impl Dirs {
                 brokers(&self.cordoned)
             );
             let remedy = "Drain the broker, or clear its cordoned.log.dirs.";
-            notes.push(Note::new("cordoned-in-kafka", Severity::Warning, message, remedy));
+            notes.push(note("cordoned-in-kafka", Severity::Warning, message, remedy));
         }
         if !self.silent.is_empty() {
             let message = format!(
                 "{}: the log directories could not be read, so given no replicas",
                 brokers(&self.silent)
             );
-            notes.push(Note::new("unread-log-dirs", Severity::Warning, message, UNREAD_REMEDY));
+            notes.push(note("unread-log-dirs", Severity::Warning, message, UNREAD_REMEDY));
         }
         notes
     }

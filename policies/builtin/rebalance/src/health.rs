@@ -7,7 +7,7 @@ use kastellan_sdk::metrics::{self, Reading};
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{BrokerId, Result};
 
-use crate::report::{Note, brokers};
+use crate::report::{Note, brokers, note};
 use crate::settings::Settings;
 use crate::survey::Survey;
 
@@ -39,7 +39,7 @@ impl Health {
             let message =
                 format!("{} are down, and max_dead_brokers is {limit}, so none is healed", brokers(&down));
             let remedy = "Look for a fault that they share. If they are gone for good, drain them with remove_brokers.";
-            let notes = vec![Note::new("too-many-dead", Severity::Critical, message, remedy)];
+            let notes = vec![note("too-many-dead", Severity::Critical, message, remedy)];
             return Self { down, notes, ..Self::default() };
         }
         let overdue = down_secs.iter().filter(|reading| reading.value >= heal_after.0.as_secs_f64());

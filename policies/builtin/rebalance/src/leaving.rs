@@ -9,7 +9,7 @@ use kastellan_sdk::{BrokerId, Partition, Result, metrics};
 use serde::{Deserialize, Serialize};
 
 use crate::dirs::UNREAD_REMEDY;
-use crate::report::{Note, brokers, count, some_of};
+use crate::report::{Note, brokers, count, note, some_of};
 use crate::settings::Settings;
 use crate::survey::Survey;
 
@@ -57,7 +57,7 @@ impl Leaving {
         (replicas > 0).then(|| {
             let ids = holders.map(|it| it.id.0).collect();
             let message = format!("the plan leaves {} on {}", count(replicas, "replica"), brokers(&ids));
-            Note::new("not-empty", Severity::Critical, message, "")
+            note("not-empty", Severity::Critical, message, "")
         })
     }
 
@@ -87,7 +87,7 @@ impl Leaving {
     }
 
     fn judge(&self, survey: &Survey, hidden: &Hidden) -> Vec<Note> {
-        let critical = |code, message, remedy| Note::new(code, Severity::Critical, message, remedy);
+        let critical = |code, message, remedy| note(code, Severity::Critical, message, remedy);
         let mut notes = Vec::new();
         let all = self.brokers();
         let held = || hidden.logs.iter().filter(|log| all.contains(&log.broker));

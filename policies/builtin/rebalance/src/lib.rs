@@ -17,15 +17,15 @@ use kastellan_planner::{Change, Draft, NoteKind};
 use kastellan_sdk::run::{self, Severity};
 use kastellan_sdk::storage::{self, Scope};
 use kastellan_sdk::{
-    BrokerId, Code, Context, Error, Grant, Outcome, Partition, Policy, Result, Value, again, continue_as,
-    done, info, json, raw, reassign,
+    BrokerId, Context, Error, Grant, Outcome, Partition, Policy, Result, Value, again, again_when_unblocked,
+    continue_as, done, info, json, raw, reassign,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::file::{store, with_log_dirs};
 use crate::health::{Health, repair_only};
 use crate::leaving::Leaving;
-use crate::report::{Note, Report, brokers, count, some_of};
+use crate::report::{Note, Report, brokers, count, from_planner, joined, note, some_of};
 use crate::settings::Settings;
 use crate::survey::Survey;
 use crate::vet::vet;
@@ -52,6 +52,8 @@ kastellan_sdk::export!(Rebalance);
 
 #[derive(Serialize, Deserialize)]
 enum State {
+    /// The run is blocked, and has kept no plan.
+    Blocked,
     /// The plan is stored, so an approval covers exactly that plan.
     Planned {
         is_empty: bool,
@@ -82,10 +84,14 @@ impl Policy for Rebalance {
     }
 
     fn step(settings: Settings, state: Option<State>) -> Result<Outcome<State>> {
+        if matches!(state, Some(State::Blocked)) && run::blocked().is_some() {
+            return again_when_unblocked(State::Blocked);
+        }
         let Some(mut ledger) = storage::get::<Ledger>(Scope::Run, LEDGER_FILE)? else {
             return begin(&settings);
         };
         match state {
+            Some(State::Blocked) => begin(&settings),
             Some(State::Planned { is_empty }) => {
                 ledger.leaving.drained.iter().try_for_each(|&broker| reassign::cordon(broker))?;
                 if is_empty { conclude(&settings, ledger, None) } else { hand_over(&settings, &ledger) }
@@ -101,11 +107,6 @@ impl Policy for Rebalance {
             }
         }
     }
-}
-
-/// Settings that do not fit this cluster. The report lets `kastellan plan` tell that from a failure.
-fn invalid(message: impl ToString) -> Error {
-    Error::coded(Code::Invalid, message.to_string()).with_report(json!({ "bad_request": true }))
 }
 
 fn begin(settings: &Settings) -> Result<Outcome<State>> {
@@ -126,12 +127,12 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     }
 
     let cluster = survey.cluster(settings)?;
-    let draft = Draft::new(&cluster, &goal).map_err(invalid)?;
+    let draft = Draft::new(&cluster, &goal).map_err(Error::bad_request)?;
     let plan = draft.plan();
     // A repair does what it can. A request is refused whole if no later run could finish it either.
     let impossible = plan.notes.iter().find(|note| note.kind == NoteKind::TooFewBrokers);
     if let Some(note) = impossible.filter(|_| settings.asks_for_placement() && health.heal.is_empty()) {
-        return Err(invalid(format_args!("{}. {}", note.message, note.kind.remedy())));
+        return Err(Error::bad_request(format_args!("{}. {}", note.message, note.kind.remedy())));
     }
     let (plan, refused) = vet(draft, plan, &cluster, &goal)?;
     let (leaving, unseen) = Leaving::read(settings, &survey, &health.heal)?;
@@ -158,12 +159,18 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         return done(report);
     }
 
-    report.notes.retain(|note| !note.is_for_other_tools());
+    // That note holds only for a plan that another tool carries out.
+    report.notes.retain(|note| note.code != NoteKind::CopiedBelowMinIsr.code());
     let elections = survey.led_by_demoted(settings, &changes);
     changes.extend(as_changes(&elections));
     let down = if health.heal.is_empty() { BTreeSet::new() } else { health.down };
     let ledger = Ledger { report, leaving, down };
-    if changes.is_empty() && ledger.leaving.is_empty() && !has_lost() {
+    let has_work = !changes.is_empty() || !ledger.leaving.is_empty() || has_lost();
+    // By the time that the run may act, this plan is stale: the broker that it heals may be back.
+    if run::blocked().is_some_and(|block| has_work || block.is_window()) {
+        return again_when_unblocked(State::Blocked);
+    }
+    if !has_work {
         return finish(ledger.report);
     }
     info!("{}", ledger.report.summary);
@@ -250,12 +257,7 @@ fn conclude(
             }
             Rest::Stuck(notes) if notes.is_empty() => {
                 let message = format!("{}: excluded, or placed there during the run", some_of(&left, ", "));
-                causes.push(Note::new(
-                    "not-empty",
-                    Severity::Critical,
-                    message,
-                    "Include them, and run again.",
-                ));
+                causes.push(note("not-empty", Severity::Critical, message, "Include them, and run again."));
             }
             Rest::Stuck(notes) => causes = notes,
         }
@@ -263,7 +265,7 @@ fn conclude(
     }
     causes.extend(unseen);
     report.complete = false;
-    report.summary = format!("{what}: {}", Note::join(&causes));
+    report.summary = format!("{what}: {}", joined(&causes));
     report.partitions_left = left.iter().take(MAX_PARTITIONS_LISTED).map(ToString::to_string).collect();
     report.notes = causes;
     Err(Error::new(&report.summary).with_report(&report))
@@ -306,16 +308,14 @@ fn plan_again(settings: &Settings, survey: &Survey, leaving: &Leaving, report: &
     let explains =
         |kind: NoteKind| kind.defeats_goal() || matches!(kind, NoteKind::ExcludedStays | NoteKind::Capped);
     Ok(Rest::Stuck(
-        plan.notes.iter().filter(|note| explains(note.kind)).map(Note::from).chain(refused).collect(),
+        plan.notes.iter().filter(|note| explains(note.kind)).map(from_planner).chain(refused).collect(),
     ))
 }
 
 fn finish(report: Report) -> Result<Outcome<State>> {
     if !report.complete {
         let causes: Vec<_> = report.notes.iter().filter(|note| note.is_critical()).cloned().collect();
-        return Err(
-            Error::new(format!("the goal was not reached: {}", Note::join(&causes))).with_report(&report)
-        );
+        return Err(Error::new(format!("the goal was not reached: {}", joined(&causes))).with_report(&report));
     }
     report.notes.iter().for_each(Note::publish);
     done(report)

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use kastellan_input::Bytes;
 pub use kastellan_input::text::count;
 use kastellan_planner::{self as planner, NoteKind, Plan};
-use kastellan_sdk::run::{self, Severity};
+use kastellan_sdk::run::{CLUSTER, Finding, Severity};
 use kastellan_sdk::{BrokerId, Result, Value};
 use serde::{Deserialize, Serialize};
 
@@ -28,55 +28,25 @@ pub struct Report {
     pub migrations: Vec<Value>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Note {
-    code: String,
-    #[serde(with = "SeverityName")]
-    severity: Severity,
-    message: String,
-    remedy: String,
+/// A finding about the whole cluster.
+pub type Note = Finding<String>;
+
+pub fn note(code: &str, severity: Severity, message: String, remedy: &str) -> Note {
+    Finding::new(code.to_owned(), CLUSTER, severity, message, remedy)
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Severity", rename_all = "kebab-case")]
-enum SeverityName {
-    Info,
-    Warning,
-    Critical,
+pub fn from_planner(given: &planner::Note) -> Note {
+    let severity = match given.kind {
+        kind if kind.defeats_goal() => Severity::Critical,
+        NoteKind::Uneven | NoteKind::Capped => Severity::Info,
+        _ => Severity::Warning,
+    };
+    note(given.kind.code(), severity, given.message.clone(), given.kind.remedy())
 }
 
-impl Note {
-    pub fn new(code: &str, severity: Severity, message: String, remedy: &str) -> Self {
-        Self { code: code.to_owned(), severity, message, remedy: remedy.to_owned() }
-    }
-
-    /// Whether it holds only for a plan that another tool carries out.
-    pub fn is_for_other_tools(&self) -> bool {
-        self.code == NoteKind::CopiedBelowMinIsr.code()
-    }
-
-    pub fn is_critical(&self) -> bool {
-        self.severity == Severity::Critical
-    }
-
-    pub fn publish(&self) {
-        run::finding(&self.code, "cluster", self.severity, &self.message, &self.remedy);
-    }
-
-    pub fn join(notes: &[Self]) -> String {
-        notes.iter().map(|note| format!("{}. {}", note.message, note.remedy)).collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl From<&planner::Note> for Note {
-    fn from(note: &planner::Note) -> Self {
-        let severity = match note.kind {
-            kind if kind.defeats_goal() => Severity::Critical,
-            NoteKind::Uneven | NoteKind::Capped => Severity::Info,
-            _ => Severity::Warning,
-        };
-        Self::new(note.kind.code(), severity, note.message.clone(), note.kind.remedy())
-    }
+/// Each note's message and remedy, as one text.
+pub fn joined(notes: &[Note]) -> String {
+    notes.iter().map(|note| format!("{}. {}", note.message, note.remedy)).collect::<Vec<_>>().join(" ")
 }
 
 impl Report {
@@ -98,7 +68,7 @@ impl Report {
         Ok(Self {
             summary,
             complete: !plan.notes.iter().any(|note| note.kind.defeats_goal()),
-            notes: plan.notes.iter().map(Note::from).collect(),
+            notes: plan.notes.iter().map(from_planner).collect(),
             partitions_left: Vec::new(),
             cordoned_in_kafka: BTreeSet::new(),
             plan: serde_json::to_value(figures)?,
@@ -129,7 +99,7 @@ impl Report {
                 "{} could be spread over more racks",
                 count(plan.summary.partitions_changed, "partition")
             );
-            self.notes.push(Note::new(
+            self.notes.push(note(
                 "narrow-racks",
                 Severity::Warning,
                 message,

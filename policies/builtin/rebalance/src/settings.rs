@@ -2,12 +2,11 @@
 
 use kastellan_input::{Bytes, Span};
 use kastellan_planner::{self as planner, Goal};
-use kastellan_sdk::{BrokerId, Region, Result, Value, bail};
+use kastellan_sdk::{BrokerId, Error, Region, Result, Value, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Map;
 
-use crate::invalid;
 use crate::topics::Patterns;
 
 const SCHEDULED_TRIGGER_PERCENT: f64 = 10.0;
@@ -137,10 +136,14 @@ impl Settings {
         let Some(region) = regions.iter().find(|region| region.name == name) else {
             let known: Vec<_> = regions.iter().map(|region| region.name.as_str()).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            return Err(invalid(format_args!("region: the cluster has no region {name:?}; it has {known}")));
+            return Err(Error::bad_request(format_args!(
+                "region: the cluster has no region {name:?}; it has {known}"
+            )));
         };
         if let Some(id) = self.brokers.iter().flatten().find(|id| !region.brokers.contains(id)) {
-            return Err(invalid(format_args!("brokers: broker {id} is not in the region {name:?}")));
+            return Err(Error::bad_request(format_args!(
+                "brokers: broker {id} is not in the region {name:?}"
+            )));
         }
         let chosen = self.brokers.as_ref().unwrap_or(&region.brokers);
         Ok(chosen.iter().copied().filter(|id| !self.remove_brokers.contains(id)).collect())

@@ -6,11 +6,12 @@ use kastellan_planner::{self as planner, Change, Cluster, Scope};
 use kastellan_sdk::configs::{self, Resource};
 use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
-use kastellan_sdk::{Broker, BrokerId, Columns, Layout, Partition, Region, Result, Topic, metadata, metrics};
+use kastellan_sdk::{
+    Broker, BrokerId, Columns, Error, Layout, Partition, Region, Result, Topic, metadata, metrics,
+};
 
 use crate::dirs::Dirs;
-use crate::invalid;
-use crate::report::{Note, count};
+use crate::report::{Note, count, note};
 use crate::settings::Settings;
 use crate::topics::Patterns;
 
@@ -92,7 +93,9 @@ impl Survey {
 
     pub fn check_topics(&self, settings: &Settings) -> Result<()> {
         match Patterns::new("topics", &settings.topics)?.first_unused(&self.layout.columns().topics) {
-            Some(pattern) => Err(invalid(format_args!("topics: no topic's whole name matches {pattern:?}"))),
+            Some(pattern) => {
+                Err(Error::bad_request(format_args!("topics: no topic's whole name matches {pattern:?}")))
+            }
             None => Ok(()),
         }
     }
@@ -188,7 +191,7 @@ impl Survey {
                 "the size of {} is unknown, so the figures and the disk limit leave that out",
                 count(unknown, "partition")
             );
-            Note::new("unknown-sizes", Severity::Info, message, "")
+            note("unknown-sizes", Severity::Info, message, "")
         })
     }
 
@@ -236,7 +239,7 @@ impl Survey {
             "a demoted broker still leads {}, such as {first}",
             count(led.count() as u64 + 1, "partition")
         );
-        Some(Note::new(
+        Some(note(
             "demoted-leads",
             Severity::Warning,
             message,

@@ -6,7 +6,7 @@ use kastellan_planner::{Change, Cluster, Draft, Goal, Plan};
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Context, PartitionId, Result, Target, reassign};
 
-use crate::report::{Note, count, some_of};
+use crate::report::{Note, count, note, some_of};
 
 /// The guardrails count on the space that a move frees, so leaving one out can get another refused.
 const MAX_CHECKS: usize = 16;
@@ -41,12 +41,7 @@ pub fn vet(
             some_of(&reasons, "; ")
         );
         let severity = if needed { Severity::Critical } else { Severity::Warning };
-        Note::new(
-            "refused",
-            severity,
-            message,
-            "Remove the cause, or accept the risk with --relax GUARDRAIL.",
-        )
+        note("refused", severity, message, "Remove the cause, or accept the risk with --relax GUARDRAIL.")
     });
     Ok((plan, note))
 }

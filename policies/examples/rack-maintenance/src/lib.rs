@@ -2,7 +2,8 @@
 
 use kastellan_sdk::run::{self, Severity};
 use kastellan_sdk::{
-    BrokerId, Grant, Outcome, Partition, Policy, Result, Target, bail, done, json, metadata, migrate,
+    BrokerId, Grant, Outcome, Partition, Policy, Result, Target, again_when_unblocked, bail, done, json,
+    metadata, migrate,
 };
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -30,6 +31,10 @@ impl Policy for RackMaintenance {
             brokers.iter().filter(|it| it.demoted).map(|it| it.id).chain(leaving.clone()).collect();
         if leaving.is_empty() {
             bail!("no broker is in rack {rack}");
+        }
+        // Which replicas are in sync matters at the time of the change, so it plans only when it may act.
+        if run::blocked().is_some() {
+            return again_when_unblocked(());
         }
         let mut plan = Vec::new();
         for partition in metadata::all()?.partitions().filter(|it| !it.topic().is_off_limits()) {

@@ -79,6 +79,13 @@ impl Error {
         Self { code, message: message.into(), report: None }
     }
 
+    /// Settings that do not fit this cluster. The run's report is `{"bad_request": true}`, by which a caller tells
+    /// its own mistake from a failure.
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::coded(Code::Invalid, message.to_string())
+            .with_report(serde_json::json!({ "bad_request": true }))
+    }
+
     /// Gives the failed run a report, such as how far it got.
     #[must_use]
     pub fn with_report(self, report: impl Serialize) -> Self {

@@ -32,6 +32,7 @@
 //! from [`PartitionSpec`]s. There, logs go to standard error and every other host call panics.
 
 mod error;
+mod finding;
 mod layout;
 mod outcome;
 mod policy;
@@ -69,7 +70,9 @@ pub use error::{Code, Context, Error, Result};
 pub use kastellan_input as input;
 pub use layout::{Columns, Layout, Partition, PartitionSpec, Topic};
 pub use metadata::{Broker, Region};
-pub use outcome::{Outcome, again, continue_as, done, migrate, migrate_with, rebalance};
+pub use outcome::{
+    Outcome, again, again_when_unblocked, continue_as, done, migrate, migrate_with, rebalance,
+};
 #[doc(hidden)]
 pub use policy::Exported;
 pub use policy::{Grant, NoSettings, Policy, describe, parse_settings, validate};

@@ -34,6 +34,13 @@ pub fn again<State>(delay: Duration, state: State) -> Result<Outcome<State>> {
     Ok(Outcome::Again { delay, state })
 }
 
+/// Asks for another step once [`run::blocked`](crate::run::blocked) is `None`. That step must check again, since it
+/// can also come sooner.
+pub fn again_when_unblocked<State>(state: State) -> Result<Outcome<State>> {
+    // The host wakes a run that is no longer blocked, so this only bounds the wait.
+    again(Duration::from_secs(30), state)
+}
+
 /// The run goes on as another policy, with the same grants and approval.
 pub fn continue_as<State>(policy: &str, settings: impl Serialize) -> Result<Outcome<State>> {
     let settings = serde_json::to_string(&settings).context(format_args!("the settings for {policy}"))?;

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::Result;
+pub use crate::finding::{CLUSTER, Finding, Severity};
 use crate::host::run as host;
 pub use crate::host::run::{
     Block, Level, Unchecked, blocked, info, now_ms, utc_offset_secs, window_closes_ms,
@@ -27,6 +28,18 @@ pub fn is_scheduled() -> bool {
 
 pub fn is_dry_run() -> bool {
     info("dry-run").as_deref() == Some("true")
+}
+
+impl Block {
+    /// Whether the run is outside its windows. A pause or a freeze hides that.
+    pub fn is_window(&self) -> bool {
+        self.reason == "window"
+    }
+
+    /// Whether an urgent run waits for this run's moves to end.
+    pub fn is_preemption(&self) -> bool {
+        self.reason == "preempted"
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,14 +76,6 @@ pub fn progress(progress: impl Serialize) {
         Ok(json) => host::progress(&json),
         Err(error) => log(Level::Warn, &format!("the progress is not JSON: {error}")),
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Severity {
-    Info,
-    Warning,
-    Critical,
 }
 
 /// Reports a problem, which stays open until a later successful run of the job checks it and omits it.

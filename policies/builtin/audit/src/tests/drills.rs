@@ -58,7 +58,7 @@ fn a_drill_is_not_safe_when_the_brokers_withhold_a_topics_configs() {
 #[test]
 fn a_drill_of_something_that_is_not_there_is_an_error_and_not_safe() {
     let error = |loss: Value| report(&cluster([sound("a")]), json!({ "drill": loss })).err().unwrap().message;
-    assert_eq!(error(json!({"broker": 9})), "drill: there is no broker 9; the brokers are 1, 2, 3, 4");
+    assert_eq!(error(json!({"broker": 9})), "there is no broker 9; the brokers are 1, 2, 3, 4");
     assert_eq!(error(json!({"rack": "z"})), r#"drill.rack: no broker is in rack "z"; the racks are a, b, c"#);
 }
 
