@@ -75,7 +75,8 @@ async fn ask(target: &Target, brokers: &[i32]) -> anyhow::Result<(Drill, Value)>
     .await?;
     if run.exit() == Exit::Failure {
         let message = run.error().unwrap_or("the audit did not finish");
-        return Err(message.strip_prefix("drill: ").map_or_else(|| anyhow::anyhow!("{message}"), bad_input));
+        let is_bad_request = run.report()["bad_request"] == true;
+        return Err(if is_bad_request { bad_input(message) } else { anyhow::anyhow!("{message}") });
     }
     let json = run.report()["drill"].clone();
     Ok((Drill::deserialize(&json).context("the audit's report has no drill")?, json))
