@@ -27,4 +27,5 @@ mod state;
 pub use cluster::Sim;
 pub use event::Event;
 pub use ledger::MemoryLedger;
+pub use seed::DEFAULT_DIR;
 pub use snapshot::{Snapshot, SnapshotError};

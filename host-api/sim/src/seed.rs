@@ -15,7 +15,8 @@ use crate::snapshot::{self, NO_LEADER, Snapshot};
 use crate::state::{Dir, DirIndex, Node, State, TopicState, Volume};
 
 pub(crate) const TOPIC_ID_PREFIX: &str = "simulated-";
-pub(crate) const DEFAULT_DIR: &str = "/var/lib/kafka/data";
+/// The log directory of a broker for which the snapshot names none.
+pub const DEFAULT_DIR: &str = "/var/lib/kafka/data";
 const KAFKAS_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
 
 /// Which directory holds a replica for which none is named.

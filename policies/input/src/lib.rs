@@ -4,10 +4,12 @@ pub mod file;
 pub mod json;
 pub mod kafka;
 pub mod lenient;
+mod reassignment;
 pub mod text;
 mod units;
 pub mod week;
 
+pub use reassignment::{Assignment, MAX_REPLICAS, Reassignment};
 pub use units::{Bytes, Rate, Span};
 
 /// Names the place and the cause.

@@ -1,9 +1,9 @@
 //! Input as people write it gives the clean file's result, or an error that names the cause.
 
+use std::str::FromStr;
 use std::time::Duration;
 
-use kastellan_input::kafka::{self, Assignment, Reassignment};
-use kastellan_input::{Bytes, Rate, Span, json, suggest, text};
+use kastellan_input::{Assignment, Bytes, Rate, Reassignment, Span, json, kafka, suggest, text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -63,25 +63,38 @@ fn a_small_number_needs_its_unit() {
 
 #[test]
 fn a_plan_reads_the_same_however_it_was_saved() {
-    let clean = kafka::parse_reassignment(PLAN).unwrap();
+    let clean = Reassignment::from_str(PLAN).unwrap();
     let other = PLAN.replace("[1,2]", "[3,4]");
     for written in [
         "// mine\n{\"partitions\": [{\"topic\": \" a\", \"partition\": \"0\", /* ok */ \"replicas\": [\"1\", 2.0,],},]}".to_owned(),
         format!("Current partition replica assignment\n{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
+        format!("// Current partition replica assignment {other}\n{PLAN}"),
         format!("{{\"current\": {other}, \"proposed\": {PLAN}}}"),
         format!("{other}\n\nProposed partition reassignment configuration\n{PLAN}\n"),
         format!("Current partition replica assignment\n\n{PLAN}\n\nSave this to use as the --reassignment-json-file option"),
     ] {
-        assert_eq!(kafka::parse_reassignment(&written).as_ref(), Ok(&clean), "{written}");
+        assert_eq!(Reassignment::from_str(&written).as_ref(), Ok(&clean), "{written}");
     }
 }
 
 #[test]
+fn a_plan_is_written_with_a_directory_or_any_for_each_replica() {
+    let written =
+        PLAN.replace("]}]", r#"],"log_dirs":["ANY"," /b"]},{"topic":"b","partition":1,"replicas":[3]}]"#);
+    let plan: Reassignment = written.parse().unwrap();
+    let first = Assignment { dirs: vec![(2, "/b".into())], ..Assignment::new("a", 0, [1, 2]) };
+    assert_eq!(plan.partitions, [first, Assignment::new("b", 1, [3])]);
+    let short = written.replace(r#""ANY"," /b""#, r#""any","/b""#);
+    assert_eq!(serde_json::to_string(&plan).unwrap(), short);
+    assert_eq!(plan.to_kafka_json().unwrap(), short.replace("[3]", r#"[3],"log_dirs":["any"]"#));
+}
+
+#[test]
 fn a_bad_plan_names_the_place() {
-    let bad = |from, to| refusal(kafka::parse_reassignment(&PLAN.replace(from, to)));
+    let bad = |from, to| refusal(Reassignment::from_str(&PLAN.replace(from, to)));
     assert_eq!(bad("[1,2]", "[1,1]"), "partitions[0] (a-0): broker 1 is in its replicas twice");
     assert!(bad("[1,2]", "[1,\"x\"]").starts_with("partitions[0].replicas[1]: \"x\" is not a whole number"));
-    assert!(refusal(kafka::parse_reassignment(&format!("{PLAN}\n{PLAN}"))).contains("more after the JSON"));
+    assert!(refusal(Reassignment::from_str(&format!("{PLAN}\n{PLAN}"))).contains("more after the JSON"));
 }
 
 #[test]
@@ -122,9 +135,9 @@ proptest! {
 
     #[test]
     fn comments_change_nothing_inside_strings(topic in "[a-z/*,\\]\"\\\\]{1,12}", replicas in proptest::sample::subsequence(vec![0, 1, 2, 3], 1..4)) {
-        let plan = Reassignment::new(vec![Assignment { topic, partition: 3, replicas, log_dirs: None }]);
+        let plan = Reassignment::from_iter([Assignment::new(topic, 3, replicas)]);
         let written = serde_json::to_string_pretty(&plan).unwrap().replace('\n', " // \"note\n");
-        prop_assert_eq!(kafka::parse_reassignment(&written), Ok(plan));
+        prop_assert_eq!(Reassignment::from_str(&written), Ok(plan));
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! Input that is too large is refused with its limit.
 
+use std::str::FromStr;
+
 use kastellan_input::json::{self, Weight};
-use kastellan_input::{kafka, suggest};
+use kastellan_input::{Reassignment, kafka, suggest};
 
 fn plan(replicas: i32, more: &str) -> String {
     let replicas = Vec::from_iter(0..replicas);
@@ -10,12 +12,12 @@ fn plan(replicas: i32, more: &str) -> String {
 
 #[test]
 fn a_plans_entry_has_at_most_a_thousand_replicas() {
-    assert!(kafka::parse_reassignment(&plan(1_000, r#", "log_dirs": null"#)).is_ok());
+    assert!(Reassignment::from_str(&plan(1_000, r#", "log_dirs": null"#)).is_ok());
     let dirs = format!(r#", "log_dirs": {:?}"#, ["any"; 1_001]);
     for (text, key) in
         [(plan(1_001, ""), "replicas"), (plan(200_000, ""), "replicas"), (plan(1, &dirs), "log_dirs")]
     {
-        let refusal = kafka::parse_reassignment(&text).unwrap_err().0;
+        let refusal = Reassignment::from_str(&text).unwrap_err().0;
         assert!(
             refusal.starts_with(&format!("partitions[0].{key}: it is over the limit of 1000")),
             "{refusal}"
@@ -25,7 +27,7 @@ fn a_plans_entry_has_at_most_a_thousand_replicas() {
 
 #[test]
 fn a_long_text_in_a_plan_is_not_quoted() {
-    let refusal = kafka::parse_reassignment(&format!(r#"{{"partitions": "{}"}}"#, "x".repeat(70_000)));
+    let refusal = Reassignment::from_str(&format!(r#"{{"partitions": "{}"}}"#, "x".repeat(70_000)));
     assert!(refusal.unwrap_err().0.ends_with("over the limit of 64 KiB"));
 }
 

@@ -6,8 +6,9 @@ use std::error::Error;
 use std::io::{Read, stdin};
 use std::time::Instant;
 
+use kastellan_input::{Assignment, Reassignment};
 use kastellan_planner::{Broker, BrokerId, Change, Cluster, Goal, Partition, Scope, plan};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 #[derive(Deserialize)]
 struct Snapshot {
@@ -43,12 +44,6 @@ struct GoalEntry {
     replication_factor: Option<u16>,
 }
 
-#[derive(Serialize)]
-struct File<'a> {
-    version: u8,
-    partitions: Vec<Change<'a>>,
-}
-
 fn main() -> Result<(), Box<dyn Error>> {
     let mut text = String::new();
     stdin().read_to_string(&mut text)?;
@@ -80,7 +75,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let started = Instant::now();
     let plan = plan(&cluster, &goal)?;
-    let text = serde_json::to_string(&File { version: 1, partitions: plan.changes(&cluster).collect() })?;
+    let entry = |it: Change<'_>| Assignment::new(it.topic, it.partition, it.replicas.iter().map(|id| id.0));
+    let text = serde_json::to_string(&Reassignment::from_iter(plan.changes(&cluster).map(entry)))?;
     println!("{text}");
     eprintln!("planned and printed in {} ms", started.elapsed().as_millis());
     Ok(())

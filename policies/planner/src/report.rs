@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
-
 use crate::balance::Outcome;
 use crate::disks::Disks;
 use crate::goal::brokers;
@@ -20,7 +18,7 @@ pub struct Plan {
     pub notes: Vec<Note>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change<'a> {
     pub topic: &'a str,
     pub partition: i32,

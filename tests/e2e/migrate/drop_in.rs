@@ -68,6 +68,11 @@ fn each_tool_executes_what_the_other_generates() {
         text.lines().filter(|line| !line.starts_with('{')).map(str::to_owned).collect::<Vec<_>>()
     };
     assert_eq!(prose(&ours), prose(&theirs));
+    let dirs = |printed: &str| json_lines(printed)[0]["partitions"][0]["log_dirs"].clone();
+    let theirs = dirs(&kafka.tool(&generate("1,2")).success().stdout);
+    assert!(dirs(&ours)[0].as_str().unwrap().starts_with('/'), "{ours}");
+    // Kafka's tool names the current directories from 4.2 on.
+    assert!(theirs == dirs(&ours) || theirs == json!(["any", "any"]), "{ours}\n{theirs}");
     let proposed = tools.file("proposed.json", &json_lines(&ours)[1]);
     kafka
         .tool(&["reassign", "--execute", "--reassignment-json-file", &proposed, "--throttle", "9000000"])

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use kastellan_input::kafka::MAX_REPLICAS;
-use kastellan_input::{json, text};
+use kastellan_input::{MAX_REPLICAS, json, text};
 use kastellan_model::{BrokerId, show_brokers};
 
 use super::{NO_LEADER, Partition, Records, Snapshot, VERSION};

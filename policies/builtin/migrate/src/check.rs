@@ -21,16 +21,17 @@ const ROLLBACK_FILE: &str = "rollback.json";
 
 pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Result<State> {
     let alive = cluster::brokers()?;
-    let seen = cluster::partitions(plan.iter().map(|assignment| &assignment.id))?;
+    let ids: Vec<_> = plan.iter().map(plan::id).collect();
+    let seen = cluster::partitions(ids.iter())?;
     let mut faults = Vec::new();
     let (mut entries, mut rollback) = (Vec::new(), Vec::new());
     let mut unmeasured = false;
-    for (assignment, partition) in plan.iter().zip(seen) {
+    for ((assignment, id), partition) in plan.iter().zip(ids).zip(seen) {
         let Some(partition) = partition else {
             if context.rollback {
-                warn!("{} no longer exists, and is left out", assignment.id);
+                warn!("{id} no longer exists, and is left out");
             } else {
-                faults.push(Error::new(format!("{}: there is no such partition", assignment.id)));
+                faults.push(Error::new(format!("{id}: there is no such partition")));
             }
             continue;
         };
@@ -60,7 +61,7 @@ pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Res
     let replaced = replaced(&entries, &held, &alive);
     let copies = entries.iter().filter(|entry| entry.copies()).count();
     let queue = Queue::store(entries, settings.canary)?;
-    storage::put_bytes(Scope::Run, "plan.json", &plan::to_json(plan)?)?;
+    storage::put_bytes(Scope::Run, "plan.json", &plan::to_json(plan.to_vec())?)?;
     let planned = rollback.len() as u32;
     save_rollback(rollback)?;
     info!(
@@ -103,7 +104,7 @@ pub fn endless(one: &Move, highest_rate: Option<u64>) -> Option<String> {
 fn entry(assignment: &Assignment, partition: &Partition) -> Entry {
     let elsewhere = |(broker, dir): &&(BrokerId, String)| !plan::is_in_dir(partition, *broker, dir);
     Entry {
-        id: assignment.id.clone(),
+        id: plan::id(assignment),
         topic_id: partition.topic_id.clone(),
         topic_rank: 0,
         original: partition.target(),
@@ -119,7 +120,7 @@ fn entry(assignment: &Assignment, partition: &Partition) -> Entry {
 fn undo(assignment: &Assignment, partition: &Partition) -> Assignment {
     let logs = assignment.dirs.iter().filter_map(|(broker, _)| partition.log_on(*broker));
     let dirs = logs.map(|log| (log.broker, log.dir.clone())).collect();
-    Assignment { id: assignment.id.clone(), replicas: partition.target(), dirs }
+    Assignment { dirs, ..Assignment::new(&assignment.topic, assignment.partition, partition.target()) }
 }
 
 /// A run can come here more than once, and its rollback undoes it all.
@@ -127,11 +128,11 @@ fn save_rollback(mut rollback: Vec<Assignment>) -> Result<()> {
     if let Some(earlier) =
         storage::get_bytes(Scope::Run, ROLLBACK_FILE)?.and_then(|bytes| plan::from_bytes(&bytes).ok())
     {
-        let known: BTreeSet<_> = earlier.iter().map(|assignment| &assignment.id).collect();
-        rollback.retain(|assignment| !known.contains(&assignment.id));
+        let known: BTreeSet<_> = earlier.iter().map(|it| (&it.topic, it.partition)).collect();
+        rollback.retain(|it| !known.contains(&(&it.topic, it.partition)));
         rollback.extend(earlier);
     }
-    storage::put_bytes(Scope::Run, ROLLBACK_FILE, &plan::to_json(&rollback)?)
+    storage::put_bytes(Scope::Run, ROLLBACK_FILE, &plan::to_json(rollback)?)
 }
 
 /// What the host would refuse for good.

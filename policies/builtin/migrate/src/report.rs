@@ -118,7 +118,8 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
                 target: entry.target.clone(),
                 reason,
             });
-            unfinished.push(Assignment { id: entry.id, replicas: entry.target, dirs: entry.dirs });
+            let PartitionId { topic, partition } = entry.id;
+            unfinished.push(Assignment { topic, partition, replicas: entry.target, dirs: entry.dirs });
         } else if entry.copies() || entry.original.len() != entry.target.len() {
             report.moved += 1;
         } else if entry.original != entry.target {
@@ -134,7 +135,7 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
     report.summary = summary(&report, state, stop.as_deref());
     report.failures.truncate(MAX_NAMED);
     if !unfinished.is_empty() {
-        storage::put_bytes(Scope::Run, "unfinished.json", &plan::to_json(&unfinished)?)?;
+        storage::put_bytes(Scope::Run, "unfinished.json", &plan::to_json(unfinished)?)?;
     }
     for (id, reason) in &state.unelected {
         let message = format!("{id} is not led by its preferred replica: {reason}");

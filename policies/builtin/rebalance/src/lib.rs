@@ -13,7 +13,7 @@ mod vet;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kastellan_planner::{Change, Draft, NoteKind};
+use kastellan_planner::{Draft, NoteKind};
 use kastellan_sdk::run::{self, Severity};
 use kastellan_sdk::storage::{self, Scope};
 use kastellan_sdk::{
@@ -22,7 +22,7 @@ use kastellan_sdk::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::file::{store, with_log_dirs};
+use crate::file::{assignment, store, with_current_dirs, with_log_dirs};
 use crate::health::{Health, repair_only};
 use crate::leaving::Leaving;
 use crate::report::{Note, Report, brokers, count, from_planner, joined, note, some_of};
@@ -143,7 +143,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     report.notes.extend(survey.unknown_sizes(settings));
     report.notes.extend(health.notes.iter().cloned());
 
-    let mut changes: Vec<_> = plan.changes(&cluster).collect();
+    let mut changes: Vec<_> = plan.changes(&cluster).map(assignment).collect();
     let imbalance = plan.summary.before.worst();
     if let Some(trigger) = goal.trigger_percent.filter(|&trigger| imbalance <= trigger)
         && plan.summary.partitions_required == 0
@@ -152,9 +152,12 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         changes.clear();
     }
     if settings.plan_only {
-        store(PLAN_FILE, &with_log_dirs(&survey, &changes, goal.max_disk_percent))?;
+        store(PLAN_FILE, with_log_dirs(&survey, changes, goal.max_disk_percent))?;
         if !settings.topics.is_empty() {
-            store(CURRENT_FILE, &as_changes(&survey.assignments(|_| true)))?;
+            let current = survey.assignments(|_| true);
+            // A plan for leaders alone is made even if the brokers do not list their logs.
+            let lists_logs = survey.layout.sizes().is_ok();
+            store(CURRENT_FILE, if lists_logs { with_current_dirs(current)? } else { current })?;
         }
         return done(report);
     }
@@ -162,7 +165,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     // That note holds only for a plan that another tool carries out.
     report.notes.retain(|note| note.code != NoteKind::CopiedBelowMinIsr.code());
     let elections = survey.led_by_demoted(settings, &changes);
-    changes.extend(as_changes(&elections));
+    changes.extend(elections);
     let down = if health.heal.is_empty() { BTreeSet::new() } else { health.down };
     let ledger = Ledger { report, leaving, down };
     let has_work = !changes.is_empty() || !ledger.leaving.is_empty() || has_lost();
@@ -174,16 +177,10 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         return finish(ledger.report);
     }
     info!("{}", ledger.report.summary);
-    store(PLAN_FILE, &changes)?;
+    let is_empty = changes.is_empty();
+    store(PLAN_FILE, changes)?;
     storage::put(Scope::Run, LEDGER_FILE, &ledger)?;
-    again(Duration::ZERO, State::Planned { is_empty: changes.is_empty() })
-}
-
-fn as_changes<'a>(assignments: &'a [survey::Assignment<'a>]) -> Vec<Change<'a>> {
-    assignments
-        .iter()
-        .map(|(topic, partition, replicas)| Change { topic, partition: *partition, replicas })
-        .collect()
+    again(Duration::ZERO, State::Planned { is_empty })
 }
 
 fn hand_over(settings: &Settings, ledger: &Ledger) -> Result<Outcome<State>> {
@@ -302,7 +299,7 @@ fn plan_again(settings: &Settings, survey: &Survey, leaving: &Leaving, report: &
     let plan = draft.plan();
     let (plan, refused) = vet(draft, plan, &cluster, &goal)?;
     if plan.summary.partitions_required > 0 && report.migrations.len() < MAX_PLANS {
-        store(PLAN_FILE, &plan.changes(&cluster).collect::<Vec<_>>())?;
+        store(PLAN_FILE, plan.changes(&cluster).map(assignment).collect())?;
         return Ok(Rest::Planned);
     }
     let explains =

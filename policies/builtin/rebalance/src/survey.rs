@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kastellan_planner::{self as planner, Change, Cluster, Scope};
+use kastellan_input::Assignment;
+use kastellan_planner::{self as planner, Cluster, Scope};
 use kastellan_sdk::configs::{self, Resource};
 use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
@@ -16,9 +17,6 @@ use crate::settings::Settings;
 use crate::topics::Patterns;
 
 const MIN_ISR: &str = "min.insync.replicas";
-
-/// A topic, a partition's number and its replicas.
-pub type Assignment<'a> = (&'a str, i32, Vec<planner::BrokerId>);
 
 pub struct Survey {
     pub brokers: Vec<Broker>,
@@ -200,11 +198,9 @@ impl Survey {
     }
 
     /// Where the included partitions that pass the test are now.
-    pub fn assignments(&self, test: impl Fn(Partition<'_>) -> bool) -> Vec<Assignment<'_>> {
+    pub fn assignments(&self, test: impl Fn(Partition<'_>) -> bool) -> Vec<Assignment> {
         let passing = self.included().filter(|&partition| test(partition));
-        passing
-            .map(|it| (it.topic().name(), it.number(), it.target().map(planner::BrokerId).collect()))
-            .collect()
+        passing.map(|it| Assignment::new(it.topic().name(), it.number(), it.target())).collect()
     }
 
     fn demoted(&self, settings: &Settings) -> BTreeSet<BrokerId> {
@@ -213,12 +209,13 @@ impl Survey {
     }
 
     /// Partitions that a demoted broker leads without being preferred. They need only an election.
-    pub fn led_by_demoted(&self, settings: &Settings, planned: &[Change<'_>]) -> Vec<Assignment<'_>> {
+    pub fn led_by_demoted(&self, settings: &Settings, planned: &[Assignment]) -> Vec<Assignment> {
         let demoted = self.demoted(settings);
         if demoted.is_empty() {
             return Vec::new();
         }
-        let planned: BTreeSet<_> = planned.iter().map(|change| (change.topic, change.partition)).collect();
+        let planned: BTreeSet<_> =
+            planned.iter().map(|change| (change.topic.as_str(), change.partition)).collect();
         self.assignments(|partition| {
             partition.leader().is_some_and(|leader| demoted.contains(&leader))
                 && partition
@@ -332,7 +329,6 @@ mod tests {
     #[test]
     fn a_demoted_broker_that_leads_by_chance_gives_way_to_a_preferred_replica_in_sync() {
         let settings = Settings::default();
-        let replicas = [1, 2].map(planner::BrokerId).to_vec();
-        assert_eq!(survey(&settings).led_by_demoted(&settings, &[]), [("a", 0, replicas)]);
+        assert_eq!(survey(&settings).led_by_demoted(&settings, &[]), [Assignment::new("a", 0, [1, 2])]);
     }
 }

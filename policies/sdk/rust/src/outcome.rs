@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kastellan_input::{Assignment, Reassignment};
 use serde::Serialize;
 
 use crate::{Context, Result, Target};
@@ -55,17 +56,14 @@ pub fn migrate<State>(plan: &[Target]) -> Result<Outcome<State>> {
 /// Hands a plan to `migrate`, with an object of its other settings.
 pub fn migrate_with<State>(plan: &[Target], settings: impl Serialize) -> Result<Outcome<State>> {
     #[derive(Serialize)]
-    struct Plan<'a> {
-        version: u8,
-        partitions: &'a [Target],
-    }
-    #[derive(Serialize)]
-    struct Settings<'a, Rest> {
-        plan: Plan<'a>,
+    struct Settings<Rest> {
+        plan: Reassignment,
         #[serde(flatten)]
         rest: Rest,
     }
-    continue_as("migrate", Settings { plan: Plan { version: 1, partitions: plan }, rest: settings })
+    let entry =
+        |it: &Target| Assignment::new(&it.partition.topic, it.partition.partition, it.replicas.clone());
+    continue_as("migrate", Settings { plan: plan.iter().map(entry).collect(), rest: settings })
 }
 
 /// Hands a goal, which is an object of its settings, to `rebalance`.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use kastellan_config::Config;
+use kastellan_input::{Assignment, Reassignment};
 use kastellan_kafka::Kafka;
 use kastellan_model::{
     Broker, Cluster, ClusterWriter, Outcomes, PartitionId, QuotaChange, Replicas, Scope, TopicName,
@@ -84,9 +85,9 @@ impl Real {
             } else {
                 [&self.newcomer, second]
             };
-            json!({ "topic": self.topic, "partition": partition, "replicas": replicas.map(|broker| broker.id) })
+            Assignment::new(&*self.topic, partition, replicas.map(|broker| broker.id.0))
         };
-        json!({ "version": 1, "partitions": (0..PARTITIONS).map(entry).collect::<Vec<_>>() }).to_string()
+        json!(Reassignment::from_iter((0..PARTITIONS).map(entry))).to_string()
     }
 
     pub fn config(&self, folder: &Path) -> anyhow::Result<Config> {

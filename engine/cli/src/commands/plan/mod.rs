@@ -5,9 +5,9 @@ mod report;
 use std::collections::HashMap;
 
 use anyhow::{Context, anyhow};
-use kastellan_input::InputError;
 use kastellan_input::kafka::parse_broker_list;
 use kastellan_input::text::split_list;
+use kastellan_input::{InputError, Reassignment};
 use kastellan_model::Guardrail;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -108,26 +108,6 @@ pub struct Generated {
 
 /// The plan for `reassign --generate`. Its summary goes to standard error.
 pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Generated> {
-    #[derive(Serialize, Deserialize)]
-    struct File {
-        version: u8,
-        partitions: Vec<Entry>,
-    }
-    #[derive(Serialize, Deserialize)]
-    struct Entry {
-        topic: String,
-        partition: i32,
-        replicas: Vec<i32>,
-        #[serde(default)]
-        log_dirs: Vec<String>,
-    }
-    let render = |file: &mut File| {
-        file.partitions
-            .iter_mut()
-            .for_each(|entry| entry.log_dirs.resize(entry.replicas.len(), "any".to_owned()));
-        serde_json::to_string(file)
-    };
-
     let legal = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     if let Some(name) = request.topics.iter().find(|name| !legal(name)) {
         return Err(bad_input(format_args!("{name:?} cannot be a topic's name")));
@@ -149,20 +129,24 @@ pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Gene
         "not every replica can move to those brokers; `kastellan plan` gives the part that can"
     );
 
-    let mut all: File = serde_json::from_slice(file(&run, "current.json")?)?;
-    let current = render(&mut all)?;
-    let changed: File = serde_json::from_slice(file(&run, "plan.json")?)?;
+    let read = |name| anyhow::Ok(std::str::from_utf8(file(&run, name)?)?.parse::<Reassignment>()?);
+    let (mut all, changed) = (read("current.json")?, read("plan.json")?);
+    if target.snapshot.is_some() {
+        // The simulator makes this directory up for a broker whose snapshot names none.
+        all.partitions.iter_mut().for_each(|it| it.dirs.retain(|(_, dir)| dir != kastellan_sim::DEFAULT_DIR));
+    }
+    let current = all.to_kafka_json()?;
     let changed: HashMap<_, _> =
         changed.partitions.iter().map(|it| ((&it.topic, it.partition), it)).collect();
     for entry in &mut all.partitions {
-        if let Some(change) = changed.get(&(&entry.topic, entry.partition)).copied() {
-            entry.replicas.clone_from(&change.replicas);
-            entry.log_dirs.clone_from(&change.log_dirs);
+        match changed.get(&(&entry.topic, entry.partition)).copied() {
+            Some(change) => entry.clone_from(change),
+            None => entry.dirs.clear(),
         }
     }
     // Kafka refuses a list that names a broker which it has cordoned, even if that is the list of today.
     all.partitions.retain(|entry| entry.replicas.iter().all(|id| !report.cordoned_in_kafka.contains(id)));
-    Ok(Generated { current, proposed: render(&mut all)? })
+    Ok(Generated { current, proposed: all.to_kafka_json()? })
 }
 
 async fn plan(target: &Target, args: &Args) -> anyhow::Result<(Followed, Report)> {

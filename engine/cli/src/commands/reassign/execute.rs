@@ -1,6 +1,6 @@
 //! `--execute`: a `migrate` run, followed to its end.
 
-use kastellan_input::Rate;
+use kastellan_input::{Assignment, Rate};
 use kastellan_model::{Guardrail, Metadata, PartitionId, Scope};
 use serde_json::{Map, json};
 
@@ -112,7 +112,7 @@ fn current(plan: &Plan, metadata: &Metadata) -> anyhow::Result<Plan> {
     let place = |id: &PartitionId| {
         let partition =
             metadata.partition(id).ok_or_else(|| bad_input(format_args!("there is no partition {id}")))?;
-        Ok((id.clone(), files::Wanted { replicas: partition.target(), dirs: Vec::new() }))
+        Ok((id.clone(), Assignment::new(&*id.topic, id.partition, partition.target().iter().map(|id| id.0))))
     };
     plan.keys().map(place).collect()
 }

@@ -3,24 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kastellan_input::kafka::{self, Assignment, Reassignment};
-use kastellan_input::{InputError, Rate, text};
-use kastellan_model::{BrokerId, PartitionId, Replicas};
+use kastellan_input::{Assignment, InputError, Rate, Reassignment, kafka, text};
+use kastellan_model::PartitionId;
 
 use crate::exit::bad_input;
 use crate::target::read_file;
 
-const ANY_DIR: &str = "any";
-
-/// In the order in which Kafka's tool prints partitions.
-pub type Plan = BTreeMap<PartitionId, Wanted>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wanted {
-    pub replicas: Replicas,
-    /// For the replicas whose directory is not `any`.
-    pub dirs: Vec<(BrokerId, String)>,
-}
+/// A reassignment's entries by partition, in the order in which Kafka's tool prints them.
+pub type Plan = BTreeMap<PartitionId, Assignment>;
 
 /// In bytes a second. Kafka's tool takes a negative number for no limit.
 #[derive(Clone, Copy, Debug)]
@@ -46,29 +36,13 @@ pub fn reassignment(path: &Path) -> anyhow::Result<Plan> {
 }
 
 pub fn parse_reassignment(text: &str) -> Result<Plan, InputError> {
-    let entry = |entry: Assignment| {
-        let replicas: Replicas = entry.replicas.into_iter().map(BrokerId).collect();
-        let dirs = replicas.iter().copied().zip(entry.log_dirs.into_iter().flatten());
-        let dirs = dirs.filter(|(_, dir)| dir != ANY_DIR).collect();
-        (PartitionId::new(entry.topic, entry.partition), Wanted { replicas, dirs })
-    };
-    let plan: Plan = kafka::parse_reassignment(text)?.partitions.into_iter().map(entry).collect();
+    let entries = text.parse::<Reassignment>()?.partitions.into_iter();
+    let plan: Plan = entries.map(|it| (PartitionId::new(&*it.topic, it.partition), it)).collect();
     if plan.is_empty() { Err(InputError("partitions: the list is empty".to_owned())) } else { Ok(plan) }
 }
 
-/// On one line, and always with `log_dirs`, as Kafka's tool prints it.
 pub fn to_json(plan: &Plan) -> serde_json::Result<String> {
-    let entry = |(id, wanted): (&PartitionId, &Wanted)| {
-        let dir =
-            |broker| wanted.dirs.iter().find(|(other, _)| other == broker).map_or(ANY_DIR, |(_, dir)| dir);
-        Assignment {
-            topic: id.topic.to_string(),
-            partition: id.partition,
-            replicas: wanted.replicas.iter().map(|broker| broker.0).collect(),
-            log_dirs: Some(wanted.replicas.iter().map(|broker| dir(broker).to_owned()).collect()),
-        }
-    };
-    serde_json::to_string(&Reassignment::new(plan.iter().map(entry).collect()))
+    Reassignment::from_iter(plan.values().cloned()).to_kafka_json()
 }
 
 pub fn topics(path: &Path) -> anyhow::Result<Vec<String>> {

@@ -56,19 +56,16 @@ impl Status {
         for (id, wanted) in plan {
             let partition = metadata.partition(id);
             let replicas = partition.map(|partition| partition.replicas.clone()).unwrap_or_default();
+            let target: Replicas = wanted.replicas.iter().copied().map(BrokerId).collect();
             let state = match partition {
                 Some(partition) if partition.is_moving() => State::InProgress,
-                _ if replicas == wanted.replicas => State::Completed,
+                _ if replicas == target => State::Completed,
                 Some(_) if runs.iter().any(|run| run.plan.contains_key(id)) => State::InProgress,
                 _ => State::Differs,
             };
-            status.partitions.push(PartitionStatus {
-                id: id.clone(),
-                state,
-                replicas,
-                target: wanted.replicas.clone(),
-            });
+            status.partitions.push(PartitionStatus { id: id.clone(), state, replicas, target });
             for (broker, target) in &wanted.dirs {
+                let broker = &BrokerId(*broker);
                 let dir = |future| {
                     let log =
                         storage.logs(id).iter().find(|log| log.broker == *broker && log.future == future)?;
