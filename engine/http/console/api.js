@@ -1,5 +1,7 @@
 // Calls the HTTP API, with the token that this tab was given.
 
+/** @import { Answer, Body, Query, Route } from "./routes.js" */
+
 const TOKEN_KEY = "kastellan-token";
 const TIMEOUT_MS = 60_000;
 
@@ -35,21 +37,27 @@ async function call(path, init = {}, headers = {}) {
   throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`);
 }
 
-/** @param {string} path @param {Record<string, Maybe<string | number>>} [query] @returns {Promise<any>} */
-export async function get(path, query = {}) {
-  const given = Object.entries(query).flatMap(([key, value]) =>
+/**
+ * @template {string} const Path @param {Route<Path, "get">} path @param {Query<Path>} [query]
+ * @returns {Promise<Answer<Path, "get">>}
+ */
+export async function get(path, query) {
+  const given = Object.entries(query ?? {}).flatMap(([key, value]) =>
     value == null || value === "" ? [] : [[key, String(value)]],
   );
   return (await call(given.length ? `${path}?${new URLSearchParams(given)}` : path)).json();
 }
 
-/** @param {string} path @param {object} [body] @param {Record<string, string>} [headers] @returns {Promise<any>} */
-export async function post(path, body = {}, headers = {}) {
-  const init = { method: "POST", body: JSON.stringify(body) };
+/**
+ * @template {string} const Path @param {Route<Path, "post">} path @param {Body<Path>} [body]
+ * @param {Record<string, string>} [headers] @returns {Promise<Answer<Path, "post">>}
+ */
+export async function post(path, body, headers = {}) {
+  const init = { method: "POST", body: JSON.stringify(body ?? {}) };
   return (await call(path, init, { ...headers, "content-type": "application/json" })).json();
 }
 
-/** A link could not send the token. @param {string} path @param {string} name */
+/** A link could not send the token. @template {string} const Path @param {Route<Path, "get">} path @param {string} name */
 export async function download(path, name) {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await (await call(path)).blob());

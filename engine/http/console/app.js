@@ -79,7 +79,6 @@ async function draw() {
 
 /** @param {string} path @param {string} argument @returns {Promise<Page>} */
 async function load(path, argument) {
-  /** @type {[Me, List<Cluster>, List<RunSummary>]} */
   const [me, clusters, approvals] = await Promise.all([
     get("/me"),
     get("/clusters"),

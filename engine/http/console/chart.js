@@ -35,12 +35,11 @@ export function pointsOf(series) {
 
 /**
  * Fetches one series as a line.
- * @param {string} base The cluster's path. @param {Record<string, Maybe<string | number>>} query @param {Omit<Line, "points">} look
+ * @param {ClusterPath} base @param {import("./routes.js").Query<`${ClusterPath}/series`>} query @param {Omit<Line, "points">} look
  * @returns {Promise<Line>}
  */
 export async function sampled(base, query, look) {
-  /** @type {Maybe<Series>} */
-  const series = (await get(`${base}/series`, query)).items[0];
+  const series = (await get(`${base}/series`, query)).items.at(0);
   return {
     ...look,
     label: series?.measured === false ? `${look.label} (estimated)` : look.label,

@@ -88,11 +88,12 @@ export function sentence(text) {
 
 // What a policy wrote can have any shape. These take from it only what is of the expected type.
 
-/** @param {Json | undefined} value @returns {JsonObject} */
-export const asObject = (value) => (value && typeof value === "object" && !Array.isArray(value) ? value : {});
-/** @param {Json | undefined} value */
+/** @param {unknown} value @returns {JsonObject} */
+export const asObject = (value) =>
+  value && typeof value === "object" && !Array.isArray(value) ? /** @type {JsonObject} */ (value) : {};
+/** @param {unknown} value @returns {Json[]} */
 export const asArray = (value) => (Array.isArray(value) ? value : []);
-/** @param {Json | undefined} value */
+/** @param {unknown} value */
 export const asNumber = (value) => (typeof value === "number" ? value : null);
-/** @param {Json | undefined} value */
+/** @param {unknown} value */
 export const asText = (value) => (typeof value === "string" ? value : "");

@@ -6,6 +6,8 @@ import * as show from "./format.js";
 import * as route from "./route.js";
 import { empty } from "./widgets.js";
 
+/** @import { Item, PageOf, Query, Route } from "./routes.js" */
+
 /**
  * A title that starts with `>` makes a column of numbers. `sort` is the server's name for the field.
  * @template T @typedef {[title: string, cell: (row: T) => Child, sort?: string, help?: string]} Column
@@ -63,13 +65,13 @@ export function searchBox(label) {
 
 /**
  * Fetches the page that the address names under `key`, as the cursors of it and of all before it.
- * @param {string} path @param {Record<string, Maybe<string | number>>} query
- * @returns {Promise<{items: any[], pager: Child}>}
+ * @template {string} const Path @param {Route<Path, "get">} path @param {Query<Path>} query
+ * @returns {Promise<{items: Item<Path>[], pager: Child}>}
  */
 export async function paged(path, query, key = "page", limit = 50) {
   const cursors = route.param(key).split(",").filter(Boolean);
-  /** @type {List<unknown>} */
-  const { items, next, total } = await get(path, { ...query, limit, cursor: cursors.at(-1) });
+  const answer = await get(path, { ...query, limit, cursor: cursors.at(-1) });
+  const { items, next, total } = /** @type {PageOf<Item<Path>>} */ (answer);
   /** @param {string} text @param {Maybe<string[]>} target */
   const turn = (text, target) =>
     h(
@@ -90,9 +92,14 @@ export async function paged(path, query, key = "page", limit = 50) {
   };
 }
 
-/** A list of the sampler's, under the page's search and sort. @template T @param {string} path @param {Column<T>[]} columns @param {string} ifEmpty */
+/**
+ * A list of the sampler's, under the page's search and sort.
+ * @template {string} const Path @param {Route<Path, "get">} path @param {Column<Item<Path>>[]} columns @param {string} ifEmpty
+ */
 export async function searched(path, columns, ifEmpty, defaultSort = "") {
   const search = route.param("search");
-  const { items, pager } = await paged(path, { search, sort: route.param("sort") || defaultSort });
+  /** @type {Query<`${ClusterPath}/topics`>} All of the sampler's lists take the same query. */
+  const query = { search, sort: route.param("sort") || defaultSort };
+  const { items, pager } = await paged(path, /** @type {Query<Path>} */ (query));
   return [table(items, columns, search ? `Nothing matches “${search}”.` : ifEmpty), pager];
 }

@@ -115,7 +115,7 @@ export function prose(text) {
   return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
-/** @param {string} title @param {Json} value */
+/** @param {string} title @param {unknown} value */
 export function folded(title, value) {
   const MAX_CHARS = 100_000;
   const text = JSON.stringify(value, null, 2);

@@ -99,7 +99,6 @@ export async function brokerPage(context) {
       { metric: `broker.${metric}`, subject: argument, last_secs: secs },
       { label, color, style },
     );
-  /** @type {BrokerDetail} */
   const broker = await get(`${base}/brokers/${encodeURIComponent(argument)}`);
   const disks = volumes(broker);
   /** @param {LogDir} dir @param {number} at */
@@ -219,22 +218,23 @@ function shares(topics) {
 
 /** @param {Context} context @param {Broker} broker */
 function markButtons({ me, base }, { id, marks, alive }) {
-  /** @param {string} verb @param {string} effect */
-  const offer = (verb, effect) => {
-    const act = () => post(`${base}/brokers/${id}/${verb.toLowerCase()}`);
+  /** @param {"cordon" | "demote" | "restore" | "forget"} action @param {string} effect */
+  const offer = (action, effect) => {
+    const verb = show.sentence(action);
+    const act = () => post(`${base}/brokers/${id}/${action}`);
     return button(verb, () => ask(`${verb} broker ${id}`, effect, [{ text: verb, kind: "primary", act }]));
   };
   return (
     mayOperate(me) &&
     !me.jobs && [
       !marks.includes("cordoned") &&
-        offer("Cordon", "It gets no new replicas until it is restored. Those that it has stay."),
+        offer("cordon", "It gets no new replicas until it is restored. Those that it has stay."),
       !marks.includes("demoted") &&
-        offer("Demote", "It gets no leaders until it is restored. Nothing moves until a policy runs."),
-      marks.length > 0 && offer("Restore", "It may get replicas and leaders again."),
+        offer("demote", "It gets no leaders until it is restored. Nothing moves until a policy runs."),
+      marks.length > 0 && offer("restore", "It may get replicas and leaders again."),
       !alive &&
         me.role === "admin" &&
-        offer("Forget", "It is no longer listed as down. It must hold no replicas."),
+        offer("forget", "It is no longer listed as down. It must hold no replicas."),
     ]
   );
 }

@@ -16,7 +16,6 @@ const DAY_MS = 86_400_000;
 /** @param {Context} context @returns {Promise<Page>} */
 export async function capacityPage({ me, cluster, base }) {
   const { secs, control } = span("604800");
-  /** @type {[List<Region>, List<RunSummary>, List<Job>]} */
   const [regions, runs, jobs] = await Promise.all([
     get(`${base}/regions`),
     get("/runs", { cluster: cluster.name, policy: "capacity", state: "succeeded", limit: 20 }),
@@ -25,8 +24,8 @@ export async function capacityPage({ me, cluster, base }) {
   // A job's report has the reservations, which an ad-hoc run may have been started without.
   const real = runs.items.filter((run) => !run.dry_run);
   const last = real.find((run) => run.job) ?? real[0];
-  /** @type {Maybe<CapacityReport>} */
-  const report = last && (await get(`/runs/${last.id}`, { actions: 0 })).report;
+  const run = last && (await get(`/runs/${last.id}`, { actions: 0 }));
+  const report = /** @type {Maybe<CapacityReport>} */ (run?.report);
   const cards = await Promise.all(
     regions.items.map(async (region) => {
       const query = { metric: "region.bytes_in_per_sec", subject: region.name, last_secs: secs, points: 600 };

@@ -22,7 +22,7 @@ import {
   unlessError,
 } from "../widgets.js";
 import { brokersByRack, failedDirBanner } from "./broker.js";
-import { leaseTable } from "./journal.js";
+import { leaseCard } from "./journal.js";
 import { runLine } from "./runs.js";
 
 /** @param {Context} context @returns {Promise<Page>} */
@@ -30,7 +30,7 @@ export async function clusterPage(context) {
   const { cluster, base } = context;
   const { secs, control } = span("3600");
   const [runs, brokers, findings, controllers, leases, ...traffic] = await Promise.all([
-    get("/runs", { cluster: cluster.name, live: "true", limit: 50 }),
+    get("/runs", { cluster: cluster.name, live: true, limit: 50 }),
     // Before the first sample, these would wait for a cluster that may never answer.
     cluster.sampled_at && orError(get(`${base}/brokers`, { limit: 10000 })),
     paged(`${base}/findings`, {}, "findings", 8),
@@ -46,7 +46,7 @@ export async function clusterPage(context) {
   const needsMe = (/** @type {RunSummary} */ run) =>
     run.state === "awaiting-approval" || run.state === "paused";
   const waiting = runs.items.filter(needsMe);
-  const running = runs.items.filter((/** @type {RunSummary} */ run) => !needsMe(run));
+  const running = runs.items.filter((run) => !needsMe(run));
   const pending =
     cluster.pending_leases > 0 &&
     h(
@@ -97,11 +97,7 @@ export async function clusterPage(context) {
         controllers ? unlessError(controllers, (list) => controllerTable(list.items)) : notSampled(),
       ),
     ),
-    leases &&
-      card(
-        "Leases",
-        unlessError(leases, (list) => leaseTable(list.items)),
-      ),
+    leases && leaseCard("Leases", leases, () => true),
   ];
   return { title: cluster.name, body, refreshMs: 2000 };
 }

@@ -14,7 +14,6 @@ const SIGNS = { good: "✓", bad: "✕", warn: "!", busy: "▸", plain: "–" };
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function jobsPage({ me, cluster }) {
-  /** @type {[List<Job>, List<Policy>]} */
   const [jobs, policies] = await Promise.all([
     get("/jobs", { limit: 10000 }),
     get("/policies", { limit: 10000 }),
@@ -138,8 +137,8 @@ function outcome(run) {
 
 /** @param {Job} job @param {Policy} policy */
 function askToRunJob(job, policy) {
-  const form =
-    job.trigger_settings.length > 0 ? settingsForm(policy, job.settings, job.trigger_settings) : null;
+  const settings = show.asObject(job.settings);
+  const form = job.trigger_settings.length > 0 ? settingsForm(policy, settings, job.trigger_settings) : null;
   const body = [
     h(
       "p",
@@ -150,18 +149,19 @@ function askToRunJob(job, policy) {
     form?.node,
     !job.trigger_settings.includes("*") &&
       h("p.muted", {}, prose("A run can change only the settings that the job lists in `trigger_settings`.")),
-    Object.keys(job.settings).length > 0 && folded("The job's settings", job.settings),
+    Object.keys(settings).length > 0 && folded("The job's settings", settings),
   ];
-  askToRun(`Run ${job.name}`, body, `/jobs/${encodeURIComponent(job.name)}/runs`, () => ({
-    settings: form?.read() ?? {},
-  }));
+  askToRun(`Run ${job.name}`, body, (dry_run, headers) =>
+    post(`/jobs/${encodeURIComponent(job.name)}/runs`, { settings: show.asObject(form?.read()), dry_run }, headers),
+  );
 }
 
 /** @param {Policy} policy @param {string} cluster */
 function askToRunPolicy(policy, cluster) {
   const form = settingsForm(policy, {}, ["*"]);
   const approval = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox", checked: true }));
-  const grants = policy.description?.grants ?? [];
+  // A policy may name a kind that this server does not know, which the server then refuses.
+  const grants = /** @type {Schemas["GrantKind"][]} */ (policy.description?.grants ?? []);
   const granting = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox" }));
   const body = [
     h("p", {}, prose(policy.description?.description ?? "")),
@@ -169,25 +169,31 @@ function askToRunPolicy(policy, cluster) {
     grants.length > 0 && !policy.builtin && h("label.row", {}, granting, `Grant it ${grants.join(", ")}`),
     form.node,
   ];
-  askToRun(`Run ${policy.name} on ${cluster}`, body, "/runs", (isDry) => ({
-    policy: policy.name,
-    cluster,
-    settings: form.read() ?? {},
-    grants: granting.checked ? grants : [],
-    approval: grants.length > 0 && approval.checked && !isDry ? "manual" : "none",
-  }));
+  askToRun(`Run ${policy.name} on ${cluster}`, body, (dry_run, headers) =>
+    post(
+      "/runs",
+      {
+        policy: policy.name,
+        cluster,
+        settings: show.asObject(form.read()),
+        grants: granting.checked ? grants : [],
+        approval: grants.length > 0 && approval.checked && !dry_run ? "manual" : "none",
+        dry_run,
+      },
+      headers,
+    ),
+  );
 }
 
-/** @param {string} title @param {Child} body @param {string} path @param {(isDry: boolean) => object} request */
-function askToRun(title, body, path, request) {
+/**
+ * @param {string} title @param {Child} body
+ * @param {(isDry: boolean, headers: Record<string, string>) => Promise<RunSummary>} send
+ */
+function askToRun(title, body, send) {
   // If an answer is lost and the button is pressed again, the server gives the run that it has made already.
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const start = (/** @type {boolean} */ isDry) => async () => {
-    const run = await post(
-      path,
-      { ...request(isDry), dry_run: isDry },
-      { "idempotency-key": `${key}-${isDry}` },
-    );
+    const run = await send(isDry, { "idempotency-key": `${key}-${isDry}` });
     location.hash = route.to("runs", run.id);
   };
   ask(title, body, [

@@ -3,14 +3,16 @@
 import { h } from "../dom.js";
 import * as show from "../format.js";
 import { table } from "../table.js";
-import { ago, badge, empty, link } from "../widgets.js";
+import { ago, badge, card, empty, link, unlessError } from "../widgets.js";
+
+/** @import { ApiError } from "../api.js" */
 
 /** @param {Child} before @param {Child} after */
 export function change(before, after) {
   return h("span.change", {}, h("span.muted", {}, before), " → ", after);
 }
 
-/** @param {string} key @param {Json | undefined} value */
+/** @param {string} key @param {unknown} value */
 function settingValue(key, value) {
   if (value == null) return "unset";
   if (Array.isArray(value)) return `[${value.join(",")}]`;
@@ -19,12 +21,18 @@ function settingValue(key, value) {
   return text.length > 60 ? h("span", { title: text }, `${text.slice(0, 60)}…`) : text;
 }
 
+/** The key that an action sets, if any, and on which broker. @param {Action} action */
+export function settingOf({ target }) {
+  const { key, resource } = show.asObject(target.setting);
+  return { key: show.asText(key), broker: show.asNumber(show.asObject(resource).broker) };
+}
+
 /** @param {Action[]} actions @param {boolean} areForeseen They have no time and no outcome yet. */
 export function actionTable(actions, areForeseen) {
-  /** @param {Action} action @param {Json} value */
+  /** @param {Action} action @param {unknown} value */
   const side = (action, value) => {
     if (action.kind === "elect") return value == null ? "no leader" : `broker ${value}`;
-    return settingValue(action.target.setting?.key ?? "", value);
+    return settingValue(settingOf(action).key, value);
   };
   /** @type {import("../table.js").Column<Action>[]} */
   const columns = [
@@ -55,8 +63,17 @@ export function moveTable(moves) {
   ]);
 }
 
+/**
+ * Nothing, if none of the leases is wanted. Leases that could not be read are not taken for none.
+ * @param {string} title @param {{items: Lease[]} | ApiError} answer @param {(lease: Lease) => boolean} isWanted
+ */
+export function leaseCard(title, answer, isWanted) {
+  const body = unlessError(answer, ({ items }) => items.some(isWanted) && leaseTable(items.filter(isWanted)));
+  return body && card(title, body);
+}
+
 /** @param {Lease[]} leases */
-export function leaseTable(leases) {
+function leaseTable(leases) {
   const MAX_ROWS = 50;
   const list = table(
     leases.toSorted((a, b) => Number(a.state === "held") - Number(b.state === "held")).slice(0, MAX_ROWS),
@@ -92,7 +109,7 @@ export function leaseTable(leases) {
 export function logLines(lines) {
   const line = (/** @type {LogLine} */ { at, level, from_policy, message }) =>
     h(
-      `li.${{ warn: "warn", error: "bad" }[level] ?? ""}`,
+      `li.${{ debug: "", info: "", warn: "warn", error: "bad" }[level]}`,
       {},
       h("span.muted", {}, show.moment(at)),
       h("span.muted", {}, from_policy ? "policy" : "host"),

@@ -7,7 +7,7 @@ import * as show from "../format.js";
 import * as route from "../route.js";
 import { searchBox, searched, table } from "../table.js";
 import { badge, card, empty, heading, link, unlessError } from "../widgets.js";
-import { leaseTable } from "./journal.js";
+import { leaseCard } from "./journal.js";
 
 /** @template T @typedef {import("../table.js").Column<T>} Column */
 
@@ -244,7 +244,6 @@ export async function quotasPage({ base }) {
     orError(get(`${base}/throttled`)),
     orError(get(`${base}/leases`)),
   ]);
-  const overrides = (leases?.items ?? []).filter((/** @type {Lease} */ lease) => lease.kind === "quota");
   const clients = unlessError(throttled, ({ known, items }) =>
     known
       ? table(items, CLIENT_COLUMNS, "Nobody is being throttled.")
@@ -253,7 +252,7 @@ export async function quotasPage({ base }) {
   const body = [
     heading("Quotas", null, "As Kafka holds them now.", searchBox("Search quotas")),
     card("Throttled now", clients),
-    overrides.length > 0 && card("Overrides", leaseTable(overrides)),
+    leaseCard("Overrides", leases, (lease) => lease.kind === "quota"),
     card(
       "All quotas",
       unlessError(quotas, (drawn) => drawn),

@@ -21,16 +21,17 @@ import {
   stats,
   toneOf,
 } from "../widgets.js";
-import { actionTable, change, leaseTable, logLines, moveTable } from "./journal.js";
+import { actionTable, change, leaseCard, logLines, moveTable } from "./journal.js";
 import { actionCounts, irreversible, previewCards } from "./preview.js";
 import { progressBar, runBadges, runName } from "./runs.js";
 import { throttleCard } from "./throttle.js";
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function runPage({ me, argument }) {
+  /** @type {RunPath} */
   const path = `/runs/${encodeURIComponent(argument)}`;
-  /** @type {Run} */
   const run = await get(path, { actions: 0 });
+  /** @type {ClusterPath} */
   const base = `/clusters/${encodeURIComponent(run.cluster)}`;
   const [moves, actions, wholeLog, files, leases] = await Promise.all([
     paged(`${path}/moves`, {}, "moves", 10),
@@ -40,7 +41,6 @@ export async function runPage({ me, argument }) {
     run.action_count > 0 && !run.dry_run ? orError(get(`${base}/leases`)) : null,
   ]);
   const throttle = await throttleCard(run, moves.items);
-  const ownLeases = (leases?.items ?? []).filter((/** @type {Lease} */ lease) => lease.run === run.id);
   const awaitsApproval = run.state === "awaiting-approval";
   const logSwitch = button(wholeLog ? "Show the last lines" : "Show from the start", () =>
     route.set({ whole: wholeLog ? null : 1, log: null }),
@@ -50,7 +50,7 @@ export async function runPage({ me, argument }) {
       attempt(`download ${name}`, () => download(`${path}/files/${encodeURIComponent(name)}`, name)),
     );
   // A name with a slash is one part of something that the policy keeps for itself.
-  const documents = files.items.filter((/** @type {{name: string}} */ { name }) => !name.includes("/"));
+  const documents = files.items.filter(({ name }) => !name.includes("/"));
   // Each part has a place of its own, so that one which comes or goes does not redraw those after it.
   const parts = [
     outcome(run),
@@ -60,7 +60,7 @@ export async function runPage({ me, argument }) {
     !run.finished_at && !awaitsApproval && progress(run),
     throttle,
     moves.items.length > 0 && card("Moves", [moveTable(moves.items), moves.pager]),
-    ownLeases.length > 0 && card("Leases", leaseTable(ownLeases)),
+    leases && leaseCard("Leases", leases, (lease) => lease.run === run.id),
     run.action_count > 0 &&
       card(
         "Actions",
@@ -171,12 +171,13 @@ function progress(run) {
   return card("Progress", body, given.stage != null && badge(show.asText(given.stage)));
 }
 
-/** @param {Run} run @param {string} path @param {boolean} hasMoves */
+/** @param {Run} run @param {RunPath} path @param {boolean} hasMoves */
 function controls(run, path, hasMoves) {
   const name = runName(run);
   if (run.dry_run && run.finished_at) return null;
   if (run.finished_at) return hasMoves && button("Roll back", () => askRollback(name, path));
-  const steer = (/** @type {string} */ verb) => () => post(`${path}/${verb}`);
+  const steer = (/** @type {"approve" | "cancel" | "pause" | "resume"} */ verb) => () =>
+    post(`${path}/${verb}`);
   const awaitsApproval = run.state === "awaiting-approval";
   const cancel = () =>
     ask(
@@ -210,7 +211,7 @@ function controls(run, path, hasMoves) {
   ];
 }
 
-/** @param {Run} run @param {string} path */
+/** @param {Run} run @param {RunPath} path */
 function askThrottle(run, path) {
   const { min_bytes_per_sec: least, max_bytes_per_sec: most } = run.throttle_bounds;
   const written = (/** @type {Maybe<number>} */ rate) =>
@@ -234,7 +235,7 @@ function askThrottle(run, path) {
   );
 }
 
-/** @param {string} name @param {string} path */
+/** @param {string} name @param {RunPath} path */
 function askRollback(name, path) {
   const start = (/** @type {boolean} */ dry_run) => async () => {
     location.hash = route.to("runs", (await post(`${path}/rollback`, { dry_run })).id);

@@ -6,6 +6,7 @@ import * as route from "../route.js";
 import { paged, table } from "../table.js";
 import { ago, badge, bar, button, heading, picker } from "../widgets.js";
 
+/** @type {RunState[]} */
 const STATES = [
   "queued",
   "running",
@@ -62,7 +63,8 @@ export function runLine(run) {
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function runsPage({ cluster }) {
-  const [state, job] = [route.param("state"), route.param("job")];
+  const state = STATES.find((each) => each === route.param("state")) ?? "";
+  const job = route.param("job");
   const { items, pager } = await paged("/runs", { cluster: cluster.name, state, job });
   const filters = [
     job && button(`Only ${job} ✕`, () => route.set({ job: null, page: null })),
@@ -75,7 +77,7 @@ export async function runsPage({ cluster }) {
     ),
   ];
   const list = table(
-    /** @type {RunSummary[]} */ (items),
+    items,
     [
       ["Run", (run) => h("a.whole", { href: route.to("runs", run.id) }, runName(run))],
       ["State", (run) => h("div.row.whole", {}, runBadges(run))],

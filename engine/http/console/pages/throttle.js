@@ -7,7 +7,7 @@ import * as show from "../format.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
 import { card, picker } from "../widgets.js";
-import { change } from "./journal.js";
+import { change, settingOf } from "./journal.js";
 
 /** @typedef {{time: number, broker: number, before: number | null, after: number | null, reason: Maybe<string>}} RateChange */
 
@@ -21,12 +21,12 @@ let known = { run: "", cursor: 0, changes: /** @type {RateChange[]} */ ([]) };
 /** @param {Run} run */
 async function rateChanges(run) {
   const from = known.run === run.id ? known : { run: run.id, cursor: 0, changes: [] };
-  /** @type {List<Action>} */
-  const { items } = await get(`/runs/${run.id}/actions`, { cursor: from.cursor, limit: 10000 });
-  const rate = (/** @type {Json} */ value) => (value == null ? null : Number(value));
-  const fresh = items.flatMap(({ target: { setting }, at, before, after, reason, outcome }) => {
-    const broker = setting?.resource.broker;
-    if (setting?.key !== RATE_KEY || broker == null || outcome === "failed") return [];
+  const { items } = await get(`/runs/${run.id}/actions`, { cursor: String(from.cursor), limit: 10000 });
+  const rate = (/** @type {unknown} */ value) => (value == null ? null : Number(value));
+  const fresh = items.flatMap((action) => {
+    const { at, before, after, reason, outcome } = action;
+    const { key, broker } = settingOf(action);
+    if (key !== RATE_KEY || broker == null || outcome === "failed") return [];
     return [{ time: Date.parse(at), broker, before: rate(before), after: rate(after), reason }];
   });
   known = { run: run.id, cursor: items.at(-1)?.seq ?? from.cursor, changes: [...from.changes, ...fresh] };
