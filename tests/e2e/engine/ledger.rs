@@ -86,7 +86,7 @@ fn of_two_that_start_together_exactly_one_moves_data() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn slow_a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
+fn a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 15 * MB);
     let (first, second) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, ""));
@@ -104,7 +104,7 @@ fn slow_a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn slow_a_server_started_from_a_backup_changes_nothing_until_it_is_told_to() {
+fn a_server_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 8 * MB);
     let (original, restored) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, MOVE_JOB));
