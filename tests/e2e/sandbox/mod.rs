@@ -75,6 +75,10 @@ fn with_tools() -> Kastellan {
 fn built(source: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = || {
+        // Tests also run in other processes, which build in the same folders.
+        fs::create_dir_all(workshop("")).unwrap();
+        let turn = fs::File::create(workshop(&format!("{}.lock", source.replace('/', "-")))).unwrap();
+        turn.lock().unwrap();
         let source_path = repository(source);
         let mut project = source_path.clone();
         if source_path.is_file() {

@@ -88,7 +88,7 @@ export async function jobsPage({ me, cluster }) {
         h(
           "div.row",
           {},
-          policy.description?.grants.length
+          policy.description?.grants?.length
             ? policy.description.grants.map((grant) => badge(grant, "plain"))
             : policy.description && h("span.muted.whole", {}, "Read-only"),
         ),

@@ -10,17 +10,24 @@ use utoipa::ToSchema;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Preview {
+    #[schema(required)]
     pub duration_secs: f64,
+    #[schema(required)]
     pub bytes_to_copy: u64,
     /// Moves that `bytes_to_copy` and the duration leave out.
+    #[schema(required)]
     pub moves_of_unknown_size: u64,
     /// By kind.
+    #[schema(required)]
     pub action_counts: BTreeMap<String, u64>,
     /// Empty if no replica or leader changes.
+    #[schema(required)]
     pub brokers: Vec<BrokerChange>,
     /// What cannot be undone, in words.
+    #[schema(required)]
     pub irreversible: Vec<String>,
     /// For an approval: the changes that it would allow. A dry run has them as its actions.
+    #[schema(required)]
     pub changes: Vec<Action>,
     /// For an approval: how the dry run failed, if it did.
     pub error: Option<RunError>,
