@@ -7,6 +7,7 @@ mod edge;
 mod engine;
 mod migrate;
 mod planner;
+mod policies;
 mod production;
 mod sampler;
 mod sandbox;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use kastellan_tests::{Kastellan, Output, repository};
 
-use super::{text, with_tools};
+use super::{scenario, text, with_tools};
 
 /// Runs a script as a user of this installation would.
 fn shell(kastellan: &Kastellan, script: &str) -> Output {
@@ -19,6 +19,10 @@ fn shell(kastellan: &Kastellan, script: &str) -> Output {
     }
     command.args(["-euc", script]).current_dir(kastellan.dir()).env("PATH", path);
     Output::of(command)
+}
+
+fn assert_needs_no_window(kastellan: &Kastellan, policy: &str) {
+    kastellan.run(&["policy", "test", policy, &scenario("template-needs-no-window.toml")]).success();
 }
 
 #[test]
@@ -58,7 +62,9 @@ fn the_tutorial_works_as_it_is_written() {
     let page = fs::read_to_string(repository("docs/writing-policies.md")).unwrap();
     let script: String =
         page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    shell(&Kastellan::new(), &script).success().says("1 passed, 0 failed").says("clicks");
+    let kastellan = Kastellan::new();
+    shell(&kastellan, &script).success().says("1 passed, 0 failed").says("clicks");
+    assert_needs_no_window(&kastellan, "thin-topics");
 }
 
 #[test]
@@ -67,6 +73,7 @@ fn slow_a_new_javascript_policy_passes_its_test_after_the_printed_commands() {
     let kastellan = Kastellan::new();
     let hints = kastellan.run(&["policy", "new", "thin", "--lang", "js"]).success().stdout;
     shell(&kastellan, hints.split_once('\n').unwrap().1).success().says("1 passed, 0 failed");
+    assert_needs_no_window(&kastellan, "thin");
 }
 
 #[test]
@@ -76,6 +83,7 @@ fn slow_a_new_rust_policy_passes_its_test_and_is_built_again_when_it_changes() {
     kastellan.run(&["policy", "new", "thin", "--lang", "rust"]).success();
     kastellan.run(&["policy", "test", "thin"]).success().says("Building");
     assert_eq!(kastellan.run(&["policy", "test", "thin"]).success().stderr, "");
+    assert_needs_no_window(&kastellan, "thin");
 
     let source = fs::read_to_string(kastellan.dir().join("thin/src/lib.rs")).unwrap();
     kastellan.write("thin/src/lib.rs", source.replace("< min_replicas", "<= min_replicas"));

@@ -1,5 +1,6 @@
 //! Runs any policy, unchanged, on a simulated cluster and a virtual clock that skips to the next event.
 
+mod operator;
 mod summary;
 
 use std::collections::BTreeMap;
@@ -199,18 +200,20 @@ impl Simulation {
             .ok_or_else(|| EngineError::NotFound(format!("there is no unfinished run {id}")))
     }
 
+    /// Applies the events and does the work that is due now, and says when more will be.
+    async fn tick(&mut self) -> EngineResult<Option<Timestamp>> {
+        let now = self.clock.now();
+        while let Some(due) = self.events.first_entry().filter(|due| *due.key() <= now) {
+            due.remove().iter().try_for_each(|event| self.sim.apply(event)).map_err(EngineError::Invalid)?;
+        }
+        Ok(self.runner.tick().await.into_iter().chain(self.events.keys().next().copied()).min())
+    }
+
     async fn play_until(&mut self, id: RunId, stop: &(dyn Fn() -> bool + Sync)) -> EngineResult<()> {
         let run = self.active(id)?;
         let horizon = later(run.spec.start_at.unwrap_or(self.start).max(self.clock.now()), LONGEST);
         for ticks in 0..MOST_STEPS * 2 {
-            let now = self.clock.now();
-            while let Some(due) = self.events.first_entry().filter(|due| *due.key() <= now) {
-                due.remove()
-                    .iter()
-                    .try_for_each(|event| self.sim.apply(event))
-                    .map_err(EngineError::Invalid)?;
-            }
-            let next = self.runner.tick().await.into_iter().chain(self.events.keys().next().copied()).min();
+            let (now, next) = (self.clock.now(), self.tick().await?);
             if run.status().state.is_final() || stop() {
                 return Ok(());
             }
