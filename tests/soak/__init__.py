@@ -1,0 +1,1 @@
+"""The soak test. See docs/soak.md."""
