@@ -114,13 +114,15 @@ fn prepare(
     Ok((settings, json))
 }
 
-/// Whether a setting that takes a file names one, and is not its contents.
+/// Whether a setting that takes a file names one, and is not its contents. Those are JSON, or are meant to be.
 pub fn is_path(text: &str) -> bool {
-    !text.trim_start().starts_with(['{', '[']) && !text.contains('\n')
+    !text.contains(['"', '\n']) && kastellan_input::json::from_str::<Value>(text).is_err()
 }
 
 fn read_text(path: &Path) -> Result<String, String> {
     let bytes = file::read(path, file::MAX_DATA_BYTES);
     let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    kastellan_input::text::decode(&bytes).map_err(|error| format!("{}: {error}", path.display()))
+    kastellan_input::text::decode(&bytes)
+        .map(Into::into)
+        .map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -12,5 +12,5 @@ mod values;
 pub use load::{Config, ConfigError, Secrets};
 pub use resolved::{ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig};
 pub use server::{Role, ServerConfig, Tls, Token, Webhook, WebhookFormat};
-pub use settings::toml_as_json;
+pub use settings::parse_table;
 pub use values::Secret;

@@ -95,8 +95,12 @@ impl Config {
                 let path = Some(error.path().to_string())
                     .filter(|path| path != ".")
                     .map_or(String::new(), |path| path + ": ");
-                let offset = error.inner().span().map(|span| span.start);
-                ConfigError(format!("{}{path}{}", place(offset), reword(error.inner().message())))
+                // From inside a `Shape`, an error has the span of the whole, and ends with its own path.
+                let keys: Vec<String> = error.path().iter().map(ToString::to_string).collect();
+                let offset =
+                    error.inner().span().map(|span| span.start).max(offset_of(table.get_ref(), &keys));
+                let message = error.inner().message().split("\nin `").next().unwrap_or_default().trim_end();
+                ConfigError(format!("{}{path}{}", place(offset), reword(message)))
             })?;
         written.resolve(folder, secrets).map_err(|Fault { path, cause }| {
             ConfigError(format!("{}{}: {cause}", place(offset_of(table.get_ref(), &path)), path.join(".")))

@@ -1,12 +1,27 @@
-//! TOML as the JSON that policies are given. Serde would turn a date into an object, and `nan` into null.
+//! JSON or TOML as the JSON that policies are given.
 
+use std::path::Path;
+
+use kastellan_input::json;
 use serde_json::{Map, Value};
 
 use crate::syntax;
 use crate::values::{Fault, Within};
 
+/// The file's extension names its format. Standard input and pipes have none, and no text is in both formats.
 /// An error names the line or the key.
-pub fn toml_as_json(text: &str) -> Result<Map<String, Value>, String> {
+pub fn parse_table(file: &Path, text: &str) -> Result<Map<String, Value>, String> {
+    match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("json") => json::from_str(text).map_err(|error| error.0),
+        Some("toml") => toml_as_json(text),
+        _ => json::from_str(text).or_else(|json| {
+            toml_as_json(text).map_err(|toml| format!("it is neither JSON ({json}) nor TOML ({toml})"))
+        }),
+    }
+}
+
+/// Serde would turn a date into an object, and `nan` into null.
+pub(crate) fn toml_as_json(text: &str) -> Result<Map<String, Value>, String> {
     let table = text.parse().map_err(|error| syntax::explain(text, &error))?;
     to_object(table).map_err(|Fault { path, cause }| format!("{}: {cause}", path.join(".")))
 }

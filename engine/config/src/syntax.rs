@@ -10,14 +10,7 @@ pub(crate) fn explain(text: &str, error: &toml::de::Error) -> String {
     let Some(line) = error.span().map(|span| line_of(text, span.start)) else {
         return error.message().to_owned();
     };
-    let written = text.lines().nth(line - 1).unwrap_or_default();
-    let hint = if written.contains(['“', '”', '‘', '’']) {
-        "; it has curly quotes, and TOML needs straight ones"
-    } else if written.contains('\u{a0}') {
-        "; it has a no-break space, and TOML needs a plain one"
-    } else {
-        ""
-    };
+    let hint = kastellan_input::text::look_alike_hint(text, line, "TOML");
     format!("line {line}: {}{hint}", error.message())
 }
 
@@ -25,7 +18,8 @@ pub(crate) fn explain(text: &str, error: &toml::de::Error) -> String {
 mod tests {
     use std::path::Path;
 
-    use crate::{Config, toml_as_json};
+    use crate::Config;
+    use crate::settings::toml_as_json;
 
     #[test]
     fn look_alikes_are_named_in_configs_settings_and_scenarios() {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use kastellan_model::{Grants, TopicPatterns};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::Error;
+use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
 
 /// A fault that only shows once the file is read: the keys that lead to it, and its cause.
 pub(crate) struct Fault {
@@ -88,29 +88,12 @@ pub(crate) enum Shape<L, T> {
 
 impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Shape<L, T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct Shapes<L, T>(PhantomData<(L, T)>);
-
-        impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for Shapes<L, T> {
-            type Value = Shape<L, T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text in quotes, a list or a table")
-            }
-
-            fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(Shape::Text(text.trim().to_owned()))
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items)).map(Shape::List)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(table)).map(Shape::Table)
-            }
-        }
-
-        from.deserialize_any(Shapes(PhantomData))
+        UntaggedEnumVisitor::new()
+            .expecting("text in quotes, a list or a table")
+            .string(|text| Ok(Self::Text(text.trim().to_owned())))
+            .seq(|items| items.deserialize().map(Self::List))
+            .map(|table| table.deserialize().map(Self::Table))
+            .deserialize(from)
     }
 }
 
@@ -203,7 +186,7 @@ pub(crate) fn secret(written: WrittenSecret, folder: &Path) -> Result<Secret, Fa
             let file = folder.join(file);
             let bytes = kastellan_input::file::read(&file, kastellan_input::file::MAX_CONFIG_BYTES)
                 .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
-            kastellan_input::text::decode(&bytes)?
+            kastellan_input::text::decode(&bytes)?.into_owned()
         }
         _ => return Err("write the text itself, { env = \"NAME\" } or { file = \"path\" }".into()),
     };

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use kastellan_config::{ApprovalRule, ClusterSource, Config};
+use kastellan_input::{Bytes, Rate, Reassignment, Span, kafka};
 use kastellan_model::{BrokerId, GrantKind};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -93,4 +94,53 @@ proptest! {
         text.replace_range(at..=at, &slip);
         prop_assert!(parse(&text).err().is_none_or(|error| error.starts_with("line ")), "{:?}", parse(&text).err());
     }
+}
+
+#[test]
+fn an_error_inside_a_list_or_a_table_has_its_own_line_and_path() {
+    let job = format!("{CLUSTER}[jobs.a]\npolicy = 'audit'\n[jobs.a.grants]\nelect = 'a'\nreassign = [1]\n");
+    assert_eq!(
+        parse(&job).unwrap_err(),
+        "line 7: jobs.a.grants.reassign[0]: invalid type: integer `1`, expected a string"
+    );
+    assert_eq!(
+        parse("[tokens.a]\nrole = 'viewer'\n[tokens.a.secret]\nname = 'a'").unwrap_err(),
+        "line 4: tokens.a.secret.name: there is no such key; the keys here are env, file"
+    );
+}
+
+#[test]
+fn fuzzed_units_are_refused_or_stored_unchanged() {
+    fn check<T: std::str::FromStr + serde::Serialize + PartialEq>(text: &str) {
+        let Ok(value) = text.parse::<T>() else { return };
+        let stored = serde_json::json!(value);
+        assert!(stored.as_str().unwrap().parse().ok() == Some(value), "it is stored as {stored}");
+        assert!(
+            stored.as_str().unwrap().starts_with(|it| it != '0') || !text.contains(['1', '5']),
+            "it is rounded to 0"
+        );
+    }
+    kastellan_fuzz::text(
+        &["1.5GB", "512 MiB/s", "1_048_576", "0.5kBps", "1h30m", "0.5 s", "7 days"],
+        |text| {
+            check::<Bytes>(text);
+            check::<Rate>(text);
+            check::<Span>(text);
+        },
+    );
+}
+
+#[test]
+fn fuzzed_files_of_kafkas_tools_are_refused_or_written_unchanged() {
+    let plan = r#"{"version":1, // a
+        "partitions":[{"topic":"a","partition":"0","replicas":[1,2],"log_dirs":["any","/b"]},]}"#;
+    let pasted = format!(
+        "Current partition replica assignment\n{plan}\nProposed partition reassignment configuration\n{plan}"
+    );
+    kastellan_fuzz::text(&[plan, &pasted, "[1, 2;5-7]"], |text| {
+        if let Ok(plan) = text.parse::<Reassignment>() {
+            assert_eq!(plan.to_kafka_json().unwrap().parse(), Ok(plan));
+        }
+        assert!(kafka::parse_broker_list(text).unwrap_or_default().iter().all(|&id| id >= 0));
+    });
 }

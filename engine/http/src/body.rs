@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use kastellan_catalog::MAX_VALUES;
 use kastellan_input::json::{MAX_TEXT_BYTES, Weight, weigh};
 use kastellan_runtime::Settings;
-use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -17,29 +17,22 @@ use crate::problem::{Answer, Problem};
 const MAX_NESTING: usize = 32;
 
 pub(crate) fn parse<T: DeserializeOwned + Default>(body: &[u8]) -> Answer<T> {
-    if matches!(body.trim_ascii(), b"" | b"null") {
+    let text = kastellan_input::text::decode(body)
+        .map_err(|cause| Problem::invalid(format!("the body: {cause}")))?;
+    if matches!(text.trim_ascii(), "" | "null") {
         return Ok(T::default());
     }
-    let text = kastellan_input::text::decode_cow(body)
-        .map_err(|cause| Problem::invalid(format!("the body: {cause}")))?;
-    // serde would read a list into a struct's fields by position.
-    if !text.trim_start().starts_with('{') {
-        return Err(Problem::invalid("the body must be a JSON object, or empty"));
-    }
-    let weight = weigh(&text);
-    if weight.depth > MAX_NESTING {
+    if weigh(&text).depth > MAX_NESTING {
         return Err(Problem::invalid(format!("the body is nested more than {MAX_NESTING} levels deep")));
     }
-    if Budget::default().charge("", weight).is_err() {
-        let mut budget = Budget::default();
-        for (key, value) in serde_json::from_str::<Members<&RawValue>>(&text).map_err(in_the_body)?.0 {
-            // These two are kept as text, and the settings are weighed one by one when their policy is known.
-            if !matches!(
-                (key.as_str(), value.get().as_bytes().first()),
-                ("settings", Some(b'{')) | ("component", Some(b'"'))
-            ) {
-                budget.charge(&key, weigh(value.get()))?;
-            }
+    let mut budget = Budget::default();
+    for (key, value) in serde_json::from_str::<Members<&RawValue>>(&text).map_err(in_the_body)?.0 {
+        // These two are kept as text, and the settings are weighed one by one when their policy is known.
+        if !matches!(
+            (key.as_str(), value.get().as_bytes().first()),
+            ("settings", Some(b'{')) | ("component", Some(b'"'))
+        ) {
+            budget.charge(&key, weigh(value.get()))?;
         }
     }
     let mut json = serde_json::Deserializer::from_str(&text);
@@ -128,7 +121,12 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Members<V> {
             type Value = Members<V>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a map")
+                f.write_str("a JSON object")
+            }
+
+            /// Serde's own refusal would quote all of it.
+            fn visit_str<E: Error>(self, _: &str) -> Result<Members<V>, E> {
+                Err(E::invalid_type(Unexpected::Other("text"), &self))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Members<V>, A::Error> {
@@ -148,6 +146,6 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Members<V> {
             }
         }
 
-        from.deserialize_map(Object(PhantomData))
+        from.deserialize_any(Object(PhantomData))
     }
 }

@@ -10,9 +10,8 @@ use kastellan_model::{GrantKind, Grants, Guardrail, Mark};
 use kastellan_records::RunId;
 use kastellan_runtime::{LeaseList, SavedStep};
 use kastellan_sampler::ClusterSummary;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_untagged::UntaggedEnumVisitor;
 use utoipa::ToSchema;
 
 use crate::WrittenSettings;
@@ -87,25 +86,11 @@ impl From<AskedGrants> for Grants {
 // An untagged derive would hide which word was misspelt.
 impl<'de> Deserialize<'de> for AskedGrants {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-
-        impl<'de> Visitor<'de> for Either {
-            type Value = AskedGrants;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(r#"a list such as ["elect"], or an object such as {"elect": ["orders-*"]}"#)
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, kinds: A) -> Result<AskedGrants, A::Error> {
-                Deserialize::deserialize(SeqAccessDeserializer::new(kinds)).map(AskedGrants::Kinds)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, topics: A) -> Result<AskedGrants, A::Error> {
-                Deserialize::deserialize(MapAccessDeserializer::new(topics)).map(AskedGrants::Topics)
-            }
-        }
-
-        deserializer.deserialize_any(Either)
+        UntaggedEnumVisitor::new()
+            .expecting(r#"a list such as ["elect"], or an object such as {"elect": ["orders-*"]}"#)
+            .seq(|kinds| kinds.deserialize().map(Self::Kinds))
+            .map(|topics| topics.deserialize().map(Self::Topics))
+            .deserialize(deserializer)
     }
 }
 

@@ -86,6 +86,42 @@ fn a_misspelt_zone_gets_a_suggestion() {
     assert!(parse_timezone("Asia/Shanghi").unwrap_err().to_string().ends_with("did you mean Asia/Shanghai?"));
 }
 
+#[test]
+fn a_fuzzed_schedule_is_refused_or_starts_when_another_implementation_does() {
+    let samples = [
+        "*/15 2-5 1,15 * *",
+        "30 4 * 1-6/2 MON-FRI",
+        "0 0 13 * 5",
+        "5/20 1 * JAN 0,3-6/2",
+        "0 0/5 3 ? * SAT 2030",
+    ];
+    let after = at("03-01T00:00");
+    kastellan_fuzz::text(&samples, |text| {
+        let Ok(schedule) = text.parse::<Schedule>() else { return };
+        assert!(schedule.next_after(after, Berlin).is_none_or(|next| next > after));
+        // With a step in both kinds of day, implementations differ.
+        let fields: Vec<_> = text.split_whitespace().collect();
+        if let ([_, _, "*", _, _] | [_, _, _, _, "*"], Ok(other)) =
+            (&fields[..], text.parse::<croner::Cron>())
+        {
+            assert_eq!(schedule.next_after(after, UTC), other.find_next_occurrence(&after, false).ok());
+        }
+    });
+}
+
+#[test]
+fn a_fuzzed_window_is_refused_or_opens_and_is_stored_unchanged() {
+    kastellan_fuzz::text(
+        &["Mon-Fri 02:00-05:00", "Sat, Sun", "22:00 – 06:00:30", "daily 00:00-24:00"],
+        |text| {
+            let Ok(window) = text.parse::<Window>() else { return };
+            assert_eq!(window.to_string().parse(), Ok(window));
+            let windows = windows(&[text], Berlin);
+            assert!(windows.is_open(windows.next_open(at("03-28T12:00")).unwrap()));
+        },
+    );
+}
+
 const CRONTAB: &str = "(\\*|[0-5]?[0-9]|\\*/[2-9]|5-20) (\\*|1?[0-9]|\\*/[2-6]|8-17) (\\*|[1-9]|1,15|20-28) (\\*|[1-9]|3-10) (\\*|[0-7]|1-5|MON-WED|0,6)";
 
 proptest! {

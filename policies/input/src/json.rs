@@ -1,8 +1,10 @@
-//! JSON as people leave it: with comments, trailing commas and odd spaces.
+//! JSON as people leave it: with comments and trailing commas.
 
 use serde::de::DeserializeOwned;
+use serde_json_lenient::{Deserializer, Error};
 
 use crate::InputError;
+use crate::text::look_alike_hint;
 
 /// No name, path or pattern is longer. A parser's complaint quotes a text whole, and is copied on its way out.
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -39,56 +41,26 @@ pub fn weigh(json: &str) -> Weight {
     weight
 }
 
-/// An error names the path, the line and the column. Clean JSON is read once, at full speed.
+/// An error names the path, the line and the column.
 pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
-    if let Ok(value) = serde_json::from_str(text) {
-        return Ok(value);
-    }
-    if text.trim().is_empty() {
-        return Err(InputError("it is empty, where JSON was expected".to_owned()));
-    }
-    let tidy = tidy(text);
-    let mut json = serde_json::Deserializer::from_slice(&tidy);
-    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
-        let curly = error.inner().is_syntax() && text.contains(['“', '”']);
-        let hint = if curly { "; it has curly quotes, and JSON needs straight ones" } else { "" };
-        match error.path().to_string().trim_end_matches(".?") {
-            "." | "?" => InputError(format!("{}{hint}", error.inner())),
-            path => InputError(format!("{path}: {}{hint}", error.inner())),
-        }
-    })?;
-    json.end().map_err(|error| InputError(format!("there is more after the JSON: {error}")))?;
-    Ok(value)
+    // A client that sends a file's text in a request may have left its byte-order mark on.
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json_lenient::from_str(text).map_err(|error| InputError(explain::<T>(text, &error)))
 }
 
-/// Blanks what is not JSON, and keeps every other byte in its line and column.
-fn tidy(text: &str) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
-    let (mut at, mut comma) = (0, None);
-    while let Some(character) = text[at..].chars().next() {
-        let rest = &text[at..];
-        let (length, blank) = match character {
-            '"' => (string_length(rest), false),
-            '/' if rest.starts_with("//") => (rest.find('\n').unwrap_or(rest.len()), true),
-            '/' if rest.starts_with("/*") => {
-                (rest[2..].find("*/").map_or(1, |end| end + 4), rest[2..].contains("*/"))
-            }
-            _ => (
-                character.len_utf8(),
-                character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}' | '\u{1a}'),
-            ),
-        };
-        if blank {
-            bytes[at..at + length].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-        } else {
-            if let (Some(comma), ']' | '}') = (comma, character) {
-                bytes[comma] = b' ';
-            }
-            comma = (character == ',').then_some(at);
-        }
-        at += length;
+/// Tracking the path allocates for every key, so only a text that has been refused is read that way.
+fn explain<T: DeserializeOwned>(text: &str, error: &Error) -> String {
+    if text.trim().is_empty() {
+        return "it is empty, where JSON was expected".to_owned();
     }
-    bytes
+    let hint = if error.is_syntax() { look_alike_hint(text, error.line(), "JSON") } else { String::new() };
+    let Err(tracked) = serde_path_to_error::deserialize::<_, T>(&mut Deserializer::from_str(text)) else {
+        return format!("there is more after the JSON: {error}{hint}");
+    };
+    match tracked.path().to_string().trim_end_matches(".?") {
+        "." | "?" => format!("{error}{hint}"),
+        path => format!("{path}: {error}{hint}"),
+    }
 }
 
 /// Of the string that `text` starts with, quotes included.

@@ -19,10 +19,10 @@ pub(crate) fn topic_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D
     Ok(if name.trim().len() == name.len() { name } else { name.trim().to_owned() })
 }
 
-pub(crate) fn check_version(version: Option<Number<i64>>) -> Result<(), InputError> {
+pub(crate) fn check_version(version: Option<i32>) -> Result<(), InputError> {
     match version {
-        None | Some(Number(1)) => Ok(()),
-        Some(Number(other)) => Err(InputError(format!("version: it is {other}, and only version 1 exists"))),
+        None | Some(1) => Ok(()),
+        Some(other) => Err(InputError(format!("version: it is {other}, and only version 1 exists"))),
     }
 }
 
@@ -73,7 +73,7 @@ pub fn parse_election(text: &str) -> Result<Vec<(String, i32)>, InputError> {
 pub fn parse_topics_to_move(text: &str) -> Result<Vec<String>, InputError> {
     #[derive(Deserialize)]
     struct File {
-        version: Option<Number<i64>>,
+        version: Option<Number<i32>>,
         topics: Vec<Entry>,
     }
     #[derive(Deserialize)]
@@ -82,7 +82,7 @@ pub fn parse_topics_to_move(text: &str) -> Result<Vec<String>, InputError> {
         topic: String,
     }
     let file: File = json::from_str(text)?;
-    check_version(file.version)?;
+    check_version(file.version.map(|it| it.0))?;
     let topics: Vec<String> = file.topics.into_iter().map(|entry| entry.topic).collect();
     match first_repeat(&topics) {
         Some(at) => Err(InputError(format!("topics[{at}]: {} is listed twice", topics[at]))),

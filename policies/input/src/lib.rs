@@ -1,5 +1,6 @@
-//! Reads text, units and Kafka's files as people write them. The host and policies share it: all but [`file`] is pure.
+//! Reads text, units and Kafka's files as people write them. The host and policies share it: all but `file` is pure.
 
+#[cfg(feature = "host")]
 pub mod file;
 pub mod json;
 pub mod kafka;

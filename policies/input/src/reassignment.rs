@@ -6,10 +6,11 @@ use std::str::FromStr;
 
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_untagged::UntaggedEnumVisitor;
 
 use crate::kafka::{check_version, first_repeat, json_block, topic_name};
-use crate::lenient::Number;
-use crate::{InputError, json};
+use crate::{InputError, json, lenient};
 
 /// Of one partition.
 pub const MAX_REPLICAS: usize = 1_000;
@@ -101,7 +102,7 @@ impl Serialize for Entries<'_> {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with \"partitions\"")]
 struct WrittenFile {
-    version: Option<Number<i64>>,
+    version: Option<Whole>,
     partitions: Option<Vec<WrittenEntry>>,
     /// `kastellan reassign --generate --json` prints the file under this key.
     proposed: Option<Box<WrittenFile>>,
@@ -112,8 +113,8 @@ struct WrittenFile {
 struct WrittenEntry {
     #[serde(deserialize_with = "topic_name")]
     topic: String,
-    partition: Number<i32>,
-    replicas: PerReplica<Number<i32>>,
+    partition: Whole,
+    replicas: PerReplica<Whole>,
     log_dirs: Option<PerReplica<String>>,
 }
 
@@ -133,11 +134,11 @@ impl FromStr for Reassignment {
             WrittenFile { partitions: None, proposed: Some(file), .. } => *file,
             file => file,
         };
-        check_version(file.version)?;
+        check_version(file.version.map(|it| it.0))?;
         let entries = file.partitions.ok_or_else(|| InputError("missing field `partitions`".to_owned()))?;
         let repeated = first_repeat(entries.iter().map(|entry| (&entry.topic, entry.partition.0)));
         let read = |(at, entry): (usize, WrittenEntry)| {
-            let replicas = entry.replicas.0.into_iter().map(|Number(id)| id);
+            let replicas = entry.replicas.0.into_iter().map(|Whole(id)| id);
             let mut it = Assignment::new(entry.topic, entry.partition.0, replicas);
             let dirs = match repeated == Some(at) {
                 true => Err("the partition is listed twice".to_owned()),
@@ -174,6 +175,21 @@ fn named_dirs(replicas: &[i32], written: Option<PerReplica<String>>) -> Result<V
             false => Err(format!("the log dir {dir:?} is neither \"any\" nor a path")),
         })
         .collect()
+}
+
+/// A plan comes in requests, so a list or an object in a number's place is refused before it takes memory.
+struct Whole(i32);
+
+impl<'de> Deserialize<'de> for Whole {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let scalar: Value = UntaggedEnumVisitor::new()
+            .expecting("a whole number")
+            .i64(|number| Ok(number.into()))
+            .f64(|number| Ok(number.into()))
+            .string(|text| Ok(text.into()))
+            .deserialize(from)?;
+        lenient::number(scalar).map(Self).map_err(Error::custom)
+    }
 }
 
 /// A list with an item for each replica. One that is too long is refused before the rest of it is read.

@@ -3,46 +3,41 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use crate::InputError;
-
-/// Reads UTF-8, and UTF-16 or UTF-32 of either order, with or without a byte-order mark. Lines end in `\n`.
-pub fn decode(bytes: &[u8]) -> Result<String, InputError> {
-    decode_cow(bytes).map(Cow::into_owned)
+/// Reads UTF-8, or UTF-16 with a byte-order mark. Lines end in `\n`. A file that is clean is not copied.
+#[cfg(feature = "host")]
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, crate::InputError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = with_newlines(text);
+    // Without its mark, UTF-16 is well-formed UTF-8 with a NUL in each letter.
+    let fault = if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { text.find('\0') };
+    let Some(at) = fault else { return Ok(text) };
+    let line = text[..at].split('\n').count();
+    Err(crate::InputError(format!("line {line} is not UTF-8 text; save the file as UTF-8")))
 }
 
-/// As [`decode`], with no copy of a file that is clean.
-pub fn decode_cow(bytes: &[u8]) -> Result<Cow<'_, str>, InputError> {
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, rest @ ..] => wide(rest, u32::from_le_bytes)?.into(),
-        [0, 0, 0xFE, 0xFF, rest @ ..] => wide(rest, u32::from_be_bytes)?.into(),
-        [0xFF, 0xFE, rest @ ..] | rest @ [1..=255, 0, ..] => utf16(rest, u16::from_le_bytes)?.into(),
-        [0xFE, 0xFF, rest @ ..] | rest @ [0, 1..=255, ..] => utf16(rest, u16::from_be_bytes)?.into(),
-        _ => Cow::Borrowed(utf8(bytes)?.trim_start_matches('\u{feff}')),
-    };
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+/// As [`decode`], with U+FFFD for what is malformed.
+#[cfg(feature = "host")]
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    with_newlines(encoding_rs::UTF_8.decode(bytes).0)
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, InputError> {
-    std::str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        InputError(format!("line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8"))
-    })
+#[cfg(feature = "host")]
+fn with_newlines(text: Cow<'_, str>) -> Cow<'_, str> {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, InputError> {
-    let (units, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<String, _>>().ok();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| damaged("UTF-16"))
-}
-
-fn wide(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, InputError> {
-    let (units, rest) = bytes.as_chunks();
-    let text = units.iter().copied().map(unit).map(char::from_u32).collect::<Option<String>>();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| damaged("UTF-32"))
-}
-
-fn damaged(encoding: &str) -> InputError {
-    InputError(format!("the file starts as {encoding} but is damaged; save it as UTF-8"))
+/// The end of a syntax error in `format`, if its line, counted from 1, has a character that only looks right.
+pub fn look_alike_hint(text: &str, line: usize, format: &str) -> String {
+    let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if written.contains(['“', '”', '‘', '’']) {
+        format!("; it has curly quotes, and {format} needs straight ones")
+    } else if written.contains('\u{a0}') {
+        format!("; it has a no-break space, and {format} needs a plain one")
+    } else if written.contains(['\u{200b}', '\u{feff}', '\u{1a}']) {
+        "; it has an invisible character".to_owned()
+    } else {
+        String::new()
+    }
 }
 
 /// Spells out what could end the line, move the cursor or reorder the text, in the form that JSON also reads.

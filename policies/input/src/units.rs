@@ -4,10 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::{Error, Visitor};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::InputError;
+use crate::lenient::shown;
 
 /// `1.5GB`, `512 MiB` or `1048576`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,7 +62,8 @@ fn scale(number: &str, unit: u64) -> Result<u64, String> {
         Err(_) => {
             let scaled =
                 number.parse::<f64>().map_err(|_| format!("{number} is not a number"))? * unit as f64;
-            if unit == 1 && scaled.fract() != 0.0 {
+            // Rounded to 0, it could mean no limit, or no wait.
+            if (unit == 1 || scaled < 1.0) && scaled.fract() != 0.0 {
                 return Err("it has a fraction of its smallest unit".to_owned());
             }
             Some(scaled.round() as u64)
@@ -203,30 +206,16 @@ impl fmt::Display for Span {
 }
 
 /// Reads a value from text, or from a number as if that were its text.
-struct Written<T>(&'static str, std::marker::PhantomData<T>);
-
-impl<T: FromStr<Err = InputError>> Visitor<'_> for Written<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<T, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<T, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<T, E> {
-        self.visit_str(&value.to_string())
-    }
+fn written<'de, D: Deserializer<'de>, T: FromStr<Err = InputError>>(
+    from: D,
+    what: &str,
+) -> Result<T, D::Error> {
+    let parsed = match Value::deserialize(from)? {
+        Value::String(text) => text.parse(),
+        Value::Number(number) => number.to_string().parse(),
+        other => Err(InputError(format!("{} is not {what}", shown(&other)))),
+    };
+    parsed.map_err(Error::custom)
 }
 
 macro_rules! unit {
@@ -244,7 +233,7 @@ macro_rules! unit {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                from.deserialize_any(Written(concat!($what, " such as ", $example), std::marker::PhantomData))
+                written(from, concat!($what, " such as ", $example))
             }
         }
 

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use kastellan_input::lenient::Number;
 use kastellan_input::{Assignment, Bytes, Rate, Reassignment, Span, json, kafka, suggest, text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -42,6 +43,7 @@ fn an_ambiguous_unit_is_refused_by_name() {
     for written in ["90", "1M", "1h30"] {
         assert!(refusal(written.parse::<Span>()).contains("ambiguous"), "{written}");
     }
+    assert!(refusal("0.0001s".parse::<Span>()).contains("fraction of its smallest unit"));
     assert!(refusal("-1MB".parse::<Bytes>()).contains("negative"));
     assert!(refusal("99999999PB".parse::<Bytes>()).contains("too large"));
 }
@@ -98,6 +100,30 @@ fn a_bad_plan_names_the_place() {
 }
 
 #[test]
+fn a_syntax_error_names_its_true_line_and_what_only_looks_right() {
+    let bad = |from, to| refusal(Reassignment::from_str(&format!("/* a\nb */\n{}", PLAN.replace(from, to))));
+    assert_eq!(bad("[1,2]", "[1 2]"), "partitions[0].replicas: expected `,` or `]` at line 3 column 69");
+    assert!(bad(":0", ":\u{a0}0").ends_with("it has a no-break space, and JSON needs a plain one"));
+    assert!(bad("\"a\"", "“a”").ends_with("it has curly quotes, and JSON needs straight ones"));
+}
+
+#[test]
+fn a_number_in_quotes_is_exact_or_refused() {
+    let read = |written| json::from_str::<Number<i64>>(written).ok().map(|it| it.0);
+    assert_eq!(
+        ["\" 7 \"", "7.0", "\"1e3\"", "\"9007199254740993\""].map(read),
+        [7, 7, 1000, (1 << 53) + 1].map(Some)
+    );
+    assert_eq!(["\"\"", "1.5", "\"1,000\"", "true", "[1]", "9007199254740993.0"].map(read), [None; 6]);
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_with_its_line() {
+    assert_eq!(refusal(text::decode(b"a\r\nb\xe4")), "line 2 is not UTF-8 text; save the file as UTF-8");
+    assert_eq!(refusal(text::decode(b"a\0b\0")), "line 1 is not UTF-8 text; save the file as UTF-8");
+}
+
+#[test]
 fn broker_lists_take_spaces_and_ranges() {
     assert_eq!(kafka::parse_broker_list("1, 2 ,5-7"), Ok(vec![1, 2, 5, 6, 7]));
     assert_eq!(refusal(kafka::parse_broker_list("1,2,1")), "broker 1 is in the broker list twice");
@@ -128,8 +154,8 @@ proptest! {
         let windows = format!("\u{feff}{}", body.replace('\n', "\r\n"));
         let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [windows.as_bytes(), &little, &little[2..], &big, &big[2..]] {
-            prop_assert_eq!(text::decode(bytes), Ok(body.clone()));
+        for bytes in [windows.as_bytes(), &little, &big] {
+            prop_assert_eq!(text::decode(bytes), Ok(body.as_str().into()));
         }
     }
 

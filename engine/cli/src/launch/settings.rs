@@ -23,7 +23,7 @@ pub struct Args {
 impl Args {
     pub fn read(&self) -> anyhow::Result<Settings> {
         let mut settings = match &self.settings {
-            Some(path) => parse(&read_text(path)?)
+            Some(path) => parse(path, &read_text(path)?)
                 .map_err(|cause| bad_input(format_args!("{}: {cause}", path.display())))?,
             None => Settings::new(),
         };
@@ -35,18 +35,16 @@ impl Args {
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    text::decode(&read_file(path)?).map_err(|cause| bad_input(format_args!("{}: {cause}", path.display())))
+    text::decode(&read_file(path)?)
+        .map(Into::into)
+        .map_err(|cause| bad_input(format_args!("{}: {cause}", path.display())))
 }
 
-fn parse(text: &str) -> Result<Settings, String> {
+fn parse(path: &Path, text: &str) -> Result<Settings, String> {
     if text.trim().is_empty() {
         return Err("it is empty; for the default settings, leave out --settings".to_owned());
     }
-    if text.trim_start().starts_with(['{', '/']) {
-        return json::from_str(text).map_err(|cause| cause.to_string());
-    }
-    kastellan_config::toml_as_json(text)
-        .map_err(|cause| format!("as TOML, since it is no JSON object: {cause}"))
+    kastellan_config::parse_table(path, text)
 }
 
 fn set(settings: &mut Settings, pair: &str) -> Result<(), String> {
@@ -60,21 +58,18 @@ fn set(settings: &mut Settings, pair: &str) -> Result<(), String> {
         let inner = table.entry(*key).or_insert_with(|| Settings::new().into());
         table = inner.as_object_mut().ok_or_else(|| format!("{key} is already set to a single value"))?;
     }
-    table.insert((*last).to_owned(), value(written.trim())?);
+    table.insert((*last).to_owned(), value(written.trim()));
     Ok(())
 }
 
 /// JSON where it reads back as it was written, and otherwise text, so that a topic named `1.10` keeps its name.
 /// The policy's schema then turns text into what it needs.
-fn value(written: &str) -> Result<Value, String> {
-    if written.starts_with(['{', '"']) {
-        return json::from_str(written).map_err(|cause| cause.to_string());
+fn value(written: &str) -> Value {
+    match json::from_str(written) {
+        Ok(json @ (Value::Object(_) | Value::Array(_) | Value::String(_))) => json,
+        Ok(json) if serde_json::to_string(&json).is_ok_and(|again| again == written) => json,
+        _ => written.into(),
     }
-    // A regular expression can start like a list.
-    let json = serde_json::from_str::<Value>(written).ok();
-    Ok(json
-        .filter(|json| json.is_array() || serde_json::to_string(json).is_ok_and(|again| again == written))
-        .unwrap_or_else(|| written.into()))
 }
 
 /// Replaces each path among `keys` by its file's text.
@@ -109,8 +104,11 @@ mod tests {
             "ids=[1, 2]",
             "on=true",
             "re=[a-z]+=x",
+            "id={app}.{topic}",
+            "name=\"7\"",
         ]);
-        let expected = json!({"throttle": {"min": "5MB/s", "max": 100}, "topic": "1.10", "ids": [1, 2], "on": true, "re": "[a-z]+=x"});
+        let expected = json!({"throttle": {"min": "5MB/s", "max": 100}, "topic": "1.10", "ids": [1, 2], "on": true, "re": "[a-z]+=x",
+            "id": "{app}.{topic}", "name": "7"});
         assert_eq!(set, Ok(expected));
     }
 
@@ -120,14 +118,16 @@ mod tests {
             all(&["throttle=5MB/s", "throttle.max=1"]),
             Err("throttle is already set to a single value".to_owned())
         );
-        assert!(all(&["throttle"]).is_err() && all(&["a..b=1"]).is_err() && all(&["a={\"b\":"]).is_err());
+        assert!(all(&["throttle"]).is_err() && all(&["a..b=1"]).is_err());
     }
 
     #[test]
     fn a_file_may_be_json_with_comments_or_toml() {
         let expected = json!({"throttle": {"max": "8MB/s"}});
-        for text in ["// mine\n{\"throttle\": {\"max\": \"8MB/s\"},}", "[throttle]\nmax = \"8MB/s\""] {
-            assert_eq!(parse(text).map(Value::Object), Ok(expected.clone()));
+        let (json, toml) = ("// mine\n{\"throttle\": {\"max\": \"8MB/s\"},}", "[throttle]\nmax = \"8MB/s\"");
+        for (name, text) in [("a.json", json), ("a.TOML", toml), ("-", json), ("-", toml)] {
+            assert_eq!(parse(Path::new(name), text).map(Value::Object), Ok(expected.clone()));
         }
+        assert!(parse(Path::new("a.toml"), json).unwrap_err().starts_with("line 1: "));
     }
 }

@@ -56,4 +56,14 @@ mod tests {
         assert_eq!(foreign_part("0:1,5:4,9:9", Some("0:1"), &["0:1,5:4"]).as_deref(), Some("0:1,9:9"));
         assert_eq!(foreign_part("5:4", None, &["5:4,6:4"]), None);
     }
+
+    #[test]
+    fn a_fuzzed_list_gets_its_own_entries_back() {
+        kastellan_fuzz::text(&["0:1, 0:2,5:4", "*", ""], |original| {
+            let merged = merge(Some(original), ["5:4", "6:4"]);
+            let left = foreign_part(&merged, Some(original), &[&merged]);
+            let set = |list| BTreeSet::from_iter(entries(list));
+            assert!(left.as_deref() == Some("*") || set(left.as_deref()) == set(Some(original)));
+        });
+    }
 }

@@ -103,4 +103,17 @@ mod tests {
             assert!(Block::decode(0, data).is_none());
         }
     }
+
+    #[test]
+    fn a_fuzzed_block_is_refused_or_can_be_continued() {
+        let mut block = Block::new(0, 60_000);
+        (0..50).for_each(|at| block.add(at * 120_000, (at % 7) as f64, 1.0, Rollup::Mean));
+        kastellan_fuzz::bytes(&[block.encode()], |data| {
+            let Some(mut block) = Block::decode(0, data) else { return };
+            if block.takes(block.end_ms(), block.step_ms) {
+                block.add(block.end_ms(), 1.0, 1.0, Rollup::Sum);
+            }
+            assert_eq!(Block::decode(0, &block.encode()).unwrap().end_ms(), block.end_ms());
+        });
+    }
 }

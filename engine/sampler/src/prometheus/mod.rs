@@ -44,6 +44,11 @@ struct Charged {
     throttle_ms: f64,
 }
 
+/// Kafka counts in signed 64 bits, and never below 0.
+fn is_figure(value: f64) -> bool {
+    (0.0..=i64::MAX as f64).contains(&value)
+}
+
 impl Scrape {
     /// Takes what it knows from one line, and ignores any other.
     fn read_line(&mut self, line: &str) {
@@ -66,7 +71,7 @@ impl Scrape {
             "replicationbytesout" => Counter::ReplicationOut,
             _ => return None,
         };
-        let line = Line::parse(rest).filter(|line| line.value.is_finite())?;
+        let line = Line::parse(rest).filter(|line| is_figure(line.value))?;
         match line.label("topic") {
             Some(topic) => self.by_topic.entry(counter).or_default().insert(topic.to_owned(), line.value),
             None => self.totals.insert(counter, line.value),
@@ -90,7 +95,7 @@ impl Scrape {
         };
         let charged = self.clients.entry(client).or_default();
         // A client that has never been delayed has a throttle time of NaN.
-        let value = Some(line.value).filter(|value| value.is_finite());
+        let value = Some(line.value).filter(|&value| is_figure(value));
         match attribute {
             "byte_rate" => charged.bytes_per_sec = value,
             _ => charged.throttle_ms = value.unwrap_or(0.0),
@@ -208,5 +213,24 @@ mod tests {
         assert_eq!(client.subject, "user CN=shop, client-id a:b");
         assert_eq!((client.bytes_per_sec, client.throttle_ms), (Some(30.0), 350.0));
         assert_eq!(client.brokers, [BrokerId(2)]);
+    }
+
+    #[test]
+    fn a_fuzzed_scrape_gives_no_impossible_figure() {
+        let samples = [
+            r#"kafka_server_brokertopicmetrics_bytesin_total 100
+            kafka_server_brokertopicmetrics_bytesin_total{topic="a",} 1.5E3 17"#,
+            r#"kafka_server_quota_byte_rate{resource="Produce",user="CN%3Dshop",clientId="\"a:b\""} 10"#,
+            r#"kafka_server_fetch_throttle_time{client_id="a"} 350"#,
+        ];
+        let old = scrape(0, "kafka_server_brokertopicmetrics_bytesin_total 0");
+        kastellan_fuzz::text(&samples, |text| {
+            let new = scrape(10, text);
+            let mut figures = Vec::from_iter(topic_rates(&[(&old, &new)], Counter::BytesIn).into_values());
+            for client in clients(&Scrapes::from([(BrokerId(1), new)])).unwrap_or_default() {
+                figures.extend(client.bytes_per_sec.into_iter().chain([client.throttle_ms]));
+            }
+            assert!(figures.iter().all(|it| it.is_finite() && *it >= 0.0), "it gives {figures:?}");
+        });
     }
 }

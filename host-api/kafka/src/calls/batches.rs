@@ -120,7 +120,7 @@ fn headers(mut log: &[u8], from: i64) -> Option<Vec<Batch>> {
             _ => return None,
         });
     }
-    Some(batches)
+    batches.is_sorted_by(|before, after| before.last_offset < after.first_offset).then_some(batches)
 }
 
 #[cfg(test)]
@@ -170,8 +170,20 @@ mod tests {
             stored(0, 2, 0, -1, 70),
             stored(i64::MAX, 2, 0, 1, 70),
             stored(0, 2, 0, 0, 20),
+            [stored(5, 2, 0, 4, 70), stored(9, 2, 0, 0, 70)].concat(),
         ] {
             assert_eq!(headers(&log, 0), None);
         }
+    }
+
+    #[test]
+    fn fuzzed_batches_lie_inside_the_log() {
+        let log = [stored(9, 1, 0, 0, 30), stored(10, 2, 0, 4, 30), stored(15, 2, 0x30, 0, 30)].concat();
+        kastellan_fuzz::bytes(&[log], |log| {
+            let batches = headers(log, 7).unwrap_or_default();
+            assert!(batches.iter().map(|it| it.bytes).sum::<u64>() <= log.len() as u64);
+            assert!(batches.iter().all(|it| it.first_offset <= it.last_offset));
+            assert!(batches.is_sorted_by(|a, b| a.last_offset < b.first_offset), "offsets go back");
+        });
     }
 }

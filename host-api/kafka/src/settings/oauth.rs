@@ -132,7 +132,7 @@ impl Issuer {
                         path.display()
                     ))
                 })?;
-                (String::from_utf8_lossy(&bytes).trim().to_owned(), None)
+                (kastellan_input::text::decode_lossy(&bytes).trim().to_owned(), None)
             }
             Self::Unsigned { subject } => {
                 let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();

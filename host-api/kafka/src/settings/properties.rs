@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use java_properties::{LineContent, PropertiesIter};
-use kastellan_input::file;
+use kastellan_input::{file, text};
 
 use super::SettingsError;
 
@@ -82,10 +82,10 @@ impl Properties {
     }
 
     pub fn parse(file: &Path, bytes: &[u8]) -> Result<Self, SettingsError> {
-        let text = decode(file, bytes)?;
-        if text.trim_start().starts_with(['{', '<']) {
-            let file = file.display();
-            return Err(SettingsError(format!("{file} is not a properties file, with one KEY=VALUE a line")));
+        // Java's own files are in Latin-1, which is harmless in a comment. `fill` refuses it in a value.
+        let text = text::decode_lossy(bytes);
+        if text.contains('\0') {
+            return Err(SettingsError(format!("{} is not text; save it as UTF-8", file.display())));
         }
         // A space after a backslash cannot be seen, and would keep the next line from being joined.
         let text = text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
@@ -101,6 +101,11 @@ impl Properties {
             let number = line.line_number();
             if let LineContent::KVPair(key, text) = line.consume_content() {
                 let key = key.trim().to_lowercase();
+                // Such a key would be ignored, and the connection made without its setting.
+                if key.contains(['{', '<', '"']) {
+                    let cause = "this is not a properties file's KEY=VALUE";
+                    return Err(SettingsError(format!("{}, line {number}: {cause}", file.display())));
+                }
                 // On a line that lacks its separator, the value is part of the key.
                 let shown = key.chars().take_while(|c| c.is_ascii_alphanumeric() || "._-".contains(*c));
                 let place = Place { file: file.to_owned(), line: number, key: shown.collect() };
@@ -168,7 +173,11 @@ impl Properties {
             }
             rest = after;
         }
-        Ok(filled + rest)
+        filled.push_str(rest);
+        if filled.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(place.error("has a character that is not UTF-8; save the file as UTF-8"));
+        }
+        Ok(filled)
     }
 
     /// `None` for text that only looks like a reference.
@@ -201,7 +210,9 @@ impl Properties {
             "dir" | "directory" | "DirectoryConfigProvider" => {
                 let (folder, file) = in_two("FOLDER:FILE")?;
                 let (path, bytes) = place.read(&format!("{folder}/{file}"))?;
-                decode(&path, &bytes)?.trim_end_matches(['\r', '\n']).to_owned()
+                let text = text::decode(&bytes)
+                    .map_err(|error| place.error(format!("names {path:?}, whose {error}")))?;
+                text.trim_end_matches('\n').to_owned()
             }
             _ => {
                 let unknown = |class: &Value| {
@@ -215,14 +226,4 @@ impl Properties {
 
 pub fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
     file::read(path, file::MAX_CONFIG_BYTES)
-}
-
-/// Java reads these files as Latin-1, and editors save them as UTF-8 or UTF-16.
-pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, SettingsError> {
-    let text = kastellan_input::text::decode(bytes)
-        .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect());
-    if text.contains('\0') {
-        return Err(SettingsError(format!("{} is not text; save it as UTF-8", file.display())));
-    }
-    Ok(text)
 }

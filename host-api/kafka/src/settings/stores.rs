@@ -8,7 +8,7 @@ use openssl::x509::X509;
 
 use super::SettingsError;
 use super::identity::{Identity, Key, choose, conversion, to_pem};
-use super::properties::{Properties, Value, decode};
+use super::properties::{Properties, Value};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
@@ -129,13 +129,13 @@ fn load(
 ) -> Result<Option<(Contents, Value)>, SettingsError> {
     let (contents, source) = if let Some(location) = properties.word(files)? {
         let bytes = location.file()?;
-        let contents = match decode(&location.path(), &bytes) {
-            Ok(text) if text.contains("-----BEGIN") => from_pem(&text, passwords),
+        let contents = match kastellan_input::text::decode_lossy(&bytes) {
             _ if bytes.starts_with(&JKS_MAGIC) => from_jks(&bytes, passwords),
             _ if bytes.starts_with(&JCEKS_MAGIC) => {
                 let advice = conversion(&location.path(), "-srcstoretype JCEKS");
                 Err(format!("is a JCEKS store, and that is not supported; {advice}"))
             }
+            text if text.contains("-----BEGIN") => from_pem(&text, passwords),
             _ if bytes.first() == Some(&DER_SEQUENCE) => from_der(&location.path(), &bytes, passwords),
             _ => Err("is not a PEM, PKCS#12 or JKS file".into()),
         };

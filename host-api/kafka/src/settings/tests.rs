@@ -27,7 +27,7 @@ fn a_file_means_the_same_however_it_was_saved_or_spelled() {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let librdkafka = "security.protocol=sasl_plaintext\nsasl.mechanisms=SCRAM-SHA-512\nsasl.username=ops\n";
-    let files: [Vec<u8>; 18] = [
+    let files: [Vec<u8>; 17] = [
         CLEAN.into(),
         CLEAN.replace("required", "required/* it's ours; **/ /**/").replace("=org", "=/* a */ org").into(),
         CLEAN.replace("\";\n", "\"; // password=\"old\";\n").into(),
@@ -36,9 +36,8 @@ fn a_file_means_the_same_however_it_was_saved_or_spelled() {
         CLEAN.replace('\n', "\r").into(),
         format!("\u{feff}{CLEAN}").into(),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        utf16(CLEAN, u16::to_be_bytes),
-        CLEAN.chars().map(|c| c as u8).collect(),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
+        [b"# Gr\xfc\xdfe\n", CLEAN.as_bytes()].concat(),
         CLEAN.replace('ä', "\\u00e4").into(),
         CLEAN.replace('\n', "  \n").into(),
         CLEAN
@@ -125,6 +124,8 @@ fn a_mistake_is_named_with_its_line_and_without_the_secret() {
         assert!(error.starts_with("client.properties") && error.contains(message), "{error}");
         assert!(!error.contains("hunter2"), "{error}");
     }
+    let latin_1 = load(Vec::from_iter(CLEAN.chars().map(|c| c as u8))).unwrap_err().to_string();
+    assert!(latin_1.contains("line 3: sasl.jaas.config has a character that is not UTF-8"), "{latin_1}");
     assert!(!format!("{:?}", load(CLEAN).unwrap()).contains("pä55"));
 }
 
@@ -146,6 +147,16 @@ fn bootstrap_servers_are_read_as_kafkas_tools_read_them() {
     }
 }
 
+#[test]
+fn fuzzed_properties_are_read_or_refused_in_one_line() {
+    let commented = CLEAN.replace("required", "/* a */ required 'b'=\"\\\"${c:d}\\u00e4\"") + "# e\n";
+    kastellan_fuzz::bytes(&[CLEAN, &commented], |bytes| {
+        if let Err(SettingsError(message)) = load(bytes) {
+            assert!(!message.contains(char::is_control) && !message.contains("55 #"), "it says {message}");
+        }
+    });
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..ProptestConfig::default() })]
 
@@ -155,14 +166,6 @@ proptest! {
         let quoted = password.replace('\\', "\\\\").replace('"', "\\\"");
         let parsed = jaas::parse(&format!("Module required password=\"{quoted}\" user=u;")).unwrap();
         prop_assert_eq!(&parsed.options["password"], &password);
-    }
-
-    #[test]
-    fn a_damaged_file_is_read_or_refused_in_one_line(at in 0..CLEAN.len(), noise in prop::collection::vec(any::<u8>(), 0..6)) {
-        let bytes = [&CLEAN.as_bytes()[..at], &noise, &CLEAN.as_bytes()[at + 1..]].concat();
-        if let Err(SettingsError(message)) = load(bytes) {
-            prop_assert!(!message.contains(char::is_control) && !message.contains("55 #"), "{}", message);
-        }
     }
 
     #[test]

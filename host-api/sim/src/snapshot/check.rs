@@ -13,9 +13,9 @@ use super::{NO_LEADER, Partition, Records, Snapshot, VERSION};
 pub struct SnapshotError(String);
 
 impl Snapshot {
-    /// Takes any common encoding, comments, and numbers in quotes.
+    /// Takes UTF-8 or UTF-16, comments, and numbers in quotes.
     pub fn parse(bytes: &[u8]) -> Result<Self, SnapshotError> {
-        let snapshot: Self = text::decode_cow(bytes)
+        let snapshot: Self = text::decode(bytes)
             .and_then(|text| json::from_str(&text))
             .map_err(|fault| SnapshotError(fault.0))?;
         snapshot.check()?;

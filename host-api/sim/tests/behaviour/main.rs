@@ -3,6 +3,7 @@
 mod availability;
 mod copying;
 mod dirs;
+mod fuzzed;
 mod partitions;
 mod records;
 mod snapshots;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use kastellan_input::{Span, file, json, text};
+use kastellan_input::{Span, file, text};
 use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
 use kastellan_records::Trigger;
 use kastellan_runtime::{SavedStep, Settings};
@@ -80,14 +80,7 @@ impl Scenario {
     pub fn read(path: &Path) -> Result<Self, String> {
         let bytes = file::read(path, file::MAX_DATA_BYTES).map_err(|error| error.to_string())?;
         let source = text::decode(&bytes).map_err(|error| error.to_string())?;
-        let is_json = source.trim_start().starts_with('{')
-            || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-        let value = if is_json {
-            json::from_str(&source).map_err(|error| error.to_string())?
-        } else {
-            kastellan_config::toml_as_json(&source)?.into()
-        };
-        let written: Written = typed("", value)?;
+        let written: Written = typed("", kastellan_config::parse_table(path, &source)?.into())?;
 
         let snapshot = snapshot(written.snapshot, path.parent().unwrap_or(Path::new("")))?;
         let zone = parse_timezone(written.timezone.as_deref().unwrap_or("UTC"));
