@@ -17,7 +17,6 @@ class TopicView:
     id: str
     # By partition. During a move, the target comes first.
     replicas: dict[int, list[int]]
-    in_sync: bool
 
 
 class Admin:
@@ -48,11 +47,9 @@ class Admin:
 
     def topics(self) -> dict[str, TopicView] | None:
         def view(topic: dict[str, Any]) -> TopicView:
-            partitions = topic["partitions"]
             return TopicView(
                 str(topic["topic_id"]),
-                {it["partition_index"]: it["replica_nodes"] for it in partitions},
-                all(set(it["replica_nodes"]) == set(it["isr_nodes"]) for it in partitions),
+                {it["partition_index"]: it["replica_nodes"] for it in topic["partitions"]},
             )
 
         return self._call(lambda client: {it["name"]: view(it) for it in client.describe_topics()})

@@ -43,14 +43,21 @@ def migrate(
     return world.submit(server, what, [plan[0]["topic"]], run, max_bytes_per_sec=rate, **keep)
 
 
-def draw_plan(topic: str, rng: Random) -> list[dict[str, Any]]:
-    count = TOPICS[topic].replicas
-    return [{"topic": topic, "partition": it, "replicas": draw_replicas(count, rng)} for it in PARTITIONS]
+def draw_plan(world: World, topic: str, rng: Random) -> list[dict[str, Any]]:
+    """Most plans copy something and pass the guardrails. A few only reorder, or name a cordoned broker."""
+
+    def draw(partition: int) -> list[int]:
+        view = world.watcher.topics.get(topic)
+        now = set(view.replicas.get(partition, []) if view else [])
+        draws = [draw_replicas(TOPICS[topic].replicas, rng) for _ in range(4)]
+        return min(draws, key=lambda it: (world.draining in set(it) - now, set(it) == now))
+
+    return [{"topic": topic, "partition": it, "replicas": draw(it)} for it in PARTITIONS]
 
 
-def start_move(world: World, rng: Random, server: Server) -> Request:
-    topic = rng.choice(world.free_topics())
-    plan = draw_plan(topic, rng)
+def start_move(world: World, rng: Random, server: Server, topic: str | None = None) -> Request:
+    topic = topic or rng.choice(world.free_topics())
+    plan = draw_plan(world, topic, rng)
     return migrate(world, rng, server, f"move {topic} to {[it['replicas'] for it in plan]}", plan)
 
 
@@ -93,7 +100,7 @@ def trim(world: World, rng: Random) -> Steps:
         yield from traffic.fill()
         yield from world.await_primary()
         what = f"trim {topic} with {keep}{', while its group lags,' * lagging} and move it"
-        yield from await_end(migrate(world, rng, world.primary, what, draw_plan(topic, rng), **keep))
+        yield from await_end(migrate(world, rng, world.primary, what, draw_plan(world, topic, rng), **keep))
         traffic.lagging = False
         if not by_size:
             yield from world.traffic[topic].fill()
@@ -103,6 +110,7 @@ def drain(world: World, rng: Random) -> Steps:
     """It leaves out the topics of other requests, and then fails once it has moved the rest."""
     server, free, broker = world.serving(), world.free_topics(), rng.choice(BROKERS)
     with world.holding("drain"):
+        world.draining = broker
         settings, rate = pace(rng)
         taken = [topic for topic in TOPICS if topic not in free]
         run = {
@@ -121,6 +129,7 @@ def drain(world: World, rng: Random) -> Steps:
             f"broker {broker} to be uncordoned",
             lambda: world.primary.up and world.primary.post_cluster(f"brokers/{broker}/restore"),
         )
+        world.draining = None
 
 
 def override(world: World, rng: Random) -> Steps:
@@ -191,12 +200,12 @@ def roll_back(world: World, request: Request) -> Steps:
 
 
 def freeze(world: World, rng: Random) -> Steps:
-    server = world.serving()
+    server, topic = world.serving(), rng.choice(world.free_topics())
     with world.holding("freeze"):
         world.say("freeze")
         acknowledged = server.post_cluster("freeze", {"reason": "soak"})
         since = time.time()
-        try_move(world, rng, server)
+        start_move(world, rng, server, topic)
         yield rng.uniform(8, 16)
         if acknowledged:
             world.log.add(Frozen(server.instance, since))

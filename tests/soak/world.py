@@ -30,7 +30,8 @@ class World:
         self.runs = Runs(log)
         self.traffic: dict[str, Traffic] = {}
         self.servers: list[Server] = []
-        # Set once the time is up, so that operations cut their waits short.
+        self.draining: int | None = None
+        # Set once the time is up, so that no operation starts another run.
         self.ending = False
         self._binary, self._folder = binary, folder
         self._numbers = itertools.count(1)
