@@ -221,3 +221,11 @@ test("a broker shows its fullest volume, and a failed directory by name", async 
   await sees(page.getByRole("row", { name: /^\/broken/ }), /failed/i);
   await screenshot(page, "volumes");
 });
+
+test("overrides that cannot be read are not shown as none", async (t) => {
+  const page = await server.open(t, "jobs?cluster=small");
+  const json = { detail: "the store does not answer" };
+  await page.route(/\/leases$/, (route) => route.fulfill({ status: 503, json }));
+  await page.getByRole("link", { name: "Quotas" }).click();
+  await sees(card(page, "Overrides"), "The store does not answer");
+});
