@@ -152,7 +152,11 @@ function askToRunJob(job, policy) {
     Object.keys(settings).length > 0 && folded("The job's settings", settings),
   ];
   askToRun(`Run ${job.name}`, body, (dry_run, headers) =>
-    post(`/jobs/${encodeURIComponent(job.name)}/runs`, { settings: show.asObject(form?.read()), dry_run }, headers),
+    post(
+      `/jobs/${encodeURIComponent(job.name)}/runs`,
+      { settings: show.asObject(form?.read()), dry_run },
+      headers,
+    ),
   );
 }
 
