@@ -53,8 +53,7 @@ def settle(world: World) -> Steps:
     yield from until("every move and lease to end", is_at_rest, limit_secs=180)
 
 
-def play(world: World, minutes: int, seed: int) -> None:
-    schedule = Schedule(world)
+def play(world: World, schedule: Schedule, minutes: int, seed: int) -> None:
     operations, faults = Deck(OPERATIONS, f"operations {seed}"), Deck(FAULTS, f"faults {seed}")
     schedule.start(set_up(world, Random(seed)))
     schedule.run()
@@ -94,7 +93,9 @@ def soak(binary: Path, minutes: int, seed: int, folder: Path, cluster: Cluster) 
         cleanup.callback(workers.stop)
         world = World(binary, folder, cluster, EventLog(folder / checker.EVENTS), workers)
         cleanup.callback(world.kill_servers)
-        play(world, minutes, seed)
+        schedule = Schedule(world)
+        cleanup.callback(schedule.abandon)
+        play(world, schedule, minutes, seed)
         for log in folder.glob("*/log"):
             if "panicked at" in log.read_text():
                 world.log.add(Misbehaved(f"{log} shows a panic"))
