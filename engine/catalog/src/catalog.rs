@@ -35,6 +35,8 @@ struct State {
     loading: HashMap<String, Weak<Slot>>,
     by_digest: HashMap<String, Weak<Entry>>,
     recent: VecDeque<Arc<Entry>>,
+    /// Of the policy folder's files, by name.
+    file_digests: HashMap<String, (Stamp, String)>,
 }
 
 /// One compilation, which all who ask for it share.
@@ -119,6 +121,30 @@ impl Catalog {
     /// The version with this digest, if it is compiled already.
     pub fn cached(&self, digest: &str) -> Option<Arc<Entry>> {
         self.0.cached(digest)
+    }
+
+    /// The digest that each name has now. It compiles nothing.
+    pub async fn digests(&self) -> BTreeMap<String, String> {
+        let mut digests = BTreeMap::new();
+        let mut current = HashMap::new();
+        for name in self.files() {
+            let Some(folder) = &self.0.folder else { break };
+            let (Some(stamp), path) = (folder.stamp(&name), folder.path(&name)) else { continue };
+            let known = self.0.state.lock().file_digests.get(&name).filter(|it| it.0 == stamp).cloned();
+            let digest = match known {
+                Some((_, digest)) => Ok(digest),
+                None => blocking(move || read_component(&path).map(|it| digest(&it))).await.flatten(),
+            };
+            // A file that cannot be read cannot be run either.
+            let Ok(digest) = digest else { continue };
+            digests.insert(name.clone(), digest.clone());
+            current.insert(name, (stamp, digest));
+        }
+        digests.extend(crate::builtins().iter().map(|it| (it.name.to_owned(), it.digest.clone())));
+        let mut state = self.0.state.lock();
+        state.file_digests = current;
+        digests.extend(state.inserted.iter().map(|(name, entry)| (name.clone(), entry.digest.clone())));
+        digests
     }
 
     /// Adds a policy that is not a component, in place of any other of its name. For tests.

@@ -1,5 +1,7 @@
 //! Checks the settings that a policy passes on to another, so that a fault in them shows before the run begins.
 
+use std::sync::Arc;
+
 use kastellan_model::policy::Limits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -18,14 +20,15 @@ struct Handover {
 }
 
 impl Catalog {
-    /// For settings that have passed [`Entry::check_settings`].
+    /// For settings that have passed [`Entry::check_settings`]. Gives the policies that they name.
     pub async fn check_handovers(
         &self,
         entry: &Entry,
         settings: &Map<String, Value>,
         limits: Limits,
-    ) -> Result<(), CatalogError> {
-        let Some(schema) = &entry.policy.description().settings else { return Ok(()) };
+    ) -> Result<Vec<Arc<Entry>>, CatalogError> {
+        let mut named = Vec::new();
+        let Some(schema) = &entry.policy.description().settings else { return Ok(named) };
         for (key, value) in settings {
             let (mark, Some(table)) = (&schema["properties"][key][KEYWORD], value.as_object()) else {
                 continue;
@@ -44,7 +47,8 @@ impl Catalog {
                 .map_err(|error| CatalogError::BadSettings(format!("{key}: {error}")))?;
             let checked = next.check_settings(settings, None, limits).await;
             checked.map_err(|error| CatalogError::BadSettings(format!("{place}.{error}")))?;
+            named.push(next);
         }
-        Ok(())
+        Ok(named)
     }
 }

@@ -7,6 +7,8 @@ mod folder;
 mod handover;
 mod schema;
 
+use std::sync::{Arc, LazyLock};
+
 pub use catalog::Catalog;
 pub use entry::{Entry, Listing, digest, is_path};
 pub use error::CatalogError;
@@ -15,6 +17,21 @@ pub use schema::MAX_VALUES;
 
 /// Each built-in policy's name and component, by name.
 static BUILTINS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+
+pub struct Builtin {
+    pub name: &'static str,
+    pub digest: String,
+    pub component: Arc<[u8]>,
+}
+
+pub fn builtins() -> &'static [Builtin] {
+    static HASHED: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+        let hashed =
+            |&(name, it): &(&'static str, &[u8])| Builtin { name, digest: digest(it), component: it.into() };
+        BUILTINS.iter().map(hashed).collect()
+    });
+    &HASHED
+}
 
 pub fn is_builtin(name: &str) -> bool {
     BUILTINS.iter().any(|&(builtin, _)| builtin == name)

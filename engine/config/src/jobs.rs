@@ -8,20 +8,17 @@ use kastellan_schedule::{Windows, parse_start, parse_timezone};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::builtin::{DefaultJob, default_jobs};
 use crate::settings::{to_json, to_object};
 use crate::values::{Fault, Flag, List, Within, WrittenGrants, choose, grants, one_of};
 use crate::{ApprovalRule, ClusterConfig, JobConfig};
-
-const CAPACITY: &str = "capacity";
-
-/// Both only read.
-const DEFAULT_JOBS: [(&str, &str); 2] = [(CAPACITY, "0 0,12 * * *"), ("audit", "*/15 * * * *")];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WrittenJob {
     policy: String,
-    digest: Option<String>,
+    #[serde(default)]
+    digest: List<String>,
     cluster: Option<String>,
     schedule: Option<String>,
     start_at: Option<toml::Value>,
@@ -42,10 +39,10 @@ pub(crate) struct WrittenJob {
 
 /// A cluster that has a job of its own for one of these policies does not get the default one.
 pub(crate) fn add_default_jobs(jobs: &mut BTreeMap<String, JobConfig>, cluster: &str) {
-    for (policy, schedule) in DEFAULT_JOBS {
-        if !jobs.values().any(|job| job.cluster == cluster && job.policy == policy) {
+    for DefaultJob { policy, schedule, on_region_change } in default_jobs() {
+        if !jobs.values().any(|job| job.cluster == cluster && job.policy == *policy) {
             let name = if cluster == "default" { policy.to_owned() } else { format!("{cluster}-{policy}") };
-            let (schedule, on_region_change) = (schedule.parse().ok(), policy == CAPACITY);
+            let (schedule, on_region_change) = (schedule.parse().ok(), *on_region_change);
             jobs.entry(name).or_insert(JobConfig {
                 schedule,
                 on_region_change,
@@ -87,12 +84,13 @@ impl WrittenJob {
             ("second-person", ApprovalRule::SecondPerson),
         ];
         let policy = self.policy.trim();
+        let follows_regions = default_jobs().iter().any(|job| job.policy == policy && job.on_region_change);
         Ok(JobConfig {
-            digest: self.digest.as_deref().map(digest).transpose().within("digest")?,
+            digests: self.digest.0.iter().map(|it| digest(it)).collect::<Result<_, _>>().within("digest")?,
             schedule: self.schedule.as_deref().map(str::parse).transpose().within("schedule")?,
             start_at: start_at.transpose().within("start_at")?,
             windows: Windows::parse(&self.windows.0, zone).within("windows")?,
-            on_region_change: self.on_region_change.map_or(policy == CAPACITY, |flag| flag.0),
+            on_region_change: self.on_region_change.map_or(follows_regions, |flag| flag.0),
             settings: to_object(self.settings).within("settings")?,
             base_dir: folder.to_owned(),
             trigger_settings: self.trigger_settings.trimmed(),

@@ -1,5 +1,6 @@
 //! The config file: read as people write it, checked whole, and resolved into what the engine uses.
 
+pub mod builtin;
 mod clusters;
 mod jobs;
 mod load;

@@ -85,8 +85,8 @@ pub enum ApprovalRule {
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobConfig {
     pub policy: String,
-    /// The SHA-256 that the policy must have, in lower-case hex.
-    pub digest: Option<String>,
+    /// If there are any, the policy must have one of them, and so must each of your own that it continues as.
+    pub digests: Vec<String>,
     pub cluster: String,
     pub schedule: Option<Schedule>,
     /// A single start.
@@ -114,7 +114,7 @@ impl JobConfig {
     pub fn new(policy: impl Into<String>, cluster: impl Into<String>) -> Self {
         Self {
             policy: policy.into(),
-            digest: None,
+            digests: Vec::new(),
             cluster: cluster.into(),
             schedule: None,
             start_at: None,

@@ -25,6 +25,7 @@ pub enum ActionKind {
     Quota,
     QuotaOverride,
     Unregister,
+    Probe,
 }
 
 impl ActionKind {
@@ -41,6 +42,7 @@ impl ActionKind {
             Self::Quota => "quota",
             Self::QuotaOverride => "quota-override",
             Self::Unregister => "unregister",
+            Self::Probe => "probe",
         }
     }
 }
@@ -79,6 +81,7 @@ pub enum Target {
         partition: PartitionId,
         topic_id: Option<Arc<str>>,
     },
+    Topic(TopicName),
     Broker(BrokerId),
     Setting(Setting),
 }
@@ -89,9 +92,23 @@ impl Target {
             Self::Partition(partition) | Self::Replica { partition, .. } | Self::Log { partition, .. } => {
                 Some(&partition.topic)
             }
+            Self::Topic(topic) => Some(topic),
             Self::Broker(_) => None,
             Self::Setting(setting) => setting.topic(),
         }
+    }
+
+    pub fn partition(&self) -> Option<&PartitionId> {
+        match self {
+            Self::Partition(partition) | Self::Replica { partition, .. } | Self::Log { partition, .. } => {
+                Some(partition)
+            }
+            Self::Topic(_) | Self::Broker(_) | Self::Setting(_) => None,
+        }
+    }
+
+    pub fn setting(&self) -> Option<&Setting> {
+        if let Self::Setting(setting) = self { Some(setting) } else { None }
     }
 }
 
@@ -101,6 +118,7 @@ impl fmt::Display for Target {
             Self::Partition(id) => id.fmt(f),
             Self::Replica { partition, broker } => write!(f, "{partition} on broker {broker}"),
             Self::Log { partition, .. } => write!(f, "first offset of {partition}"),
+            Self::Topic(topic) => write!(f, "topic {topic}"),
             Self::Broker(id) => write!(f, "broker {id}"),
             Self::Setting(setting) => setting.fmt(f),
         }
@@ -122,6 +140,12 @@ pub struct Action {
     pub before: Value,
     pub after: Value,
     pub reason: Option<String>,
+    /// It takes a lease or undoes one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leased: bool,
+    /// How long the lease lasts, unless it ends with its run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasts_secs: Option<u64>,
     pub outcome: ActionOutcome,
     pub error: Option<String>,
 }
@@ -191,6 +215,26 @@ pub struct DirChange {
 }
 
 impl Move {
+    /// A move between brokers that has no number yet.
+    pub fn starting(partition: PartitionId, original: Replicas, target: Replicas, now: Timestamp) -> Self {
+        Self {
+            seq: 0,
+            partition,
+            topic_id: None,
+            original,
+            target,
+            size_bytes: None,
+            state: MoveState::Starting,
+            started_at: now,
+            finished_at: None,
+            between_dirs: None,
+        }
+    }
+
+    pub fn with_state(&self, state: MoveState, now: Timestamp) -> Self {
+        Self { state, finished_at: (!state.in_flight()).then_some(now), ..self.clone() }
+    }
+
     /// The brokers that get a copy.
     pub fn destinations(&self) -> impl Iterator<Item = BrokerId> {
         self.target.iter().copied().filter(|broker| !self.original.contains(broker))

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use kastellan_model::{Guardrails, Marks, Region};
 use serde::{Deserialize, Serialize};
 
+/// One is stored under each name, with its id, address and regions, and one under each id, with its marks, freeze
+/// and claim. Until a name's id is known, the name's record holds those too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClusterRecord {
@@ -17,6 +19,19 @@ pub struct ClusterRecord {
     /// As last configured, to notice a change.
     pub regions: Option<Vec<Region>>,
     pub claim: Claim,
+}
+
+impl ClusterRecord {
+    /// A cluster that is frozen already keeps its reasons, and gains this one while there is room.
+    pub fn freeze(&mut self, reason: &str) {
+        const REASONS_BYTES: usize = 4_000;
+        match &mut self.frozen {
+            Some(all)
+                if all.len() > REASONS_BYTES || format!("; {all}; ").contains(&format!("; {reason}; ")) => {}
+            Some(all) => *all += &format!("; {reason}"),
+            None => self.frozen = Some(reason.to_owned()),
+        }
+    }
 }
 
 /// Enough to finish a run when the next start does not configure its cluster.

@@ -128,6 +128,10 @@ pub enum Part {
     /// The changes that await approval, and those that have it.
     Proposed,
     Approved,
+    /// What the host does itself as the run's first step.
+    Task,
+    /// What a rollback keeps of the settings that the run's moves were made with.
+    RollbackSettings,
 }
 
 impl Part {
@@ -141,6 +145,8 @@ impl Part {
             Self::Preview => "preview",
             Self::Proposed => "proposed",
             Self::Approved => "approved",
+            Self::Task => "task",
+            Self::RollbackSettings => "rollback-settings",
         }
     }
 }

@@ -73,6 +73,13 @@ pub enum LeaseKind {
     MinIsr,
 }
 
+impl LeaseKind {
+    /// Whether such a lease must stay while its run's moves are in flight.
+    pub fn serves_moves(self) -> bool {
+        matches!(self, Self::Throttle | Self::MinIsr)
+    }
+}
+
 /// Also the form of a lease in the ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
@@ -121,6 +128,10 @@ impl Lease {
             }
         }
         Self { confirmed: false, displaced: false, released: false, changed_at: now, ..self }
+    }
+
+    pub fn is_held_by(&self, run: RunId) -> bool {
+        self.run == Some(run) && !self.released
     }
 
     pub fn has_expired(&self, now: Timestamp) -> bool {

@@ -194,6 +194,8 @@ pub struct RunSpec {
     pub cleanup_deadline_secs: u64,
     pub preempt: bool,
     pub rollback_of: Option<RunId>,
+    /// Its first step is the host's own. With no digest, that is its only step.
+    pub has_task: bool,
 }
 
 impl RunSpec {
@@ -211,6 +213,8 @@ impl RunSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunStatus {
+    pub phase: Phase,
+    /// What users are shown, and search by: see [`shown_state`](Self::shown_state).
     pub state: RunState,
     /// Why it waits, or was skipped or cancelled.
     pub reason: Option<String>,
@@ -236,7 +240,6 @@ pub struct RunStatus {
     pub untold_trims: BTreeSet<String>,
     /// The size of the run's files, counting each write.
     pub file_bytes: u64,
-    pub ending: Option<Ending>,
     pub error: Option<RunError>,
 }
 
@@ -249,15 +252,62 @@ pub struct Stage {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Approval {
-    pub awaited: bool,
     pub given_by: Option<String>,
     pub given_at: Option<Timestamp>,
 }
 
-/// The state that the run will have once it has cleaned up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ending {
-    pub state: RunState,
-    /// When moves that are still in flight are cancelled.
-    pub deadline: Timestamp,
+/// Where a run is in its life. A pause is no phase: like a freeze, it only keeps the run from making new changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub enum Phase {
+    #[default]
+    Queued,
+    /// A dry run, which is played on a copy of its cluster.
+    Rehearsing,
+    Working,
+    AwaitingApproval,
+    CleaningUp {
+        outcome: RunState,
+        /// When moves that are still in flight are cancelled.
+        deadline: Timestamp,
+    },
+    Ended {
+        outcome: RunState,
+    },
+}
+
+impl Phase {
+    /// It takes no more steps.
+    pub fn is_ending(self) -> bool {
+        matches!(self, Self::CleaningUp { .. } | Self::Ended { .. })
+    }
+}
+
+impl RunStatus {
+    pub fn shown_state(&self, copying: bool) -> RunState {
+        match self.phase {
+            Phase::Ended { outcome } => outcome,
+            Phase::CleaningUp { .. } => RunState::CleaningUp,
+            _ if self.paused.is_some() => RunState::Paused,
+            Phase::AwaitingApproval => RunState::AwaitingApproval,
+            Phase::Queued => RunState::Queued,
+            _ if self.reason.is_none() && (copying || self.next_step_at.is_none()) => RunState::Running,
+            Phase::Working | Phase::Rehearsing => RunState::Waiting,
+        }
+    }
+
+    /// False, with nothing changed, if the run is ending already.
+    pub fn begin_ending(&mut self, outcome: RunState, deadline: Timestamp) -> bool {
+        let begins = !self.phase.is_ending();
+        if begins {
+            (self.phase, self.reason, self.next_step_at) =
+                (Phase::CleaningUp { outcome, deadline }, None, None);
+        }
+        begins
+    }
+
+    pub fn end(&mut self, outcome: RunState, now: Timestamp) {
+        (self.phase, self.state) = (Phase::Ended { outcome }, outcome);
+        (self.finished_at, self.reason) = (Some(now), None);
+    }
 }

@@ -1,17 +1,21 @@
 //! The engine: scheduler, runs, journal and leases.
 //!
-//! A [`Runner`] holds all the logic, and never sleeps or spawns: it is asked to advance a run and answers when
-//! to ask again. The [`Engine`] drives it in real time over the store, and a
-//! [`Simulation`](simulation::Simulation) drives it on a virtual clock over a journal in memory.
+//! Its logic never sleeps or spawns: it is asked to advance a run, and answers when to ask again. The [`Engine`]
+//! drives it in real time over the store, and a [`Simulation`](simulation::Simulation) drives it on a virtual clock
+//! over a journal in memory.
 
-mod actions;
 mod api;
-mod cluster;
-mod dir_moves;
+mod changes;
+mod clusters;
+mod commands;
 mod engine;
+mod gate;
 mod host;
+mod identity;
+mod journal;
 mod leases;
 mod moves;
+mod rollback;
 mod runner;
 mod runs;
 mod scheduler;
@@ -24,9 +28,11 @@ mod trim;
 pub mod simulation;
 
 pub use api::*;
-pub use cluster::{Connection, Connector, Reader};
+pub use clusters::{Connection, Connector, Reader};
+pub use commands::{Command, ReplicaId};
 pub use engine::{Engine, Mode};
-pub use runner::{Parts, Runner};
+pub use runner::Parts;
+pub(crate) use runner::Runner;
 pub use text::printable;
 
 /// Adds to a time, and stops at the end of time instead of overflowing.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::{
-    Cluster, ClusterError, ClusterResult, ConfigChange, ConfigResource, Metadata, Outcomes, Quota,
-    QuotaChange,
+    Cluster, ClusterError, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Metadata, Outcomes,
+    Quota, QuotaChange,
 };
 use kastellan_records::{Resource, Setting};
 
-use crate::actions::each;
+use crate::gate::each;
 
 /// `None` where the value is inherited.
 pub(crate) type Values = BTreeMap<Setting, ClusterResult<Option<String>>>;
@@ -67,10 +67,7 @@ pub(crate) async fn read<'a>(
 }
 
 /// One outcome for each change; those to one resource's configs stand or fall together.
-pub(crate) async fn write(
-    kafka: &dyn kastellan_model::ClusterWriter,
-    changes: &[(Setting, Option<String>)],
-) -> Outcomes {
+pub(crate) async fn write(kafka: &dyn ClusterWriter, changes: &[(Setting, Option<String>)]) -> Outcomes {
     let mut configs: BTreeMap<&ConfigResource, Vec<usize>> = BTreeMap::new();
     let (mut quota_places, mut quotas) = (Vec::new(), Vec::new());
     for (at, (setting, value)) in changes.iter().enumerate() {

@@ -26,7 +26,7 @@ async fn check_job(name: &str, job: &JobConfig, catalog: &Catalog, limits: Limit
         of_policy,
     };
     let entry = catalog.get(&job.policy).await.map_err(|error| fault("policy", error.to_string(), true))?;
-    if job.digest.as_ref().is_some_and(|digest| *digest != entry.digest) {
+    if !job.digests.is_empty() && !job.digests.contains(&entry.digest) {
         return Err(fault("digest", format!("policy {} has the digest {}", job.policy, entry.digest), true));
     }
     let checked = match entry.check_settings(job.settings.clone(), Some(&job.base_dir), limits).await {

@@ -27,7 +27,8 @@ pub struct Release {
     /// Only this run's, even if it is unfinished
     #[arg(long, value_name = "ID", conflicts_with = "all")]
     run: Option<RunId>,
-    /// Take the cluster and its leases from another Kastellan, which must be gone for good
+    /// Take the cluster and its leases from another Kastellan, which must be gone for good. Its throttles stay
+    /// until their moves end
     #[arg(long)]
     take_over: bool,
     /// Also end the quota overrides that other Kastellans have made, as --all with --take-over does
@@ -99,7 +100,11 @@ async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::
     }
     let is_left =
         |states: &[LeaseState]| released.remaining.iter().any(|lease| states.contains(&lease.state));
-    if args.run.is_none() && is_left(&[LeaseState::Held, LeaseState::Replaced]) {
+    if args.run.is_none()
+        && !args.all
+        && !args.take_over
+        && is_left(&[LeaseState::Held, LeaseState::Replaced])
+    {
         output::note("Those that are in use were left; --all undoes them too.");
     }
     if args.run.is_none() && is_left(&[LeaseState::Foreign]) {

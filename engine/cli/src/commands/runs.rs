@@ -218,7 +218,12 @@ async fn tell(
     verb: &str,
     body: &Value,
 ) -> anyhow::Result<Exit> {
-    session.post::<Value>(&format!("/v1/runs/{id}/{verb}"), body).await?;
+    let answer: Value = session.post(&format!("/v1/runs/{id}/{verb}"), body).await?;
+    // It says so if the cluster has not taken new bounds yet.
+    answer["reason"]
+        .as_str()
+        .filter(|_| verb == "throttle")
+        .inspect(|reason| output::note(output::one_line(reason)));
     let run: RunView = session.get(&format!("/v1/runs/{id}")).await?;
     let [min, max] = [run.throttle_bounds.min_bytes_per_sec, run.throttle_bounds.max_bytes_per_sec]
         .map(|bound| bound.map(Rate));

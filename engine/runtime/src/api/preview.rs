@@ -50,3 +50,11 @@ pub struct Load {
     /// Of the replicas whose size is known.
     pub size_bytes: u64,
 }
+
+impl Preview {
+    pub(crate) fn count(&mut self, change: &dyn crate::gate::Change) {
+        *self.action_counts.entry(change.entry().kind.name().to_owned()).or_default() += 1;
+        let loss = change.loss().filter(|loss| self.irreversible.last() != Some(loss));
+        self.irreversible.extend(loss);
+    }
+}

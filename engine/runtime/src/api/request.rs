@@ -41,8 +41,8 @@ impl Origin {
 #[derive(Clone, Debug)]
 pub struct RunRequest {
     pub policy: PolicySource,
-    /// The digest that the policy must have.
-    pub digest: Option<String>,
+    /// If there are any, the policy must have one of them, and so must each that it continues as, unless built in.
+    pub digests: Vec<String>,
     /// May be left out where there is only one.
     pub cluster: Option<String>,
     pub job: Option<String>,
@@ -70,7 +70,7 @@ impl RunRequest {
     pub fn new(policy: PolicySource, settings: Settings) -> Self {
         Self {
             policy,
-            digest: None,
+            digests: Vec::new(),
             cluster: None,
             job: None,
             settings,
@@ -92,7 +92,7 @@ impl RunRequest {
 
     pub fn for_job(name: &str, job: &JobConfig) -> Self {
         Self {
-            digest: job.digest.clone(),
+            digests: job.digests.clone(),
             cluster: Some(job.cluster.clone()),
             job: Some(name.to_owned()),
             base_dir: Some(job.base_dir.clone()),

@@ -1,22 +1,31 @@
 //! What an operator can see of a cluster, and say about it. A name may be left out where there is only one.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use kastellan_model::host::ErrorCode;
 use kastellan_model::{BrokerId, Mark, Scope, show_brokers};
 use kastellan_records::{Claim, ClusterRecord};
 use kastellan_sim::Snapshot;
 
 use super::{Engine, Mode};
-use crate::actions::RESTORED;
-use crate::cluster::ManagedCluster;
-use crate::{ClusterView, Connection, EngineError, EngineResult, LeaseChoice, LeaseList, Released};
+use crate::clusters::{self, ManagedCluster, identify};
+use crate::gate::Gate;
+use crate::identity::RESTORED;
+use crate::{
+    ClusterView, EngineError, EngineResult, LeaseChoice, LeaseList, Reader, Released, leases, moves,
+};
+
+/// A freeze must also work on a cluster that does not answer.
+const IDENTIFY_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub fn clusters(&self) -> Vec<ClusterView> {
-        self.runner().clusters().iter().map(|cluster| self.view(cluster)).collect()
+        self.in_use().iter().map(|cluster| self.view(cluster)).collect()
     }
 
     pub fn cluster(&self, name: Option<&str>) -> EngineResult<ClusterView> {
-        Ok(self.view(&*self.runner().cluster(name)?))
+        Ok(self.view(&*self.find(name)?))
     }
 
     fn view(&self, cluster: &ManagedCluster) -> ClusterView {
@@ -24,24 +33,35 @@ impl Engine {
         ClusterView { frozen: self.is_restored().then(|| RESTORED.to_owned()).or(view.frozen), ..view }
     }
 
-    pub fn connection(&self, name: Option<&str>) -> EngineResult<Connection> {
-        Ok(self.runner().cluster(name)?.connection()?)
+    pub fn reader(&self, name: Option<&str>) -> EngineResult<Reader> {
+        Ok(self.find(name)?.reader()?)
     }
 
     /// With the cluster's marks and regions.
     pub async fn snapshot(&self, name: Option<&str>) -> EngineResult<Snapshot> {
-        Ok(self.runner().cluster(name)?.snapshot().await?)
+        Ok(clusters::copy(self.runner(), &*self.find(name)?).await?.0)
+    }
+
+    /// Has a new name learn which cluster it means, so that it finds that one's state, if the cluster answers soon.
+    async fn find_identified(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
+        let cluster = self.find(name)?;
+        if cluster.id().is_none() {
+            let (engine, cluster) = (self.clone(), cluster.clone());
+            // Not among the tasks that a stop waits for, since the cluster may be down.
+            let identified = tokio::spawn(async move { identify(engine.runner(), &cluster).await });
+            let _ = tokio::time::timeout(IDENTIFY_PATIENCE, identified).await;
+        }
+        Ok(cluster)
     }
 
     async fn record(
         &self,
-        name: &str,
+        cluster: Arc<ManagedCluster>,
         change: impl FnOnce(&mut ClusterRecord) + Send + 'static,
     ) -> EngineResult<ClusterView> {
-        let cluster = self.runner().cluster(Some(name))?;
         self.unbroken(async move |engine| {
-            cluster.update(&*engine.runner().journal, change).await?;
-            engine.runner().wake_runs();
+            cluster.update_shared(&*engine.runner().journal, change).await?;
+            engine.runner().runs.wake_all();
             Ok(engine.view(&cluster))
         })
         .await
@@ -49,20 +69,18 @@ impl Engine {
 
     /// `None` removes all of the broker's marks.
     pub async fn mark(&self, name: &str, broker: BrokerId, mark: Option<Mark>) -> EngineResult<ClusterView> {
-        let cluster = self.runner().cluster(Some(name))?;
+        let cluster = self.find_identified(Some(name)).await?;
         if mark.is_some() {
-            self.runner().identify(&cluster).await?;
+            identify(self.runner(), &cluster).await?;
             let mut known = cluster.metadata(Scope::OutOfSync).await?.brokers;
-            known.extend(cluster.connection()?.metrics.missing_brokers());
+            known.extend(cluster.reader()?.metrics.missing_brokers());
             let ids: Vec<BrokerId> = known.iter().map(|it| it.id).collect();
             if !ids.contains(&broker) {
-                return Err(EngineError::NotFound(format!(
-                    "cluster {name} has no broker {broker}; it has {}",
-                    show_brokers(&ids)
-                )));
+                let message = format!("cluster {name} has no broker {broker}; it has {}", show_brokers(&ids));
+                return Err(EngineError::NotFound(message));
             }
         }
-        self.record(name, move |record| match mark {
+        self.record(cluster, move |record| match mark {
             Some(mark) => drop(record.marks.entry(broker).or_default().insert(mark)),
             None => drop(record.marks.remove(&broker)),
         })
@@ -72,18 +90,25 @@ impl Engine {
     /// With a reason, refuses all new changes to the cluster. With none, allows them again, and lets a store
     /// that was restored from a backup act.
     pub async fn freeze(&self, name: &str, reason: Option<String>) -> EngineResult<ClusterView> {
+        let cluster = self.find_identified(Some(name)).await?;
         let reason = reason.map(|reason| crate::printable(&reason, 500));
         if reason.is_none() && self.is_restored() {
-            self.unbroken(async |engine| engine.runner().accept_restore().await).await?;
+            self.unbroken(async |engine| leases::accept_restore(engine.runner()).await).await?;
         }
-        self.record(name, |record| record.frozen = reason).await
+        self.record(cluster, |record| match reason {
+            Some(reason) => record.freeze(&reason),
+            None => record.frozen = None,
+        })
+        .await
     }
 
-    /// Lets the name mean whichever cluster its address now leads to. The old one's marks and leases are dropped.
+    /// Lets the name mean whichever cluster its address now leads to. The old one's marks and leases are dropped,
+    /// unless the config has another name for it.
     pub async fn forget_cluster(&self, name: &str) -> EngineResult<ClusterView> {
-        let cluster = self.runner().cluster(Some(name))?;
-        let mut runs = self.runner().active_runs();
-        runs.retain(|run| run.cluster.name == name && !run.status().state.is_final());
+        let cluster = self.find(Some(name))?;
+        let alone = cluster.aliases().is_empty();
+        let mut runs = self.runner().runs.on(&cluster);
+        runs.retain(|run| !run.has_ended() && (alone || run.cluster.name == name));
         let answer = cluster.metadata(Scope::Nothing).await;
         let replaced = answer.as_ref().is_err_and(|error| error.code == ErrorCode::Denied);
         if (answer.is_ok() && !runs.is_empty()) || (!replaced && cluster.view().leases > 0) {
@@ -92,51 +117,55 @@ impl Engine {
                  gone for good, run `kastellan leases release --all --abandon` first"
             )));
         }
-        if let Some(run) = runs.iter().find(|run| run.status().ending.is_none()) {
-            return Err(EngineError::Conflict(format!(
-                "run {} on cluster {name} is unfinished; cancel it first",
-                run.id
-            )));
+        if let Some(run) = runs.iter().find(|run| !alone || !run.is_ending()) {
+            let message = format!("run {} on cluster {name} is unfinished; cancel it first", run.id);
+            return Err(EngineError::Conflict(message));
         }
         self.unbroken(async move |engine| {
-            let acting = engine.runner().act_locally(&cluster).await;
-            for run in &runs {
-                acting.disown_moves(run).await?;
-                run.nudge();
+            let (runner, journal) = (engine.runner(), &*engine.runner().journal);
+            let gate = Gate::enter_locally(runner, &cluster).await;
+            let frozen = gate.state.record.get().frozen;
+            if alone {
+                for run in &runs {
+                    moves::disown(&gate, run).await?;
+                    moves::end_turn(runner, run);
+                    run.alarm.nudge();
+                }
+                gate.leases().release(|_| true).await?;
+                gate.leases().abandon().await?;
+                let forget = |it: &mut ClusterRecord| {
+                    (it.marks, it.claim, it.frozen) = (Default::default(), Claim::None, None)
+                };
+                gate.state.record.update(journal, forget).await?;
             }
-            acting.release(|_| true).await?;
-            acting.abandon().await?;
-            cluster.state().identified_at = None;
-            Ok(())
-        })
-        .await?;
-        self.record(name, |record| {
-            (record.id, record.marks, record.claim) = (None, Default::default(), Claim::None)
+            cluster.unbind(journal, ClusterRecord { id: None, frozen, ..cluster.record.get() }).await?;
+            Ok(engine.view(&cluster))
         })
         .await
     }
 
     pub async fn leases(&self, name: Option<&str>) -> EngineResult<LeaseList> {
-        let cluster = self.runner().cluster(name)?;
+        let cluster = self.find_identified(name).await?;
         // With no server, whoever sees that an override has expired ends it. One that is left is listed.
         if self.0.mode == Mode::Foreground {
             let cluster = cluster.clone();
-            self.unbroken(async move |engine| Ok(engine.runner().end_expired_overrides(&cluster).await?))
-                .await
-                .ok();
+            let end =
+                async move |engine: Self| Ok(leases::end_expired_overrides(engine.runner(), &cluster).await?);
+            self.unbroken(end).await.ok();
         }
-        Ok(self.runner().list_leases(&cluster).await)
+        Ok(leases::list(self.runner(), &cluster).await)
     }
 
     /// In the foreground: keeps the cluster's leases in force and ends them on time, as a server does.
     pub fn look_after_leases(&self, name: &str) -> EngineResult<()> {
-        self.reconcile(&self.runner().cluster(Some(name))?);
+        self.reconcile(&self.find(Some(name))?);
         Ok(())
     }
 
     /// Undoes the pending leases and the chosen ones, before it returns.
     pub async fn release_leases(&self, name: Option<&str>, choice: LeaseChoice) -> EngineResult<Released> {
-        let cluster = self.runner().cluster(name)?;
-        self.unbroken(async move |engine| engine.runner().release_leases(&cluster, choice).await).await
+        let cluster = self.find(name)?;
+        self.unbroken(async move |engine| leases::release_chosen(engine.runner(), &cluster, choice).await)
+            .await
     }
 }

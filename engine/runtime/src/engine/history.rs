@@ -37,7 +37,7 @@ impl Engine {
 
     /// The unfinished runs, oldest first.
     pub fn live_runs(&self) -> Vec<RunSummary> {
-        let runs = self.runner().active_runs().into_iter().map(|run| run.record());
+        let runs = self.runner().runs.all().into_iter().map(|run| run.record());
         runs.filter(|run| !run.status.state.is_final()).map(|run| (&run).into()).collect()
     }
 

@@ -1,25 +1,25 @@
 //! The engine in real time: a task for each run and each cluster, one for the scheduler, and the store.
 
 mod clusters;
+mod commands;
 mod history;
 mod jobs;
-mod rollback;
 mod runs;
 mod tasks;
-mod unregister;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use kastellan_catalog::Catalog;
 use kastellan_config::EngineConfig;
-use kastellan_records::Store;
+use kastellan_records::{RunId, Store};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::clusters::ManagedCluster;
+use crate::runner::Polling;
 use crate::{EngineResult, Parts, RunSummary, Runner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,11 @@ struct Inner {
     mode: Mode,
     tasks: TaskTracker,
     stop: CancellationToken,
+    /// The runs and the clusters that have a task.
+    driven: Mutex<BTreeSet<RunId>>,
     reconciling: Mutex<BTreeSet<String>>,
+    /// Held while a rollback is worked out and stored, so that two cannot start together.
+    rolling_back: tokio::sync::Mutex<()>,
     reconfigured: Notify,
 }
 
@@ -54,10 +58,11 @@ impl Engine {
         if let Err(error) = store.prune_components().await {
             tracing::warn!(%error, "unused components were not pruned");
         }
-        let recovered = store.recover().await?;
-        let runner = Runner::new(parts, store.clone(), config, recovered, false)?;
-        let (tasks, stop, reconciling, reconfigured) = Default::default();
-        let engine = Self(Arc::new(Inner { runner, store, mode, tasks, stop, reconciling, reconfigured }));
+        let runner = Runner::open(parts, store.clone(), config, Polling::REAL_TIME).await?;
+        let (tasks, stop, driven, reconciling, rolling_back, reconfigured) = Default::default();
+        let inner =
+            Inner { runner, store, mode, tasks, stop, driven, reconciling, rolling_back, reconfigured };
+        let engine = Self(Arc::new(inner));
         if mode == Mode::Serve {
             engine.serve();
         }
@@ -74,7 +79,7 @@ impl Engine {
     /// Lets actions under way finish, and abandons the steps that made them: the next start repeats those.
     /// Throttles stay, since moves go on.
     pub async fn shutdown(&self) {
-        self.runner().stopping.store(true, Ordering::SeqCst);
+        self.runner().stop();
         self.0.stop.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
@@ -94,16 +99,25 @@ impl Engine {
 
     /// Each run as it starts, and as it ends. A receiver that falls behind misses some.
     pub fn subscribe(&self) -> broadcast::Receiver<RunSummary> {
-        self.runner().milestones.subscribe()
+        self.runner().runs.subscribe()
     }
 
     /// The store is a backup, and nothing is changed until [`freeze`](Self::freeze) lifts that.
     pub fn is_restored(&self) -> bool {
-        self.runner().is_restored()
+        self.runner().identity.is_restored()
     }
 
     fn runner(&self) -> &Arc<Runner> {
         &self.0.runner
+    }
+
+    /// With no name, the only cluster.
+    fn find(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
+        self.runner().clusters.find(name, &self.runner().runs)
+    }
+
+    fn in_use(&self) -> Vec<Arc<ManagedCluster>> {
+        self.runner().clusters.in_use(&self.runner().runs)
     }
 
     /// Finishes `work` even if the caller goes away, as an HTTP client may: a commit and what follows it in

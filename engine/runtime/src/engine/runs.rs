@@ -1,34 +1,38 @@
 //! Starting and steering runs. `by` names who asks, for the run's log.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kastellan_model::host::RateBounds;
-use kastellan_records::{Part, Run, RunId, StoreError};
+use kastellan_records::{Part, Run, RunId, RunSpec, StoreError};
 
 use super::Engine;
-use crate::runs::{ActiveRun, Checked, read_part};
-use crate::{EngineError, EngineResult, RunRequest, RunSummary, Runner, Settings};
+use crate::rollback::{self, History};
+use crate::runs::{self, ActiveRun, Checked, read_part};
+use crate::{EngineError, EngineResult, Origin, RunRequest, RunSummary, Runner, Settings};
+
+/// How long a change of bounds waits for the cluster before it answers that the bounds are not in force yet.
+const BOUNDS_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Engine {
     /// Checks the request, stores its run and starts it.
-    pub async fn submit(&self, mut request: RunRequest) -> EngineResult<RunSummary> {
-        request.origin.idempotency_key = request.origin.stored_key(request.job.as_deref());
-        let checked = self.runner().check(request).await?;
+    pub async fn submit(&self, request: RunRequest) -> EngineResult<RunSummary> {
+        self.start_once(runs::check(self.runner(), request).await?).await
+    }
+
+    /// A repeated idempotency key gives the run that it made before.
+    pub(super) async fn start_once(&self, checked: Checked) -> EngineResult<RunSummary> {
         self.unbroken(async move |engine| {
             let Some(key) = checked.spec.idempotency_key.clone() else { return engine.start(checked).await };
-            let again = Checked {
-                entry: checked.entry.clone(),
-                settings: checked.settings.clone(),
-                spec: checked.spec.clone(),
-            };
+            let (spec, settings) = (checked.spec.clone(), checked.settings.clone());
             if let Some(earlier) = engine.store().run_by_idempotency_key(&key).await? {
-                return engine.repeated(&earlier, &again).await;
+                return engine.repeated(&earlier, &spec, &settings).await;
             }
             match engine.start(checked).await {
                 Err(EngineError::Store(StoreError::Duplicate)) => {
                     let earlier =
                         engine.store().run_by_idempotency_key(&key).await?.ok_or(StoreError::Duplicate)?;
-                    engine.repeated(&earlier, &again).await
+                    engine.repeated(&earlier, &spec, &settings).await
                 }
                 started => started,
             }
@@ -37,24 +41,44 @@ impl Engine {
     }
 
     async fn start(&self, checked: Checked) -> EngineResult<RunSummary> {
-        let run = self.runner().create(checked, Vec::new()).await?;
+        let run = runs::create(self.runner(), checked, Vec::new()).await?;
         let summary = (&run.record()).into();
         self.drive(&run);
         Ok(summary)
     }
 
-    async fn repeated(&self, earlier: &Run, request: &Checked) -> EngineResult<RunSummary> {
-        let settings: Option<Settings> = read_part(self.store(), earlier.id, Part::Settings).await?;
-        let (old, new) = (&earlier.spec, &request.spec);
+    async fn repeated(&self, earlier: &Run, new: &RunSpec, settings: &Settings) -> EngineResult<RunSummary> {
+        let old = &earlier.spec;
         let same = (&old.policy, &old.cluster, old.dry_run, old.start_at)
             == (&new.policy, &new.cluster, new.dry_run, new.start_at);
-        if same && settings.as_ref() == Some(&request.settings) {
+        if same && read_part(self.store(), earlier.id, Part::Settings).await?.as_ref() == Some(settings) {
             return Ok(earlier.into());
         }
         Err(EngineError::Conflict(format!(
             "this idempotency key made run {}, for a different request",
             earlier.id
         )))
+    }
+
+    /// Undoes what run `id` changed, as a new run. What has been deleted, or changed again since, is left alone.
+    pub async fn rollback(&self, id: RunId, dry_run: bool, origin: Origin) -> EngineResult<RunSummary> {
+        self.unbroken(async move |engine| {
+            let (store, _alone) = (engine.store(), engine.0.rolling_back.lock().await);
+            // Before the plan is built, which would differ once the first rollback is under way.
+            if let Some(key) = origin.stored_key(None)
+                && let Some(earlier) = store.run_by_idempotency_key(&key).await?
+                && (earlier.spec.rollback_of, earlier.spec.dry_run) == (Some(id), dry_run)
+            {
+                return Ok((&earlier).into());
+            }
+            let history = History {
+                run: engine.stored(id).await?,
+                actions: store.actions(id, 0, u32::MAX).await?,
+                moves: store.moves(id, 0, u32::MAX).await?,
+            };
+            engine.start_once(rollback::plan(engine.runner(), history, dry_run, origin).await?).await
+        })
+        .await
     }
 
     async fn steer<F>(
@@ -66,7 +90,7 @@ impl Engine {
     where
         F: Future<Output = EngineResult<()>> + Send + 'static,
     {
-        let Some(run) = self.runner().active_run(id).filter(|run| !run.status().state.is_final()) else {
+        let Some(run) = self.runner().runs.get(id).filter(|run| !run.has_ended()) else {
             return Err(EngineError::Conflict(format!(
                 "run {id} has ended: it is {}",
                 self.summary(id).await?.state
@@ -83,25 +107,40 @@ impl Engine {
 
     /// No new change is made; moves in flight finish.
     pub async fn pause(&self, id: RunId, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async |runner, run, by| runner.pause(&run, &by).await).await
+        self.steer(id, by, async |runner, run, by| runs::pause(&runner, &run, &by).await).await
     }
 
     /// In the foreground, also carries on with a run that a kill has interrupted.
     pub async fn resume(&self, id: RunId, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async |runner, run, by| runner.resume(&run, &by).await).await
+        self.steer(id, by, async |runner, run, by| runs::resume(&runner, &run, &by).await).await
     }
 
     /// The run is `cancelled` once it has cleaned up.
     pub async fn cancel(&self, id: RunId, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async |runner, run, by| runner.cancel(&run, &by).await).await
+        self.steer(id, by, async |runner, run, by| runs::cancel(&runner, &run, &by).await).await
     }
 
     pub async fn approve(&self, id: RunId, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async |runner, run, by| runner.approve(&run, &by).await).await
+        self.steer(id, by, async |runner, run, by| runs::approve(&runner, &run, &by).await).await
     }
 
-    /// Replaces the operator's bounds on the run's rates. Equal bounds fix the rate, and none lift them.
+    /// Replaces the operator's bounds on the run's rates. Equal bounds fix the rate, and none lift them. An error
+    /// means that nothing was stored; the summary's reason tells of bounds that the cluster has not taken yet.
     pub async fn throttle(&self, id: RunId, bounds: RateBounds, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async move |runner, run, by| runner.bound_rates(&run, bounds, &by).await).await
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let tasks = self.0.tasks.clone();
+        let bound = async move |runner: Arc<Runner>, run: Arc<ActiveRun>, by: String| {
+            let reason = runs::bound_rates(&runner, &run, bounds, &by).await?;
+            tasks.spawn(async move { answer.send(runs::apply_bounds(&runner, &run, &reason).await) });
+            Ok(())
+        };
+        let summary = self.steer(id, by, bound).await?;
+        let cause = match tokio::time::timeout(BOUNDS_PATIENCE, answered).await {
+            Ok(Ok(Ok(()))) => return Ok(summary),
+            Ok(Ok(Err(error))) => error.message,
+            _ => "the cluster has not answered".to_owned(),
+        };
+        let reason = format!("the bounds are stored, and take effect as soon as they can be set: {cause}");
+        Ok(RunSummary { reason: Some(reason), ..summary })
     }
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use kastellan_model::Timestamp;
 use kastellan_records::StoreResult;
-use tokio::sync::Notify;
+
+use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Mode};
-use crate::cluster::ManagedCluster;
-use crate::runs::ActiveRun;
-use crate::since;
+use crate::clusters::{ManagedCluster, identify};
+use crate::runs::{self, ActiveRun};
+use crate::{leases, scheduler, since};
 
 /// Timers do not follow the wall clock when it is set or the machine sleeps, so none is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
@@ -22,79 +23,100 @@ const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 
 impl Engine {
     pub(super) fn serve(&self) {
-        self.runner().active_runs().iter().for_each(|run| self.drive(run));
+        self.runner().runs.all().iter().for_each(|run| self.drive(run));
         self.0.tasks.spawn(self.clone().keep_schedules());
         self.0.tasks.spawn(self.clone().prune_history());
     }
 
     /// False once the engine is stopping.
-    async fn sleep(&self, until: Option<Timestamp>, wake: &Notify) -> bool {
+    async fn sleep(&self, until: Option<Timestamp>, woken: impl Future<Output = ()>) -> bool {
         let delay = until.map_or(LONGEST_SLEEP, |until| since(self.runner().now(), until).min(LONGEST_SLEEP));
         if delay.is_zero() {
             tokio::task::yield_now().await;
         } else {
             // One more millisecond, so that the clock has reached `until` on waking.
-            let woken = tokio::time::timeout(delay + Duration::from_millis(1), wake.notified());
+            let woken = tokio::time::timeout(delay + Duration::from_millis(1), woken);
             self.0.stop.run_until_cancelled(woken).await;
         }
         !self.0.stop.is_cancelled()
     }
 
     pub(super) fn drive(&self, run: &Arc<ActiveRun>) {
-        if std::mem::replace(&mut run.memory().driven, true) {
+        if !self.0.driven.lock().insert(run.id) {
             return;
         }
         if !run.spec.dry_run {
             self.reconcile(&run.cluster);
+            // Each may turn out to be the run's cluster, and blocks it until that is known.
+            let frozen = self.runner().clusters.unidentified().into_iter().filter(|it| it.frozen().is_some());
+            frozen.for_each(|cluster| self.reconcile(&cluster));
         }
         let (engine, run) = (self.clone(), run.clone());
         self.0.tasks.spawn(async move {
-            let runner = engine.runner();
-            while !run.status().state.is_final() {
+            let (runner, was_live) = (engine.runner(), !run.has_ended());
+            while !run.has_ended() {
                 // A fault in the engine must not leave a run with nobody to clean up after it.
-                if AssertUnwindSafe(runner.advance(&run)).catch_unwind().await.is_err() {
-                    run.memory().retry_at = Some(runner.after(AFTER_A_FAULT));
+                if AssertUnwindSafe(runs::advance(runner, &run)).catch_unwind().await.is_err() {
+                    run.alarm.hold_until(Some(runner.after(AFTER_A_FAULT)));
                 }
-                let behind = run.memory().behind.filter(|_| engine.0.mode == Mode::Foreground);
-                behind.and_then(|id| runner.active_run(id)).inspect(|ahead| engine.drive(ahead));
-                if run.status().state.is_final() || !engine.sleep(runner.due(&run), &run.wake).await {
-                    break;
+                let ahead = run.cluster.state().mover.ahead_of(run.id).filter(|_| engine.0.mode == Mode::Foreground);
+                ahead.and_then(|id| runner.runs.get(id)).inspect(|ahead| engine.drive(ahead));
+                if !run.has_ended() && !engine.sleep(runs::due(runner, &run), run.alarm.woken()).await {
+                    return;
                 }
             }
+            if was_live {
+                tracing::info!(run = %run.id, policy = run.spec.policy, state = %run.status().state, "run ended");
+            }
+            engine.0.driven.lock().remove(&run.id);
         });
     }
 
+    /// Looks after the cluster's leases and its ledger, for as long as its name is in use.
     pub(super) fn reconcile(&self, cluster: &Arc<ManagedCluster>) {
         if !self.0.reconciling.lock().insert(cluster.name.clone()) {
             return;
         }
-        self.0.tasks.spawn(self.clone().watch_ledger(cluster.clone()));
+        let unused = self.0.stop.child_token();
+        self.0.tasks.spawn(self.clone().watch_cluster(cluster.clone(), unused.clone()));
         let (engine, cluster) = (self.clone(), cluster.clone());
         self.0.tasks.spawn(async move {
-            let runner = engine.runner();
+            let (runner, _unused) = (engine.runner(), unused.drop_guard());
             loop {
-                let pass = AssertUnwindSafe(runner.reconcile(&cluster)).catch_unwind().await;
+                let pass = AssertUnwindSafe(leases::reconcile(runner, &cluster)).catch_unwind().await;
                 let mut due = pass.unwrap_or_else(|_| Some(runner.after(AFTER_A_FAULT)));
                 // A wake-up only brings the next pass forward if it is needed sooner: a run that changes its
                 // leases every second must not have all of them read back as often.
-                loop {
-                    if !engine.sleep(due, &cluster.wake).await {
+                while due.is_none_or(|due| due > runner.now()) {
+                    let state = cluster.state();
+                    if !engine.sleep(due, state.wake.notified()).await {
                         return;
                     }
-                    if due.is_some_and(|due| due <= runner.now()) {
-                        break;
+                    if engine.lets_go_of(&cluster) {
+                        // The wake-up may have been meant for the task of the cluster's new name.
+                        return state.wake.notify_one();
                     }
-                    due = due.into_iter().chain(runner.reconcile_due(&cluster)).min();
+                    due = due.into_iter().chain(leases::reconcile_due(runner, &cluster)).min();
                 }
             }
         });
     }
 
-    /// Ends the overrides that other Kastellans have left to expire.
-    async fn watch_ledger(self, cluster: Arc<ManagedCluster>) {
+    fn lets_go_of(&self, cluster: &ManagedCluster) -> bool {
+        let mut reconciling = self.0.reconciling.lock();
+        self.find(Some(&cluster.name)).is_err() && reconciling.remove(&cluster.name)
+    }
+
+    /// Learns the cluster's id, and ends the overrides that other Kastellans have left to expire.
+    async fn watch_cluster(self, cluster: Arc<ManagedCluster>, unused: CancellationToken) {
         let look = || async {
+            if cluster.id().is_none()
+                && let Err(error) = identify(self.runner(), &cluster).await
+            {
+                return tracing::debug!(cluster = cluster.name, %error, "the cluster's id is not known yet");
+            }
             // A Kastellan that only reads may have no access to the ledger.
-            if let Err(error) = self.runner().end_foreign_overrides(&cluster).await {
+            if let Err(error) = leases::end_foreign_overrides(self.runner(), &cluster).await {
                 tracing::debug!(cluster = cluster.name, %error, "expired overrides could not be looked for");
             }
         };
@@ -108,7 +130,7 @@ impl Engine {
                 tokio::time::sleep(READ_LEDGER_EVERY).await;
             }
         };
-        self.0.stop.run_until_cancelled(watch).await;
+        unused.run_until_cancelled(watch).await;
     }
 
     async fn keep_schedules(self) {
@@ -116,10 +138,10 @@ impl Engine {
         loop {
             let config = self.config();
             if !configured.as_ref().is_some_and(|known| Arc::ptr_eq(known, &config)) {
-                self.runner().clusters().iter().for_each(|cluster| self.reconcile(cluster));
+                self.in_use().iter().for_each(|cluster| self.reconcile(cluster));
                 configured = self.notice_regions().await.is_ok().then_some(config);
             }
-            let next = match self.runner().due_slots().await {
+            let next = match self.runner().scheduler.due_slots(self.runner()).await {
                 Ok((due, next)) => {
                     // A slot that could not be stored is due again, and so is looked for soon.
                     let soon = (!due.is_empty()).then(|| self.runner().after(Duration::from_secs(1)));
@@ -131,7 +153,7 @@ impl Engine {
                     Some(self.runner().after(AFTER_A_FAULT))
                 }
             };
-            if !self.sleep(next, &self.0.reconfigured).await {
+            if !self.sleep(next, self.0.reconfigured.notified()).await {
                 return;
             }
         }
@@ -141,27 +163,29 @@ impl Engine {
     fn fire(&self, job: String, slot: Timestamp) {
         let engine = self.clone();
         self.0.tasks.spawn(async move {
-            let id = engine.runner().fire(&job, slot).await;
-            id.and_then(|id| engine.runner().active_run(id)).inspect(|run| engine.drive(run));
+            let id = engine.runner().scheduler.fire(engine.runner(), &job, slot).await;
+            id.and_then(|id| engine.runner().runs.get(id)).inspect(|run| engine.drive(run));
         });
     }
 
     /// Starts the jobs that follow a cluster's regions, if those differ from the last config's.
     async fn notice_regions(&self) -> StoreResult<()> {
         let (runner, config) = (self.runner(), self.config());
-        for cluster in runner.clusters() {
+        for cluster in self.in_use() {
             let Some(regions) = config.clusters.get(&cluster.name).map(|it| it.regions.clone()) else {
                 continue;
             };
-            let changed = cluster.state().record.regions.as_ref().is_some_and(|known| *known != regions);
+            let changed = cluster.record.get().regions.is_some_and(|known| known != regions);
             for (name, job) in config
                 .jobs
                 .iter()
                 .filter(|(_, job)| changed && job.on_region_change && job.cluster == cluster.name)
             {
-                runner.start_job(name, job, None, Vec::new()).await?.inspect(|run| self.drive(run));
+                scheduler::start_job(runner, name, job, None, Vec::new())
+                    .await?
+                    .inspect(|run| self.drive(run));
             }
-            cluster.update(&*runner.journal, |record| record.regions = Some(regions)).await?;
+            cluster.record.update(&*runner.journal, |record| record.regions = Some(regions)).await?;
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ impl StepHost {
         };
         let now = self.runner.now();
         if lines <= LINES_KEPT {
-            self.run.log(now, level, true, printable(message, LINE_BYTES));
+            self.run.add_line(now, level, true, printable(message, LINE_BYTES));
         } else if lines == LINES_KEPT + 1 {
             self.run.note(
                 now,

@@ -1,7 +1,6 @@
-//! The policy's imports: reads are answered here, and changes by their modules.
+//! The policy's imports: reads are answered here, and each change is one call to its kind's file.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,37 +13,32 @@ use kastellan_model::{
     BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks, Metadata,
     PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
 };
-use kastellan_records::{Move, MoveState};
+use kastellan_records::{Lease, Move, MoveState, Resource};
 
 use super::StepHost;
-use crate::Connection;
+use crate::changes::cordon::Cordon;
+use crate::changes::elect::Elections;
+use crate::changes::log_dir::SetLogDir;
+use crate::changes::quota::SetQuotas;
+use crate::changes::quota_override::OverrideQuota;
+use crate::changes::reassign::StartMoves;
+use crate::changes::{local_retention, probe, trim};
+use crate::clusters::identify;
+use crate::gate::{self, Gate, Need};
+use crate::{Reader, leases, moves};
 
 impl StepHost {
-    async fn ask<T>(&self, call: impl AsyncFnOnce(Connection) -> ClusterResult<T>) -> HostResult<T> {
-        let answer = async { call(self.run.cluster.connection()?).await };
+    async fn ask<T>(&self, call: impl AsyncFnOnce(Reader) -> ClusterResult<T>) -> HostResult<T> {
+        let answer = async { call(self.run.cluster.reader()?).await };
         self.answer_read(answer.await.map_err(Into::into))
     }
 
     /// Kafka lists a dead broker until it is unregistered.
     fn drop_forgotten_brokers(&self, metadata: &mut Metadata) {
-        let Ok(connection) = self.run.cluster.connection() else { return };
-        for id in connection.metrics.forgotten_brokers() {
+        let Ok(reader) = self.run.cluster.reader() else { return };
+        for id in reader.metrics.forgotten_brokers() {
             if !metadata.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
                 metadata.brokers.retain(|broker| broker.id != id || broker.alive);
-            }
-        }
-    }
-
-    /// Kafka forgets a dead broker, or its rack; the sampler remembers both.
-    pub(super) fn add_missing_brokers(&self, metadata: &mut Metadata) {
-        let Ok(connection) = self.run.cluster.connection() else { return };
-        for missing in connection.metrics.missing_brokers() {
-            match metadata.brokers.binary_search_by_key(&missing.id, |broker| broker.id) {
-                Ok(at) if !metadata.brokers[at].alive && metadata.brokers[at].rack.is_none() => {
-                    metadata.brokers[at] = missing
-                }
-                Ok(_) => {}
-                Err(at) => metadata.brokers.insert(at, missing),
             }
         }
     }
@@ -53,9 +47,7 @@ impl StepHost {
 #[async_trait]
 impl Host for StepHost {
     fn abandoned(&self) -> bool {
-        self.draft.lock().abandon.is_some()
-            || self.run.status().ending.is_some()
-            || self.runner.stopping.load(Ordering::SeqCst)
+        self.draft.lock().abandon.is_some() || self.run.is_ending() || self.runner.is_stopping()
     }
 
     fn settings(&self, omit: &[String]) -> String {
@@ -76,7 +68,7 @@ impl Host for StepHost {
 
     fn blocked(&self) -> Option<Block> {
         // A policy that is told of a block may hand it back as its failure, to be stepped again later.
-        let block = self.runner.block(&self.run)?;
+        let block = gate::block(&self.runner, &self.run)?;
         self.draft.lock().errors_given.push(kastellan_model::host::ErrorCode::Blocked);
         Some(block)
     }
@@ -117,18 +109,18 @@ impl Host for StepHost {
 
     async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata> {
         let mut metadata = self.answer_read(self.run.cluster.metadata(scope).await)?;
-        if self.run.cluster.state().identified_at.is_none() {
+        if self.run.cluster.identified_at().is_none() {
             // So that the policy sees all its marks, and a later change is refused if the address leads elsewhere.
-            self.answer(self.runner.identify(&self.run.cluster).await)?;
+            self.answer(identify(&self.runner, &self.run.cluster).await)?;
         }
-        self.add_missing_brokers(&mut metadata);
+        self.run.cluster.add_missing_brokers(&mut metadata);
         self.drop_forgotten_brokers(&mut metadata);
         Ok(metadata)
     }
 
     async fn storage(&self, scope: Scope<'_>) -> HostResult<Storage> {
         let mut storage = self.ask(async |to| to.cluster.storage(scope).await).await?;
-        self.run.memory().remains.subtract_from(&mut storage);
+        self.run.trims.subtract_remains(&mut storage);
         Ok(storage)
     }
 
@@ -145,11 +137,11 @@ impl Host for StepHost {
     }
 
     fn marks(&self) -> Marks {
-        self.run.cluster.state().record.marks.clone()
+        self.run.cluster.marks()
     }
 
     fn regions(&self) -> Vec<Region> {
-        self.run.cluster.state().config.as_ref().map(|config| config.regions.clone()).unwrap_or_default()
+        self.run.cluster.regions()
     }
 
     fn off_limits(&self, topic: &str) -> bool {
@@ -157,11 +149,11 @@ impl Host for StepHost {
         let main = [GrantKind::Reassign, GrantKind::Elect, GrantKind::Configs]
             .into_iter()
             .find(|&kind| grants.has(kind));
-        main.is_some_and(|kind| !grants.covers(kind, topic)) || self.guardrails().protects(topic)
+        main.is_some_and(|kind| !grants.covers(kind, topic)) || self.run.guardrails().protects(topic)
     }
 
     fn partition_bytes_in(&self, topic: &str) -> Vec<f64> {
-        self.run.cluster.connection().map(|to| to.metrics.partition_bytes_in(topic)).unwrap_or_default()
+        self.run.cluster.reader().map(|to| to.metrics.partition_bytes_in(topic)).unwrap_or_default()
     }
 
     async fn latest(&self, metric: &str) -> HostResult<Vec<Reading>> {
@@ -175,23 +167,32 @@ impl Host for StepHost {
     }
 
     async fn produce_latency(&self) -> HostResult<BTreeMap<BrokerId, Duration>> {
-        self.answer(self.probe().await)
+        self.answer(probe::latencies(&self.runner, &self.run).await)
     }
 
     async fn elect(&self, partitions: Vec<PartitionId>) -> HostResult<Refusals> {
-        self.answer_each(self.elect_preferred(partitions).await)
+        self.apply_each(Elections(partitions)).await
     }
 
     async fn check_moves(&self, targets: Vec<(PartitionId, Replicas)>, resize: bool) -> HostResult<Refusals> {
-        self.answer_each(self.check_plan(targets, resize).await)
+        self.answer_each(StartMoves::new(targets, resize).rehearse(&self.runner, &self.run).await)
     }
 
     async fn start_moves(&self, targets: Vec<(PartitionId, Replicas)>, resize: bool) -> HostResult<Refusals> {
-        self.answer_each(self.start(targets, resize).await)
+        self.apply_each(StartMoves::new(targets, resize)).await
     }
 
     async fn cancel_moves(&self, partitions: Vec<PartitionId>) -> HostResult<Refusals> {
-        self.answer_each(self.cancel(partitions).await)
+        let ids = BTreeSet::from_iter(partitions);
+        let cancel = async {
+            gate::authorize(&self.run, &[Need::Any(GrantKind::Reassign)])?;
+            let gate = Gate::enter(&self.runner, &self.run.cluster).await?;
+            let mut refusals =
+                moves::cancel(&gate, &self.run, |known| ids.contains(&known.partition)).await?;
+            refusals.retain(|(id, _)| ids.contains(id));
+            HostResult::Ok(refusals)
+        };
+        self.answer_each(cancel.await)
     }
 
     fn moves_in_flight(&self) -> Vec<MoveInFlight> {
@@ -202,15 +203,15 @@ impl Host for StepHost {
             started: started_at,
             cancelling: state == MoveState::Cancelling,
         };
-        self.run.moves().into_iter().map(of).collect()
+        self.run.flights.between_brokers().into_iter().map(of).collect()
     }
 
     async fn set_log_dir(&self, partition: PartitionId, broker: BrokerId, dir: String) -> HostResult<()> {
-        self.answer(self.place_log(partition, broker, dir).await)
+        self.answer(SetLogDir { partition, broker, dir }.apply_or_cancel(&self.runner, &self.run).await)
     }
 
     async fn cordon(&self, broker: BrokerId) -> HostResult<()> {
-        self.answer(self.cordon_broker(broker).await)
+        self.apply_whole(Cordon { broker, on: true }).await
     }
 
     async fn set_rates(&self, rates: Vec<(BrokerId, u64)>, reason: &str) -> HostResult<()> {
@@ -240,11 +241,11 @@ impl Host for StepHost {
     }
 
     async fn set_configs(&self, change: ConfigChange) -> HostResult<()> {
-        self.answer(self.change_configs(change).await)
+        self.apply_whole(change).await
     }
 
     async fn estimate_retention(&self, topic: &str, limit: RetentionLimit) -> HostResult<Option<u64>> {
-        self.answer(self.estimate_trim(topic, limit).await)
+        self.answer(trim::estimate(&self.runner, &self.run, topic, limit).await)
     }
 
     async fn lower_retention(
@@ -253,26 +254,40 @@ impl Host for StepHost {
         limit: RetentionLimit,
         period: Duration,
     ) -> HostResult<bool> {
-        self.answer(self.trim(topic, limit, period).await)
+        let trimmed = self.answer(trim::trim(&self.runner, &self.run, topic, limit, period).await)?;
+        self.draft.lock().told_trims.insert(topic.to_owned());
+        Ok(trimmed)
     }
 
     async fn restore_retention(&self, topic: &str) -> HostResult<()> {
-        self.answer(self.end_trim(topic).await)
+        self.answer(local_retention::restore(&self.runner, &self.run, topic).await)
     }
 
     async fn quotas(&self) -> HostResult<Vec<Quota>> {
-        self.answer(self.read_quotas().await)
+        // A run that may change quotas must be able to tell other Kastellans' overrides from lasting values.
+        if self.run.spec.grants.has(GrantKind::Quotas) {
+            self.answer(leases::end_foreign_overrides(&self.runner, &self.run.cluster).await)?;
+        }
+        self.answer(async { self.run.cluster.kafka()?.quotas().await }.await)
     }
 
     fn quota_overrides(&self) -> Vec<QuotaOverride> {
-        self.overrides()
+        let of = |lease: Lease| {
+            let Resource::Quota(entity) = lease.setting.resource else { return None };
+            Some(QuotaOverride {
+                quota: Quota { entity, key: lease.setting.key, value: lease.value.parse().ok()? },
+                beneath: lease.original.and_then(|value| value.parse().ok()),
+                until: lease.expires_at?,
+            })
+        };
+        self.run.cluster.state().leases.overrides().into_values().filter_map(of).collect()
     }
 
     async fn set_quotas(&self, changes: Vec<QuotaChange>) -> HostResult<()> {
-        self.answer(self.change_quotas(changes).await)
+        self.apply_whole(SetQuotas(changes)).await
     }
 
     async fn override_quota(&self, quota: Quota, period: Duration) -> HostResult<()> {
-        self.answer(self.lease_quota(quota, period).await)
+        self.apply_whole(OverrideQuota::new(quota, period)).await
     }
 }

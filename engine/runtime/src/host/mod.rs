@@ -1,15 +1,9 @@
-//! The host that a policy calls during one step. Each kind of change has a module, and all pass the gate.
+//! The host that a policy calls during one step. It answers reads, and hands each change to the gate.
 
-mod configs;
+mod answers;
 mod context;
-mod elect;
-mod gate;
 mod imports;
-mod log_dirs;
 mod metrics;
-mod quotas;
-mod reassign;
-mod retention;
 mod storage;
 mod throttle;
 
@@ -22,7 +16,8 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use crate::Runner;
-use crate::actions::Intent;
+use crate::changes::invalid;
+use crate::gate::Change;
 use crate::runs::{ActiveRun, Gaps};
 
 pub(crate) struct StepHost {
@@ -52,7 +47,7 @@ pub(crate) struct Draft {
 
 /// Why the host ends a step before the policy does.
 pub(crate) enum Abandon {
-    Approval(Vec<Intent>),
+    Approval(Vec<Box<dyn Change>>),
     Limit(String),
     /// The store failed.
     Retry(HostError),
@@ -104,8 +99,4 @@ fn storage_key(run: &ActiveRun, scope: StorageScope, name: &str) -> Key {
         StorageScope::Run => Key::File(run.id, name.to_owned()),
         StorageScope::Job => Key::Job(run.spec.storage_owner(), name.to_owned()),
     }
-}
-
-fn invalid(message: impl Into<String>) -> HostError {
-    HostError::new(ErrorCode::Invalid, message)
 }

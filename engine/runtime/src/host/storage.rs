@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, StorageScope};
 
 use super::{StepHost, invalid, storage_key};
-use crate::actions::unjournaled;
+use crate::journal::unjournaled;
 
 const KEY_BYTES: usize = 200;
 const KEYS_A_STEP: usize = 10_000;

@@ -6,7 +6,7 @@ use kastellan_model::{Quota, QuotaEntity, QuotaName};
 use kastellan_precedence::{Entity, Quotas};
 use kastellan_records::{Lease, Resource, Setting};
 
-pub(super) type Leases = BTreeMap<Setting, Lease>;
+pub(super) type BySetting = BTreeMap<Setting, Lease>;
 
 /// A value that an override needs.
 pub(super) struct Need<'a> {
@@ -47,7 +47,7 @@ fn setting_of(entity: &Entity, key: &str) -> Setting {
 }
 
 /// The cluster's quotas as they would be with no lease, by key.
-fn lasting<'a>(current: &'a [Quota], leases: &'a Leases) -> BTreeMap<&'a str, Quotas> {
+fn lasting<'a>(current: &'a [Quota], leases: &'a BySetting) -> BTreeMap<&'a str, Quotas> {
     let mut by_key: BTreeMap<&str, Quotas> = BTreeMap::new();
     for quota in current {
         by_key.entry(&quota.key).or_default().0.extend(ranked(&quota.entity).map(|it| (it, quota.value)));
@@ -64,7 +64,7 @@ fn lasting<'a>(current: &'a [Quota], leases: &'a Leases) -> BTreeMap<&'a str, Qu
 }
 
 /// Lays the overrides over the lasting quotas, oldest first. Every Kastellan comes to the same answer.
-pub(super) fn bind<'a>(current: &'a [Quota], leases: &'a Leases) -> Binding<'a> {
+pub(super) fn bind<'a>(current: &'a [Quota], leases: &'a BySetting) -> Binding<'a> {
     let (mut by_key, mut binding) = (lasting(current, leases), Binding::default());
     let mut overrides: Vec<&Lease> = leases.values().filter(|lease| is_override(lease)).collect();
     overrides.sort_by_key(|lease| lease.created_at);

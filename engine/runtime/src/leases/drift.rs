@@ -6,9 +6,11 @@ use std::time::Duration;
 use kastellan_model::host::HostResult;
 use kastellan_records::{Lease, LeaseKind, RunId, Setting};
 
+use super::Leases;
 use super::{LeaseWrite, is_gone, lists, min_isr};
-use crate::actions::{Acting, LATE};
-use crate::runs::ActiveRun;
+use crate::changes::leased::{Leased, Then};
+use crate::gate::LATE;
+use crate::runs::{ActiveRun, pause_for_fault};
 use crate::text::some_of;
 use crate::{settings, since};
 
@@ -31,12 +33,12 @@ pub(super) fn foreign_value(lease: &Lease, current: Option<&str>) -> Option<Opti
     }
 }
 
-impl Acting<'_> {
+impl Leases<'_> {
     /// Puts back held values that were removed. A value that someone has replaced is left and reported.
     pub(super) async fn correct_drift(&self) -> HostResult<()> {
         // Lowering retention again would delete more than its run has judged.
         let leases =
-            self.cluster.leases(|it| it.confirmed && !it.released && it.kind != LeaseKind::Retention);
+            self.table().select(|it| it.confirmed && !it.released && it.kind != LeaseKind::Retention);
         if leases.is_empty() {
             return Ok(());
         }
@@ -60,10 +62,10 @@ impl Acting<'_> {
                         &lease,
                         format!("someone else has set {} to {theirs}; it is left so", lease.setting),
                     );
-                    let run = lease.run.and_then(|id| self.runner.active_run(id));
+                    let run = lease.run.and_then(|id| self.runner.runs.get(id));
                     lease.adopt(Some(theirs));
                     let displaced = Lease { displaced: true, ..lease };
-                    self.commit(run.as_deref(), vec![self.cluster.save(displaced)]).await?;
+                    self.commit(run.as_deref(), vec![self.state.save(displaced)]).await?;
                     continue;
                 }
                 Some(theirs) if lists::is_list(&lease.setting) => {
@@ -81,17 +83,18 @@ impl Acting<'_> {
             }
         }
         for (id, writes) in by_run {
-            let run = id.and_then(|id| self.runner.active_run(id));
+            let run = id.and_then(|id| self.runner.runs.get(id));
             let settings: Vec<Setting> = writes.iter().map(|write| write.lease.setting.clone()).collect();
             self.report(
                 &writes[0].lease,
                 format!("another tool removed or replaced {}; putting it back", some_of(&settings)),
             );
             // Counted as confirmed even if this write fails, so that the next pass looks at it again.
-            let confirm =
-                |write: LeaseWrite| LeaseWrite { lease: Lease { confirmed: true, ..write.lease }, ..write };
-            let writes = writes.into_iter().map(confirm).collect();
-            self.write_leases(run.as_deref(), writes, "put back", |lease| self.cluster.save(lease)).await?;
+            let put_back = |write: LeaseWrite| {
+                let write = LeaseWrite { lease: Lease { confirmed: true, ..write.lease }, ..write };
+                Leased::new(write, Then::Confirm, "put back", now)
+            };
+            self.upkeep(run.as_deref(), writes.into_iter().map(put_back).collect()).await?;
             if let Some(run) = run {
                 self.count_conflict(&run, &settings).await?;
             }
@@ -100,23 +103,15 @@ impl Acting<'_> {
     }
 
     async fn count_conflict(&self, run: &ActiveRun, settings: &[Setting]) -> HostResult<()> {
-        let now = self.runner.now();
-        let conflicts = {
-            let mut memory = run.memory();
-            memory.conflicts.retain(|&at| since(at, now) < CONFLICT_SPAN);
-            memory.conflicts.push(now);
-            memory.conflicts.len()
-        };
-        let status = run.status();
-        if conflicts < CONFLICTS || status.paused.is_some() || status.ending.is_some() {
+        let too_many = self.table().count_conflict(run.id, self.runner.now(), CONFLICTS, CONFLICT_SPAN);
+        if !too_many || run.status().paused.is_some() || run.is_ending() {
             return Ok(());
         }
-        run.memory().conflicts.clear();
         let reason = format!(
             "conflict: another tool keeps removing its throttles ({}), as `kafka-reassign-partitions --verify` \
              and Cruise Control do. Stop that tool, then resume the run",
             some_of(settings)
         );
-        self.runner.pause_for_fault(run, reason).await
+        pause_for_fault(self.runner, run, reason).await
     }
 }

@@ -7,8 +7,10 @@ use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{ClusterError, Metadata, Timestamp};
 use kastellan_records::{Lease, LeaseKind, RunId, Setting};
 
+use super::Leases;
 use super::{LeaseWrite, lists};
-use crate::actions::Acting;
+use crate::changes::leased::{Leased, Then};
+use crate::gate::Sent;
 use crate::runs::ActiveRun;
 use crate::settings;
 
@@ -43,10 +45,9 @@ impl Want {
     }
 }
 
-impl Acting<'_> {
-    /// Makes the cluster hold the wanted values. A setting that has a lease already, from whichever run, keeps
-    /// that lease's original value. One on a deleted topic is passed over.
-    pub async fn hold(
+impl Leases<'_> {
+    /// Makes the cluster hold the wanted values.
+    pub(super) async fn hold(
         &self,
         run: &ActiveRun,
         wants: Vec<Want>,
@@ -57,6 +58,19 @@ impl Acting<'_> {
             return Ok(());
         }
         self.claim().await?;
+        let writes = self.writes_for(run, wants, brokers, reason).await?;
+        self.taken(&self.upkeep(Some(run), writes).await?)
+    }
+
+    /// A setting that has a lease already, from whichever run, keeps that lease's original value. One on a deleted
+    /// topic is passed over.
+    pub async fn writes_for(
+        &self,
+        run: &ActiveRun,
+        wants: Vec<Want>,
+        brokers: &Metadata,
+        reason: &str,
+    ) -> HostResult<Vec<Leased>> {
         let current =
             settings::read(&*self.cluster.kafka()?, brokers, wants.iter().map(|want| &want.setting)).await?;
         let mut writes = Vec::new();
@@ -65,38 +79,26 @@ impl Acting<'_> {
                 None | Some(Err(ClusterError::NotFound(_))) => continue,
                 Some(answer) => answer?,
             };
-            let held = self
-                .cluster
-                .state()
-                .leases
-                .get(&want.setting)
-                .filter(|it| it.topic_id == want.topic_id)
-                .cloned();
+            let held = self.table().get(&want.setting);
+            let then = if held.is_some() { Then::Confirm } else { Then::ConfirmOrDrop };
+            let held = held.filter(|it| it.topic_id == want.topic_id);
             let lease = self.leased(want, held, &before, Some(run.id));
             if lease.value.len() > lists::MAX_LIST_BYTES {
                 let message =
                     format!("{} would pass Kafka's limit of {} bytes", lease.setting, lists::MAX_LIST_BYTES);
                 return Err(HostError::new(ErrorCode::Limit, message));
             }
-            writes.push(LeaseWrite { before, after: Some(lease.value.clone()), lease });
+            let write = LeaseWrite { before, after: Some(lease.value.clone()), lease };
+            writes.push(Leased::new(write, then, reason, self.runner.now()));
         }
-        let confirm = |lease| self.cluster.save(Lease { confirmed: true, ..lease });
-        let is_new = |write: &LeaseWrite| !self.cluster.state().leases.contains_key(&write.lease.setting);
-        let drops: Vec<_> =
-            writes.iter().map(|it| is_new(it).then(|| self.cluster.drop_lease(&it.lease))).collect();
-        let outcomes = self.write_leases(Some(run), writes, reason, confirm).await;
-        self.cluster.wake.notify_one();
-        let outcomes = outcomes?;
-        // A first write that the cluster refused leaves nothing to undo.
-        let refused = drops
-            .into_iter()
-            .zip(&outcomes)
-            .filter(|(_, it)| it.as_ref().is_err_and(|it| !it.outcome_unknown()));
-        self.commit(Some(run), refused.filter_map(|(drop, _)| drop).collect()).await?;
-        let mut failures = outcomes.into_iter().filter_map(Result::err);
-        failures
-            .find(|error| !matches!(error, ClusterError::NotFound(_)))
-            .map_or(Ok(()), |error| Err(error.into()))
+        Ok(writes)
+    }
+
+    /// Has the new leases looked after, and fails if one was not taken.
+    pub fn taken(&self, sent: &[Sent<Leased>]) -> HostResult<()> {
+        self.state.wake.notify_one();
+        let mut failures = sent.iter().filter_map(|it| it.outcome.clone().err());
+        failures.find(|it| !matches!(it, ClusterError::NotFound(_))).map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// The lease that gives a setting its wanted value, where the cluster holds `before`.

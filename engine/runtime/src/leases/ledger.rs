@@ -7,14 +7,17 @@
 use std::collections::BTreeMap;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
-use kastellan_model::{ClusterResult, Ledger, Timestamp};
+use kastellan_model::{ClusterResult, LedgerRecord, Timestamp};
 use kastellan_records::{Claim, FailureKind, Lease, RunError};
 use serde::{Deserialize, Serialize};
 
+use super::Leases;
 use super::is_quota;
 use super::shared::{OVERRIDE, OverrideRecord, Overrides};
-use crate::actions::{Acting, unjournaled};
+use crate::clusters::ManagedCluster;
+use crate::journal::unjournaled;
 use crate::text::printable;
+use crate::{moves, runs};
 
 const CLAIM: &str = "claim/";
 const LEASE: &str = "lease/";
@@ -44,9 +47,14 @@ fn unreadable(key: &str, error: &serde_json::Error) -> String {
 }
 
 impl Book {
-    pub async fn read(ledger: &dyn Ledger) -> ClusterResult<Self> {
+    /// `None` where the config turns the ledger off.
+    pub async fn read(cluster: &ManagedCluster) -> ClusterResult<Option<Self>> {
+        Ok(cluster.line()?.read_ledger().await?.map(Self::of))
+    }
+
+    fn of(records: Vec<LedgerRecord>) -> Self {
         let mut book = Self::default();
-        for record in ledger.read().await? {
+        for record in records {
             if let Some(instance) = record.key.strip_prefix(CLAIM) {
                 let who = match serde_json::from_str::<ClaimRecord>(&record.value) {
                     Ok(claim) => format!("{}, since {}", claim.holder, claim.since.format("%F %T UTC")),
@@ -76,7 +84,7 @@ impl Book {
                 claimed_key: Some(key),
             });
         }
-        Ok(book)
+        book
     }
 
     /// The first record of a quota stands.
@@ -93,8 +101,9 @@ impl Book {
         self.claims.first().filter(|(first, _)| first != instance).map(|(_, who)| who.as_str())
     }
 
-    fn is_held_by(&self, instance: &str) -> bool {
-        self.claims.first().is_some_and(|(first, _)| first == instance)
+    /// The instance that holds the cluster.
+    pub fn holder(&self) -> Option<&str> {
+        self.claims.first().map(|(instance, _)| instance.as_str())
     }
 
     pub fn leases(&self) -> HostResult<Vec<Lease>> {
@@ -107,24 +116,37 @@ impl Book {
 }
 
 /// Without what changes between a lease's values, so that it is written once for each.
-fn entry(lease: &Lease) -> (String, Option<String>) {
+pub(super) fn entry(lease: &Lease) -> (String, Option<String>) {
     let lease = Lease { confirmed: false, released: false, ..lease.clone() };
     (format!("{LEASE}{}", serde_json::json!(lease.setting)), Some(serde_json::json!(lease).to_string()))
 }
 
-impl Acting<'_> {
+impl Leases<'_> {
+    fn holds(&self, book: &Book) -> bool {
+        book.holder() == Some(&self.runner.identity.instance())
+    }
+
     fn own_claim(&self) -> (String, Option<String>) {
         let claim = ClaimRecord { holder: self.runner.parts.holder.clone(), since: self.runner.now() };
-        (format!("{CLAIM}{}", self.runner.instance), Some(serde_json::json!(claim).to_string()))
+        (format!("{CLAIM}{}", self.runner.identity.instance()), Some(serde_json::json!(claim).to_string()))
+    }
+
+    /// Something is moving, or is leased under the claim.
+    fn needs_claim(&self) -> bool {
+        self.table().any(|lease| !is_quota(lease)) || self.state.mover.holder().is_some()
     }
 
     pub(super) async fn remember(&self, claim: Claim) -> HostResult<()> {
-        self.cluster.update(&*self.runner.journal, |record| record.claim = claim).await.map_err(unjournaled)
+        self.state
+            .record
+            .update(&*self.runner.journal, |record| record.claim = claim)
+            .await
+            .map_err(unjournaled)
     }
 
     /// The ledger still needs looking after while it has an override of this Kastellan's.
     async fn forget_claim(&self) -> HostResult<()> {
-        if self.cluster.leases(is_quota).is_empty() { self.remember(Claim::None).await } else { Ok(()) }
+        if self.table().any(is_quota) { Ok(()) } else { self.remember(Claim::None).await }
     }
 
     pub(super) fn held_by(&self, who: &str) -> HostError {
@@ -138,93 +160,114 @@ impl Acting<'_> {
 
     /// Succeeds only if this Kastellan holds the cluster, or can take it because none does.
     pub async fn claim(&self) -> HostResult<()> {
-        let Some(ledger) = self.cluster.ledger() else { return Ok(()) };
-        let me = &self.runner.instance;
-        let mut book = Book::read(&*ledger).await?;
-        self.heed_ousting(&*ledger, &book).await?;
+        let Some(mut book) = Book::read(self.cluster).await? else { return Ok(()) };
+        self.accept_ousting(&book).await?;
         if book.claims.is_empty() {
             self.remember(Claim::Written).await?;
-            self.cluster.state().ledger_behind = true;
-            self.cluster.wake.notify_one();
-            ledger.write(&[self.own_claim()]).await?;
-            book = Book::read(&*ledger).await?;
-            if !book.is_held_by(me) {
-                ledger.write(&[(self.own_claim().0, None)]).await?;
+            self.table().set_ledger_behind(true);
+            self.state.wake.notify_one();
+            self.write_ledger(&[self.own_claim()]).await?;
+            book = Book::read(self.cluster).await?.unwrap_or_default();
+            if !self.holds(&book) {
+                self.write_ledger(&[(self.own_claim().0, None)]).await?;
             }
         }
-        match book.other_holder(me) {
+        match book.other_holder(&self.runner.identity.instance()) {
             Some(who) => Err(self.held_by(who)),
-            None if book.is_held_by(me) => Ok(()),
+            None if self.holds(&book) => Ok(()),
             None => Err(HostError::new(ErrorCode::Busy, "another Kastellan is taking the cluster over")),
         }
     }
 
     pub async fn refuse_if_held(&self) -> HostResult<()> {
-        let Some(ledger) = self.cluster.ledger() else { return Ok(()) };
-        let book = Book::read(&*ledger).await?;
-        book.other_holder(&self.runner.instance).map_or(Ok(()), |who| Err(self.held_by(who)))
+        let book = Book::read(self.cluster).await?.unwrap_or_default();
+        book.other_holder(&self.runner.identity.instance()).map_or(Ok(()), |who| Err(self.held_by(who)))
     }
 
-    /// Before undoing: a ledger that cannot be read stops nothing, but one that shows a takeover does.
+    /// A ledger that cannot be read stops nothing, but one that shows a takeover does.
     pub async fn check_claim(&self) -> HostResult<()> {
-        let claimed = self.cluster.state().record.claim == Claim::Written;
-        let Some(ledger) = self.cluster.ledger().filter(|_| claimed) else { return Ok(()) };
-        match Book::read(&*ledger).await {
-            Ok(book) => self.heed_ousting(&*ledger, &book).await,
-            Err(_) => Ok(()),
+        self.read_own_claim().await.map(drop)
+    }
+
+    /// The ledger, if it may hold something of this Kastellan's and can be read.
+    pub(super) async fn read_own_claim(&self) -> HostResult<Option<Book>> {
+        if !self.state.is_claimed() {
+            return Ok(None);
         }
+        let Ok(Some(book)) = Book::read(self.cluster).await else { return Ok(None) };
+        self.accept_ousting(&book).await.map(|()| Some(book))
+    }
+
+    /// Someone may have deleted the ledger's topic, or its records.
+    pub(super) async fn rewrite_if_lost(&self, book: Option<Book>) -> HostResult<()> {
+        let Some(book) = book.filter(|_| self.state.is_claimed()) else { return Ok(()) };
+        let is_missing = |lease: &Lease| match is_quota(lease) {
+            true => !book.overrides.contains_key(&lease.setting),
+            false => !book.leases.contains_key(&entry(lease).0),
+        };
+        if self.table().any(is_missing) {
+            self.table().set_ledger_behind(true);
+        }
+        if book.claims.is_empty() && self.needs_claim() { self.claim().await } else { Ok(()) }
     }
 
     /// The Kastellan that took over has inherited the claim's leases, so this one forgets them, and its moves.
-    async fn heed_ousting(&self, ledger: &dyn Ledger, book: &Book) -> HostResult<()> {
-        let Some(who) = book.ousted.get(&self.runner.instance) else { return Ok(()) };
+    pub(super) async fn accept_ousting(&self, book: &Book) -> HostResult<()> {
+        let instance = self.runner.identity.instance();
+        let Some(who) = book.ousted.get(&instance) else { return Ok(()) };
         let message = format!("cluster {} was taken over by another Kastellan ({who})", self.cluster.name);
-        let leases = self.cluster.leases(|lease| !is_quota(lease));
+        let leases = self.table().select(|lease| !is_quota(lease));
         let mut affected = !leases.is_empty();
-        for run in self.runner.active_runs().iter().filter(|run| run.cluster.name == self.cluster.name) {
-            if run.has_turn() || run.is_copying() || leases.iter().any(|lease| lease.run == Some(run.id)) {
+        for run in self.runner.runs.on(self.cluster) {
+            if run.has_turn() || run.flights.is_copying() || leases.iter().any(|it| it.run == Some(run.id)) {
                 let error = RunError { kind: FailureKind::Denied, message: message.clone() };
-                self.runner.fail(run, error, Vec::new()).await.map_err(unjournaled)?;
-                self.disown_moves(run).await?;
+                runs::fail(self.runner, &run, error, Vec::new()).await.map_err(unjournaled)?;
+                moves::disown(self, &run).await?;
+                moves::end_turn(self.runner, &run);
                 affected = true;
             }
         }
-        self.cluster.state().mover = None;
-        self.commit(None, leases.iter().map(|lease| self.cluster.drop_lease(lease)).collect()).await?;
-        ledger.write(&[(format!("{OUSTED}{}", self.runner.instance), None)]).await?;
+        self.commit(None, leases.iter().map(|lease| self.state.drop_lease(lease)).collect()).await?;
+        self.write_ledger(&[(format!("{OUSTED}{instance}"), None)]).await?;
         self.forget_claim().await?;
         if affected { Err(HostError::new(ErrorCode::Denied, message)) } else { Ok(()) }
     }
 
+    /// What takes the cluster from the chosen instances. Word of it goes first, so that the old holder never finds
+    /// the cluster merely free.
+    pub(super) fn ousting_records(
+        &self,
+        book: &Book,
+        chosen: impl Fn(&str) -> bool,
+    ) -> Vec<(String, Option<String>)> {
+        let (own, who) = (self.runner.identity.instance(), Some(self.runner.parts.holder.clone()));
+        let others =
+            || book.claims.iter().map(|(instance, _)| instance).filter(|it| **it != own && chosen(it));
+        let told = others().map(|instance| (format!("{OUSTED}{instance}"), who.clone()));
+        let claim = (!self.holds(book)).then(|| self.own_claim());
+        told.chain(claim).chain(others().map(|instance| (format!("{CLAIM}{instance}"), None))).collect()
+    }
+
     /// Writes leases to the ledger before their values are sent.
-    pub(super) async fn announce<'a>(&self, leases: impl Iterator<Item = &'a Lease>) -> ClusterResult<()> {
-        let Some(ledger) = self.cluster.ledger() else { return Ok(()) };
-        let record = |it| if is_quota(it) { self.runner.override_record(it).entry() } else { entry(it) };
-        let records: Vec<_> = leases.map(record).collect();
-        if records.is_empty() { Ok(()) } else { ledger.write(&records).await }
+    pub async fn announce(&self, leases: Vec<&Lease>) -> ClusterResult<()> {
+        let record = |it| if is_quota(it) { self.override_record(it).entry() } else { entry(it) };
+        self.write_ledger(&leases.into_iter().map(record).collect::<Vec<_>>()).await
     }
 
     /// Brings the ledger up to date, and gives the cluster up once nothing is moving, or leased under the claim.
     pub async fn publish(&self) -> HostResult<()> {
-        let (behind, idle) = {
-            let state = self.cluster.state();
-            (
-                state.ledger_behind && state.record.claim == Claim::Written,
-                state.leases.values().all(is_quota) && state.mover.is_none(),
-            )
-        };
-        let Some(ledger) = self.cluster.ledger().filter(|_| behind) else {
-            self.cluster.state().ledger_behind = false;
+        let (behind, idle) =
+            (self.table().is_ledger_behind() && self.state.is_claimed(), !self.needs_claim());
+        let Some(book) = (if behind { Book::read(self.cluster).await? } else { None }) else {
+            self.table().set_ledger_behind(false);
             return Ok(());
         };
-        let book = Book::read(&*ledger).await?;
-        self.heed_ousting(&*ledger, &book).await?;
-        let holding = book.is_held_by(&self.runner.instance);
-        self.follow_ledger(&*ledger, &book).await?;
+        self.accept_ousting(&book).await?;
+        let holding = self.holds(&book);
+        self.follow_ledger(&book).await?;
         let mut records = self.override_updates(&book);
         if holding {
-            let own: BTreeMap<_, _> =
-                self.cluster.leases(|lease| !is_quota(lease)).iter().map(entry).collect();
+            let own: BTreeMap<_, _> = self.table().select(|it| !is_quota(it)).iter().map(entry).collect();
             records.extend(
                 book.leases.keys().filter(|&key| !own.contains_key(key)).map(|key| (key.clone(), None)),
             );
@@ -233,45 +276,12 @@ impl Acting<'_> {
         if idle || !holding {
             records.push((self.own_claim().0, None));
         }
-        if !records.is_empty() {
-            ledger.write(&records).await?;
-        }
-        if idle || !holding {
+        self.write_ledger(&records).await?;
+        // A claim that is still needed and has been lost is written again by the next pass.
+        if idle || book.other_holder(&self.runner.identity.instance()).is_some() {
             self.forget_claim().await?;
         }
-        self.cluster.state().ledger_behind = false;
+        self.table().set_ledger_behind(false);
         Ok(())
-    }
-
-    /// Takes the cluster from whoever holds it, and inherits as released the ledger's leases.
-    pub(super) async fn take_over(&self, ledger: &dyn Ledger) -> HostResult<()> {
-        let me = &self.runner.instance;
-        let book = Book::read(ledger).await?;
-        self.heed_ousting(ledger, &book).await.ok();
-        book.leases()?;
-        // Word of the ousting goes first, so that the old holder never finds the cluster merely free.
-        let others = || book.claims.iter().filter(|(instance, _)| instance != me);
-        let who = Some(self.runner.parts.holder.clone());
-        let mut records: Vec<_> =
-            others().map(|(instance, _)| (format!("{OUSTED}{instance}"), who.clone())).collect();
-        records.extend((!book.is_held_by(me)).then(|| self.own_claim()));
-        self.inherit(&book).await?;
-        self.remember(Claim::Written).await?;
-        records.extend(others().map(|(instance, _)| (format!("{CLAIM}{instance}"), None)));
-        ledger.write(&records).await?;
-        // The old holder may have written more in the meantime.
-        self.inherit(&Book::read(ledger).await?).await
-    }
-
-    /// The ledger is newer than a store that is empty or restored, so its word stands.
-    pub(super) async fn inherit(&self, book: &Book) -> HostResult<()> {
-        let known: BTreeMap<_, _> = self.cluster.leases(|_| true).iter().map(entry).collect();
-        let mut leases = book.leases()?;
-        leases.retain(|lease| {
-            let (key, value) = entry(lease);
-            known.get(&key) != Some(&value)
-        });
-        let inherit = |lease| self.cluster.save(Lease { run: None, released: true, ..lease });
-        self.commit(None, leases.into_iter().map(inherit).collect()).await
     }
 }

@@ -11,7 +11,7 @@ pub(super) const MAX_LIST_BYTES: usize = 32_767;
 /// Leaves room for the entries of others.
 pub(crate) const MAX_OWN_LIST_BYTES: usize = 24_000;
 
-pub(super) fn is_list(setting: &Setting) -> bool {
+pub(crate) fn is_list(setting: &Setting) -> bool {
     [keys::LEADER_REPLICAS, keys::FOLLOWER_REPLICAS].contains(&setting.key.as_str())
 }
 

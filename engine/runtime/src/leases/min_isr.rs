@@ -9,9 +9,9 @@ use kastellan_model::host::HostResult;
 use kastellan_model::{ConfigResource, Metadata, TopicName, keys};
 use kastellan_records::{Lease, LeaseKind, Move, Setting};
 
+use super::LeaseTable;
+use super::Leases;
 use super::{Want, Wanted};
-use crate::actions::Acting;
-use crate::cluster::ManagedCluster;
 use crate::runs::ActiveRun;
 
 fn setting(topic: &TopicName) -> Setting {
@@ -32,17 +32,15 @@ pub(super) fn why_not_undo(lease: &Lease, metadata: &Metadata) -> Option<String>
         .or_else(|| why_min_isr_is_fixed(topic))
 }
 
-impl ManagedCluster {
-    /// A topic's `min.insync.replicas` beneath any lease. An inherited value is only known to be higher.
-    pub fn min_isr_beneath(&self, topic: &TopicName, shown: usize) -> usize {
-        match self.state().leases.get(&setting(topic)).filter(|lease| lease.value == shown.to_string()) {
-            Some(lease) => lease.original.as_ref().and_then(|it| it.parse().ok()).unwrap_or(shown + 1),
-            None => shown,
-        }
+/// A topic's `min.insync.replicas` beneath any lease. An inherited value is only known to be higher.
+pub(crate) fn min_isr_beneath(leases: &LeaseTable, topic: &TopicName, shown: usize) -> usize {
+    match leases.get(&setting(topic)).filter(|lease| lease.value == shown.to_string()) {
+        Some(lease) => lease.original.as_ref().and_then(|it| it.parse().ok()).unwrap_or(shown + 1),
+        None => shown,
     }
 }
 
-impl Acting<'_> {
+impl Leases<'_> {
     /// Leases the config of each topic at the value that is in effect now for its partitions among `moves`.
     pub async fn keep_writable(&self, run: &ActiveRun, moves: &[Move], facts: &MoveFacts) -> HostResult<()> {
         let mut least: BTreeMap<&TopicName, &Move> = BTreeMap::new();
@@ -54,7 +52,7 @@ impl Acting<'_> {
             }
         }
         let want = |(topic, known): (&TopicName, &Move)| {
-            let held = self.cluster.state().leases.get(&setting(topic)).cloned();
+            let held = self.table().get(&setting(topic));
             let held = held.filter(|lease| lease.topic_id == known.topic_id && !lease.displaced);
             // Moves in flight may need a lower value still.
             let lower = held.as_ref().and_then(|lease| lease.value.parse().ok()).unwrap_or(usize::MAX);
@@ -79,12 +77,13 @@ impl Acting<'_> {
 
     /// Undoes the run's leases on the topics that it no longer moves.
     pub async fn restore_min_isr(&self, run: &ActiveRun) -> HostResult<()> {
-        let moving: BTreeSet<TopicName> = run.memory().moves.keys().map(|id| id.topic.clone()).collect();
+        let moving: BTreeSet<TopicName> =
+            run.flights.between_brokers().into_iter().map(|it| it.partition.topic).collect();
         let unneeded = |lease: &Lease| {
             (lease.kind, lease.run, lease.released) == (LeaseKind::MinIsr, Some(run.id), false)
                 && lease.setting.topic().is_some_and(|topic| !moving.contains(topic))
         };
-        if self.cluster.leases(unneeded).is_empty() {
+        if !self.table().any(unneeded) {
             return Ok(());
         }
         self.release(unneeded).await?;

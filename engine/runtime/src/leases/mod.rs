@@ -10,119 +10,109 @@ mod min_isr;
 mod operator;
 mod overrides;
 mod shared;
+mod table;
+mod takeover;
 mod throttles;
 mod undo;
 
 pub(crate) use hold::{Want, Wanted};
-pub(crate) use lists::MAX_OWN_LIST_BYTES;
+pub(crate) use listing::list;
+#[cfg(test)]
+pub(crate) use listing::stored_views;
+pub(crate) use lists::{MAX_OWN_LIST_BYTES, is_list};
+pub(crate) use min_isr::min_isr_beneath;
+pub(crate) use operator::release_chosen;
+pub(crate) use overrides::OverridePlan;
+pub(crate) use shared::{OverrideRecord, end_expired_overrides, end_foreign_overrides};
+pub(crate) use table::LeaseTable;
+pub(crate) use takeover::accept_restore;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_model::host::{HostResult, Level};
-use kastellan_model::{Metadata, Outcomes, Scope, Timestamp, TopicName};
-use kastellan_records::{ActionKind, Claim, Lease, LeaseKind, Write};
+use kastellan_model::{Metadata, Scope, Timestamp, TopicName};
+use kastellan_records::{Lease, LeaseKind};
 
-use crate::actions::{Acting, Intent, marked};
-use crate::cluster::ManagedCluster;
-use crate::runs::ActiveRun;
-use crate::{Runner, settings};
+use crate::Runner;
+use crate::clusters::ManagedCluster;
+use crate::gate::Gate;
 
 /// How often leases are compared with the cluster, and an undo that failed is tried again.
-const RECONCILE_EVERY: Duration = Duration::from_secs(3);
+pub(crate) const RECONCILE_EVERY: Duration = Duration::from_secs(3);
 
-/// A write on a lease's behalf.
-struct LeaseWrite {
-    lease: Lease,
-    before: Option<String>,
-    after: Option<String>,
-}
+/// Takes and undoes a cluster's leases and keeps its ledger, for whoever holds the gate.
+pub(crate) struct Leases<'a>(&'a Gate<'a>);
 
-impl LeaseWrite {
-    fn intent(&self) -> Intent {
-        let kind = match self.lease.kind {
-            LeaseKind::Throttle => ActionKind::Throttle,
-            LeaseKind::Retention => ActionKind::Retention,
-            LeaseKind::Quota => ActionKind::QuotaOverride,
-            LeaseKind::MinIsr => ActionKind::Config,
-        };
-        Intent::setting(kind, &self.lease.setting, self.before.as_deref(), self.after.as_deref())
+impl Gate<'_> {
+    pub fn leases(&self) -> Leases<'_> {
+        Leases(self)
     }
 }
 
-impl Runner {
-    /// Undoes what is released or has expired, and puts back what another tool has removed. Says when it is
-    /// next needed.
-    pub(crate) async fn reconcile(&self, cluster: &ManagedCluster) -> Option<Timestamp> {
-        self.reconcile_due(cluster)?;
-        let pass = async {
-            let now = self.now();
-            // A stored lease on a topic's whole retention lets Kafka delete unread records for as long as it stands.
-            let deletes = |lease: &Lease| {
-                lease.kind == LeaseKind::Retention && !lease.setting.key.starts_with("local.")
-            };
-            self.act_locally(cluster).await.release(|lease| lease.has_expired(now) || deletes(lease)).await?;
-            let acting = self.act(cluster).await?;
-            acting.check_claim().await?;
-            let ownerless = |lease: &Lease| {
-                lease.run.is_none()
-                    && matches!(lease.kind, LeaseKind::Throttle | LeaseKind::MinIsr)
-                    && !lease.released
-            };
-            if !cluster.leases(ownerless).is_empty()
-                && cluster.metadata(Scope::Moving).await?.topics.is_empty()
-            {
-                acting.release(ownerless).await?;
-            }
-            let bound = acting.keep_overrides_binding().await;
-            let undone = acting.undo().await;
-            acting.correct_drift().await?;
-            acting.publish().await?;
-            undone.and(bound)
-        };
-        if let Err(error) = pass.await {
-            tracing::warn!(cluster = cluster.name, %error, "leases could not be reconciled; trying again");
-            cluster.note_obstacle(&error.message);
-        }
-        self.reconcile_due(cluster)
-    }
+impl<'a> std::ops::Deref for Leases<'a> {
+    type Target = Gate<'a>;
 
-    pub(crate) fn reconcile_due(&self, cluster: &ManagedCluster) -> Option<Timestamp> {
-        let state = cluster.state();
-        let publishing = state.ledger_behind && state.record.claim == Claim::Written;
-        if self.is_restored() || (state.leases.is_empty() && !publishing) {
-            return None;
-        }
-        let polling = publishing || !self.simulated || state.leases.values().any(|lease| lease.released);
-        let expiries =
-            state.leases.values().filter(|lease| !lease.released).filter_map(|lease| lease.expires_at);
-        let soonest = self.after(Duration::from_millis(100));
-        let due = expiries.chain(polling.then(|| self.after(RECONCILE_EVERY))).min();
-        // A simulation looks at held leases whenever anything else happens, and needs no time of its own.
-        Some(due.map_or(Timestamp::MAX_UTC, |due| due.max(soonest)))
+    fn deref(&self) -> &Gate<'a> {
+        self.0
     }
 }
 
-impl ManagedCluster {
-    fn leases(&self, keep: impl Fn(&Lease) -> bool) -> Vec<Lease> {
-        self.state().leases.values().filter(|lease| keep(lease)).cloned().collect()
-    }
+/// A write that a lease needs.
+pub(crate) struct LeaseWrite {
+    pub lease: Lease,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
 
-    fn note_obstacle(&self, obstacle: &str) {
-        for lease in self.leases(|lease| lease.released) {
-            self.state().obstacles.insert(lease.setting, obstacle.to_owned());
+/// Undoes what is released or has expired, and puts back what another tool has removed. Says when it is next
+/// needed.
+pub(crate) async fn reconcile(runner: &Runner, cluster: &Arc<ManagedCluster>) -> Option<Timestamp> {
+    reconcile_due(runner, cluster)?;
+    let pass = async {
+        let now = runner.now();
+        // A stored lease on a topic's whole retention lets Kafka delete unread records for as long as it stands.
+        let deletes = |it: &Lease| it.kind == LeaseKind::Retention && !it.setting.key.starts_with("local.");
+        let ended = |lease: &Lease| lease.has_expired(now) || deletes(lease);
+        Gate::enter_locally(runner, cluster).await.leases().release(ended).await?;
+        let gate = Gate::enter(runner, cluster).await?;
+        let leases = gate.leases();
+        let rewritten = leases.rewrite_if_lost(leases.read_own_claim().await?).await;
+        leases.tend_inherited().await?;
+        let bound = leases.keep_overrides_binding().await;
+        let undone = leases.undo().await;
+        leases.correct_drift().await?;
+        leases.publish().await?;
+        undone.and(bound).and(rewritten)
+    };
+    if let Err(error) = pass.await {
+        tracing::warn!(cluster = cluster.name, %error, "leases could not be reconciled; trying again");
+        let table = &cluster.state().leases;
+        for lease in table.select(|lease| lease.released) {
+            table.set_obstacle(lease.setting, error.message.clone());
         }
     }
-
-    fn save(&self, lease: Lease) -> Write {
-        Write::Lease { cluster: self.name.clone(), lease }
-    }
-
-    fn drop_lease(&self, lease: &Lease) -> Write {
-        Write::DropLease { cluster: self.name.clone(), setting: lease.setting.clone() }
-    }
+    reconcile_due(runner, cluster)
 }
 
-impl Acting<'_> {
+pub(crate) fn reconcile_due(runner: &Runner, cluster: &ManagedCluster) -> Option<Timestamp> {
+    let state = cluster.state();
+    let publishing = state.is_claimed() && state.leases.is_ledger_behind();
+    let in_ledger = state.leases.any(|_| true) || (state.is_claimed() && state.mover.holder().is_some());
+    if runner.identity.is_restored() || !(in_ledger || publishing) {
+        return None;
+    }
+    let waiting = publishing || state.leases.any(|lease| lease.released || takeover::is_inherited(lease));
+    let every = if waiting { Some(RECONCILE_EVERY) } else { runner.polling.held_leases };
+    let due = state.leases.next_expiry().into_iter().chain(every.map(|every| runner.after(every))).min();
+    Some(due.map_or(Timestamp::MAX_UTC, |due| due.max(runner.after(Duration::from_millis(100)))))
+}
+
+impl Leases<'_> {
+    fn table(&self) -> &LeaseTable {
+        &self.state.leases
+    }
+
     /// The brokers, and the topics that the leases are on.
     async fn survey(&self, leases: &[Lease]) -> HostResult<Metadata> {
         let mut topics: Vec<TopicName> =
@@ -133,42 +123,10 @@ impl Acting<'_> {
 
     /// Tells the lease's run, or the process's log if it has none.
     fn report(&self, lease: &Lease, message: String) {
-        match lease.run.and_then(|id| self.runner.active_run(id)) {
+        match lease.run.and_then(|id| self.runner.runs.get(id)) {
             Some(run) => run.note(self.runner.now(), Level::Warn, message),
             None => tracing::warn!(cluster = self.cluster.name, "{message}"),
         }
-    }
-
-    /// Journals the leases and the intents, tells the ledger, sends, and marks. A write that the cluster
-    /// confirms gets the record that `confirmed` makes of its lease.
-    async fn write_leases(
-        &self,
-        run: Option<&ActiveRun>,
-        writes: Vec<LeaseWrite>,
-        reason: &str,
-        confirmed: impl Fn(Lease) -> Write,
-    ) -> HostResult<Outcomes> {
-        let actions = run
-            .map(|run| (run, self.draft(run, writes.iter().map(LeaseWrite::intent).collect(), Some(reason))));
-        let mut records: Vec<Write> =
-            writes.iter().map(|write| self.cluster.save(write.lease.clone())).collect();
-        records.extend(actions.clone().map(|(run, actions)| Write::Actions(run.id, actions)));
-        self.commit(run, records).await?;
-
-        let changes: Vec<_> =
-            writes.iter().map(|write| (write.lease.setting.clone(), write.after.clone())).collect();
-        // An undo waits for no ledger.
-        let outcomes =
-            match self.announce(writes.iter().map(|write| &write.lease).filter(|it| !it.released)).await {
-                Ok(()) => settings::write(&*self.cluster.kafka()?, &changes).await,
-                Err(error) => vec![Err(error); changes.len()],
-            };
-
-        let applied = writes.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
-        let mut records: Vec<Write> = applied.map(|(write, _)| confirmed(write.lease)).collect();
-        records.extend(actions.map(|(run, actions)| marked(run, actions, &outcomes)));
-        self.commit(run, records).await?;
-        Ok(outcomes)
     }
 }
 

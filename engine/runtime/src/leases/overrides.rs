@@ -3,30 +3,41 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kastellan_model::host::{HostResult, Level};
+use kastellan_model::host::HostResult;
 use kastellan_model::{Quota, Timestamp};
 use kastellan_records::{Claim, Lease, LeaseKind, RunId, Setting};
 
-use super::binding::{Leases, Need, asked, bind, is_override};
+use super::Leases;
+use super::binding::{BySetting, Need, asked, bind, is_override};
 use super::{LeaseWrite, Want, Wanted, is_quota};
-use crate::actions::{Acting, Intent, LATE};
+use crate::changes::leased::{Leased, Then};
+use crate::gate::{LATE, Sent};
 use crate::runs::ActiveRun;
-use crate::text::some_of;
 use crate::{later, settings, since};
 
 /// The writes that make the overrides bind.
 #[derive(Default)]
 pub(crate) struct OverridePlan {
     writes: Vec<LeaseWrite>,
-    /// Leases that no override of this Kastellan's needs.
+    /// BySetting that no override of this Kastellan's needs.
     unneeded: Vec<Setting>,
     /// The quotas that outrank a new override and are lower.
-    lower: Vec<Setting>,
+    pub lower: Vec<Setting>,
 }
 
 impl OverridePlan {
-    pub fn intents(&self) -> Vec<Intent> {
-        self.writes.iter().map(LeaseWrite::intent).collect()
+    /// Each with the run whose override needs it.
+    pub fn take_changes(&mut self, now: Timestamp) -> Vec<(Option<RunId>, Leased)> {
+        let change = |write: LeaseWrite| {
+            let until = write.lease.expires_at.unwrap_or_default().format("%F %T UTC");
+            let reason = match &write.lease.serves {
+                Some(setting) => format!("for the override of {setting}, until {until}"),
+                None => format!("an override until {until}"),
+            };
+            (write.lease.run, Leased::new(write, Then::Confirm, &reason, now))
+        };
+        self.writes.sort_by_key(|write| write.lease.serves.clone());
+        self.writes.drain(..).map(change).collect()
     }
 }
 
@@ -39,14 +50,14 @@ fn values(current: &[Quota]) -> BTreeMap<Setting, String> {
     current.iter().map(|it| (Setting::quota(it.entity.clone(), &it.key), it.value.to_string())).collect()
 }
 
-impl Acting<'_> {
+impl Leases<'_> {
     /// The cluster's quotas, and every Kastellan's leases on them.
-    async fn quotas_and_leases(&self) -> HostResult<(Vec<Quota>, Leases)> {
+    async fn quotas_and_leases(&self) -> HostResult<(Vec<Quota>, BySetting)> {
         // In this order: a lease is in the ledger before its value is sent, so no value is taken for an original.
         let current = settings::all_quotas(&*self.cluster.kafka()?).await?;
         let foreign = self.foreign_overrides().await?.into_values().map(|record| record.lease);
         let now = self.runner.now();
-        let leases = foreign.chain(self.cluster.leases(is_quota)).map(|lease| {
+        let leases = foreign.chain(self.table().select(is_quota)).map(|lease| {
             (lease.setting.clone(), Lease { released: lease.released || lease.has_expired(now), ..lease })
         });
         Ok((current, leases.collect()))
@@ -72,9 +83,9 @@ impl Acting<'_> {
     }
 
     /// Each Kastellan writes only what its own overrides need.
-    fn plan(&self, current: &[Quota], leases: &Leases, new: Option<&Setting>) -> OverridePlan {
-        let own: Leases =
-            self.cluster.leases(is_quota).into_iter().map(|it| (it.setting.clone(), it)).collect();
+    fn plan(&self, current: &[Quota], leases: &BySetting, new: Option<&Setting>) -> OverridePlan {
+        let own: BySetting =
+            self.table().select(is_quota).into_iter().map(|it| (it.setting.clone(), it)).collect();
         let is_own = |lease: &Lease| new == Some(&lease.setting) || own.contains_key(&lease.setting);
         let (mut binding, values) = (bind(current, leases), values(current));
         let mut plan = OverridePlan {
@@ -112,44 +123,36 @@ impl Acting<'_> {
         plan
     }
 
-    pub async fn carry_out(&self, plan: OverridePlan) -> HostResult<()> {
-        let mut by_override: BTreeMap<(Option<RunId>, Option<Setting>), Vec<LeaseWrite>> = BTreeMap::new();
-        for write in plan.writes {
-            by_override.entry((write.lease.run, write.lease.serves.clone())).or_default().push(write);
-        }
-        if !by_override.is_empty() && self.cluster.ledger().is_some() {
-            self.remember(Claim::Written).await?;
-        }
-        for ((id, serves), writes) in by_override {
-            let run = id.and_then(|id| self.runner.active_run(id));
-            let until = writes[0].lease.expires_at.unwrap_or_default().format("%F %T UTC");
-            let reason = match serves {
-                Some(setting) => format!("for the override of {setting}, until {until}"),
-                None => format!("an override until {until}"),
-            };
-            let confirm = |lease| self.cluster.save(Lease { confirmed: true, ..lease });
-            let outcomes = self.write_leases(run.as_deref(), writes, &reason, confirm).await;
-            self.cluster.wake.notify_one();
-            outcomes?.into_iter().collect::<Result<(), _>>()?;
-        }
-        self.release(|lease| plan.unneeded.contains(&lease.setting)).await
+    /// Before an override is written to the ledger, which from then on needs looking after.
+    pub async fn expect_overrides(&self) -> HostResult<()> {
+        if self.cluster.line()?.has_ledger() { self.remember(Claim::Written).await } else { Ok(()) }
     }
 
-    pub async fn take_override(&self, run: &ActiveRun, plan: OverridePlan) -> HostResult<()> {
-        if !plan.lower.is_empty() {
-            let message =
-                format!("these lower quotas outrank the override, and stay: {}", some_of(&plan.lower));
-            run.note(self.runner.now(), Level::Warn, message);
+    /// Once all of the plan's changes are made, the leases that it does not need can go.
+    pub async fn finish_plan(&self, plan: &OverridePlan, sent: &[Sent<Leased>]) -> HostResult<()> {
+        if !sent.is_empty() {
+            self.state.wake.notify_one();
         }
-        self.carry_out(plan).await
+        sent.iter().try_for_each(|it| it.outcome.clone())?;
+        self.release(|lease| plan.unneeded.contains(&lease.setting)).await
     }
 
     /// Quotas come and go while an override lasts, and so do other overrides.
     pub async fn keep_overrides_binding(&self) -> HostResult<()> {
-        if self.cluster.leases(is_quota).is_empty() {
+        if !self.table().any(is_quota) {
             return Ok(());
         }
         let (current, leases) = self.quotas_and_leases().await?;
-        self.carry_out(self.plan(&current, &leases, None)).await
+        let mut plan = self.plan(&current, &leases, None);
+        let mut by_run: BTreeMap<Option<RunId>, Vec<Leased>> = BTreeMap::new();
+        for (run, change) in plan.take_changes(self.runner.now()) {
+            by_run.entry(run).or_default().push(change);
+        }
+        let mut sent = Vec::new();
+        for (id, changes) in by_run {
+            self.expect_overrides().await?;
+            sent.extend(self.upkeep(id.and_then(|id| self.runner.runs.get(id)).as_deref(), changes).await?);
+        }
+        self.finish_plan(&plan, &sent).await
     }
 }

@@ -6,8 +6,9 @@ use kastellan_model::host::HostResult;
 use kastellan_model::{BrokerId, ConfigResource, Metadata, Scope, keys};
 use kastellan_records::{LeaseKind, Move, Setting};
 
+use super::Leases;
+use super::takeover::is_inherited;
 use super::{Want, Wanted};
-use crate::actions::Acting;
 use crate::runs::ActiveRun;
 
 /// The leases that these moves need under the run's rates.
@@ -61,7 +62,7 @@ fn used_by_others(moving: &Metadata, own: &[Move]) -> BTreeSet<BrokerId> {
     others.flat_map(|(_, partition)| partition.replicas.clone()).collect()
 }
 
-impl Acting<'_> {
+impl Leases<'_> {
     /// Takes the leases that the run's moves and those `about_to_start` need, and undoes its others. A run
     /// whose turn it is not needs none.
     pub async fn sync_throttles(
@@ -70,7 +71,7 @@ impl Acting<'_> {
         about_to_start: &[Move],
         reason: &str,
     ) -> HostResult<()> {
-        let mut moves = run.moves();
+        let mut moves = run.flights.between_brokers();
         moves.extend_from_slice(about_to_start);
         let mut wants = if run.has_turn() && !run.status().throttles_released {
             wanted(run, &moves)
@@ -83,15 +84,16 @@ impl Acting<'_> {
                 && lease.run == Some(run.id)
                 && !wants.contains_key(&lease.setting)
         };
-        let releasing = !self.cluster.leases(|lease| !lease.released && unneeded(lease)).is_empty();
+        let releasing = self.table().any(|lease| !lease.released && unneeded(lease));
         self.release(unneeded).await?;
 
-        {
-            let state = self.cluster.state();
-            wants.retain(|setting, want| {
-                !state.leases.get(setting).is_some_and(|lease| want.is_met_by(lease, run))
-            });
-        }
+        // An inherited lease also throttles moves that the run knows nothing of, so it is left as it is.
+        wants.retain(|setting, want| {
+            !self
+                .table()
+                .get(setting)
+                .is_some_and(|lease| want.is_met_by(&lease, run) || is_inherited(&lease))
+        });
         if !wants.is_empty() {
             let moving = self.cluster.metadata(Scope::Moving).await?;
             let ours: BTreeSet<BrokerId> =

@@ -6,36 +6,38 @@ use kastellan_model::ClusterError;
 use kastellan_model::host::HostResult;
 use kastellan_records::{Lease, RunId, Write};
 
+use super::Leases;
 use super::drift::foreign_value;
 use super::{LeaseWrite, is_gone, is_quota, lists, min_isr};
-use crate::actions::{Acting, LATE};
+use crate::changes::leased::{Leased, Then};
+use crate::gate::{LATE, Sent};
 use crate::{settings, since};
 
-impl Acting<'_> {
+impl Leases<'_> {
     /// Records that the chosen leases are to be undone. From here on, any start of the engine will see to it.
     pub async fn release(&self, chosen: impl Fn(&Lease) -> bool) -> HostResult<()> {
-        let leases = self.cluster.leases(|lease| !lease.released && chosen(lease));
+        let leases = self.table().select(|lease| !lease.released && chosen(lease));
         if !leases.is_empty() {
-            let release = |lease| self.cluster.save(Lease { released: true, ..lease });
+            let release = |lease| self.state.save(Lease { released: true, ..lease });
             self.commit(None, leases.into_iter().map(release).collect()).await?;
-            self.cluster.wake.notify_one();
+            self.state.wake.notify_one();
         }
         Ok(())
     }
 
     /// Undoes the released leases. One that cannot be undone now stays pending, and is no error.
     pub async fn undo(&self) -> HostResult<()> {
-        if self.cluster.leases(|lease| lease.released).is_empty() {
+        if !self.table().any(|lease| lease.released) {
             return Ok(());
         }
         self.check_claim().await?;
         // Another override may need the same quota. If that cannot be told, undoing still goes on.
-        if !self.cluster.leases(|lease| lease.released && is_quota(lease)).is_empty()
+        if self.table().any(|lease| lease.released && is_quota(lease))
             && let Err(error) = self.keep_overrides_binding().await
         {
             tracing::warn!(cluster = self.cluster.name, %error, "the other overrides could not be looked at");
         }
-        let leases = self.cluster.leases(|lease| lease.released);
+        let leases = self.table().select(|lease| lease.released);
         let metadata = self.survey(&leases).await?;
         let present = leases.iter().filter(|lease| !is_gone(lease, &metadata)).map(|lease| &lease.setting);
         let current = settings::read(&*self.cluster.kafka()?, &metadata, present).await?;
@@ -45,17 +47,17 @@ impl Acting<'_> {
             let (writes, drops) = by_run.entry(lease.run).or_default();
             let before = match current.get(&lease.setting).cloned() {
                 None | Some(Err(ClusterError::NotFound(_))) => {
-                    drops.push(self.cluster.drop_lease(&lease));
+                    drops.push(self.state.drop_lease(&lease));
                     continue;
                 }
                 Some(Err(error)) => {
-                    self.cluster.state().obstacles.insert(lease.setting, error.to_string());
+                    self.table().set_obstacle(lease.setting, error.to_string());
                     continue;
                 }
                 Some(Ok(before)) => before,
             };
             if let Some(why) = min_isr::why_not_undo(&lease, &metadata) {
-                self.cluster.state().obstacles.insert(lease.setting, why);
+                self.table().set_obstacle(lease.setting, why);
                 continue;
             }
             match foreign_value(&lease, before.as_deref()) {
@@ -78,31 +80,28 @@ impl Acting<'_> {
                         &lease,
                         format!("someone else has set {} to {theirs}; it is left so", lease.setting),
                     );
-                    drops.push(self.cluster.drop_lease(&lease));
+                    drops.push(self.state.drop_lease(&lease));
                 }
             }
         }
         for (id, (writes, drops)) in by_run {
-            let run = id.and_then(|id| self.runner.active_run(id));
+            let run = id.and_then(|id| self.runner.runs.get(id));
             if !drops.is_empty() {
                 self.commit(run.as_deref(), drops).await?;
             }
-            if !writes.is_empty() {
-                let settings: Vec<_> = writes.iter().map(|write| write.lease.setting.clone()).collect();
+            let now = self.runner.now();
+            let undo = |write: LeaseWrite| {
                 // A write of the lease's that got no answer may still land, so it is undone again until it cannot.
-                let may_land = |it: &Lease| {
-                    id.is_some() && !it.confirmed && since(it.changed_at, self.runner.now()) < 3 * LATE
-                };
-                let undone = |lease: Lease| {
-                    if may_land(&lease) { self.cluster.save(lease) } else { self.cluster.drop_lease(&lease) }
-                };
-                let outcomes = self.write_leases(run.as_deref(), writes, "undone", undone).await?;
-                let failed =
-                    settings.into_iter().zip(outcomes).filter_map(|(it, outcome)| Some((it, outcome.err()?)));
-                self.cluster
-                    .state()
-                    .obstacles
-                    .extend(failed.map(|(setting, error)| (setting, error.to_string())));
+                let may_land =
+                    id.is_some() && !write.lease.confirmed && since(write.lease.changed_at, now) < 3 * LATE;
+                Leased::new(write, if may_land { Then::Keep } else { Then::Drop }, "undone", now)
+            };
+            for Sent { change, outcome } in
+                self.upkeep(run.as_deref(), writes.into_iter().map(undo).collect()).await?
+            {
+                if let Err(error) = outcome {
+                    self.table().set_obstacle(change.setting, error.to_string());
+                }
             }
         }
         Ok(())

@@ -1,15 +1,17 @@
-//! Decides what a run needs now, and when it will next need anything.
+//! Does what a run's phase calls for, and tries again after a failure.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_model::Timestamp;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
-use kastellan_records::{FailureKind, RunError, StoreError};
+use kastellan_records::{FailureKind, Phase, RunError, RunStatus, StoreError};
 
-use super::ActiveRun;
-use crate::actions::unjournaled;
-use crate::{Runner, since};
+use super::phase::{self, Facts, Next, Work};
+use super::{ActiveRun, cleanup, dry_run, step, watch};
+use crate::gate::{self, Gate, settle_actions};
+use crate::journal::unjournaled;
+use crate::{Runner, moves, since};
 
 /// How often moves are looked at while no step does so.
 pub(super) const TEND_EVERY: Duration = Duration::from_secs(2);
@@ -19,159 +21,136 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A run that has begun outlasts an outage of this length.
 const UNREACHABLE_FOR: Duration = Duration::from_secs(24 * 3_600);
 
-impl Runner {
-    /// `None` if only an operator or another run can make it go on.
-    pub(crate) fn due(&self, run: &ActiveRun) -> Option<Timestamp> {
-        let (status, now) = (run.status(), self.now());
-        if status.state.is_final() || (self.is_restored() && status.started_at.is_some()) {
-            return None;
-        }
-        if let Some(retry_at) = run.memory().retry_at {
-            return Some(retry_at);
-        }
-        if status.ending.is_some() {
-            return Some(now);
-        }
-        if status.started_at.is_none() {
-            return status.paused.is_none().then(|| run.spec.start_at.unwrap_or(now).max(now));
-        }
-        if self.step_is_due(run) {
-            return Some(now);
-        }
-        let windows = &run.spec.windows;
-        let window_edge = if windows.is_open(now) { windows.closes_at(now) } else { windows.next_open(now) };
-        let giving_way = run.has_turn() && self.must_give_way(run);
-        let tending = (giving_way || !run.memory().pending.is_empty()).then(|| self.after(TEND_EVERY));
-        let steps = [status.next_step_at, window_edge, self.watch_due(run)];
-        steps.into_iter().filter(|_| !status.approval.awaited).chain([tending]).flatten().min()
-    }
+fn needs_tending(runner: &Runner, run: &ActiveRun) -> bool {
+    moves::must_give_way(runner, run) || run.actions.has_pending()
+}
 
-    fn step_is_due(&self, run: &ActiveRun) -> bool {
-        let status = run.status();
-        let block = self.block(run).map(|block| block.reason);
-        let memory = run.memory();
-        !status.approval.awaited
-            && (memory.nudged
-                || memory.last_block != block
-                || status.next_step_at.is_none_or(|at| at <= self.now()))
-    }
+fn next(runner: &Runner, run: &ActiveRun) -> Next {
+    let (now, windows) = (runner.now(), &run.spec.windows);
+    let window_edge = if windows.is_open(now) { windows.closes_at(now) } else { windows.next_open(now) };
+    let facts = Facts {
+        now,
+        // A dry run's own clock skips to its start.
+        start_at: run.spec.start_at.filter(|_| !run.spec.dry_run),
+        restored: runner.identity.is_restored() && !run.spec.dry_run,
+        not_before: run.alarm.not_before(),
+        has_news: run.alarm.has_news(gate::block(runner, run).map(|block| block.reason)),
+        look_at: window_edge.into_iter().chain(watch::due(runner, run)).min(),
+        tend_at: needs_tending(runner, run).then(|| runner.after(TEND_EVERY)),
+    };
+    phase::next(&run.status(), &facts)
+}
 
-    /// Does what the run needs now, if anything.
-    pub(crate) async fn advance(self: &Arc<Self>, run: &Arc<ActiveRun>) {
-        let now = self.now();
-        let held_back = run.memory().retry_at.is_some_and(|at| now < at);
-        if held_back || (self.due(run).is_none() && run.status().started_at.is_none()) {
-            return;
+/// `None` if only an operator or another run can make it go on.
+pub(crate) fn due(runner: &Runner, run: &ActiveRun) -> Option<Timestamp> {
+    next(runner, run).due
+}
+
+/// Does what the run needs now, if anything.
+pub(crate) async fn advance(runner: &Arc<Runner>, run: &Arc<ActiveRun>) {
+    let Some(mut work) = next(runner, run).work else { return };
+    run.alarm.hold_until(None);
+    loop {
+        let phase = run.phase();
+        if let Err(error) = perform(runner, run, work).await {
+            return retry_or_fail(runner, run, error).await;
         }
-        run.memory().retry_at = None;
-        match self.try_advance(run).await {
-            Ok(()) => run.memory().unreachable_since = None,
-            Err(error) => self.stumble(run, error).await,
+        // A new phase is entered at once.
+        match next(runner, run).work.filter(|_| run.phase() != phase) {
+            Some(more) => work = more,
+            None => return run.alarm.succeeded(),
         }
     }
+}
 
-    async fn try_advance(self: &Arc<Self>, run: &Arc<ActiveRun>) -> HostResult<()> {
-        let (status, now) = (run.status(), self.now());
-        if status.state.is_final() || (self.is_restored() && status.started_at.is_some()) {
-            return Ok(());
-        }
-        if status.ending.is_none() && status.started_at.is_none() {
-            if run.spec.start_at.is_some_and(|at| now < at) {
-                return Ok(());
-            }
-            run.update(self, Vec::new(), |status| status.started_at = Some(now))
-                .await
-                .map_err(unjournaled)?;
-            self.milestone(run);
-        }
-        if status.ending.is_none() && !self.journal.has_room().await && self.step_is_due(run) {
-            return self.wait_for_room(run).await;
-        }
-        if status.ending.is_none() && run.spec.dry_run && !self.simulated {
-            self.dry_run(run).await?;
-        } else if status.ending.is_none() {
-            self.watch(run).await;
-            let stepping = self.step_is_due(run);
-            if stepping || self.must_give_way(run) || !run.memory().pending.is_empty() {
-                self.settle(run).await?;
-            }
+async fn perform(runner: &Arc<Runner>, run: &Arc<ActiveRun>, work: Work) -> HostResult<()> {
+    match work {
+        Work::Start => start(runner, run).await,
+        Work::Rehearse | Work::Step if !runner.journal.has_room().await => wait_for_room(runner, run).await,
+        Work::Rehearse => dry_run::rehearse(runner, run).await,
+        Work::Step => {
+            watch::look(runner, run).await;
+            settle(runner, run).await?;
             // Or it would take another Kastellan's moves for another tool's, and wait for them.
-            let means_to_copy = run.memory().means_to_copy;
-            if stepping && means_to_copy && !run.has_turn() && self.block(run).is_none() {
-                self.act_locally(&run.cluster).await.refuse_if_held().await?;
+            if run.flights.expects_copies() && !run.has_turn() && gate::block(runner, run).is_none() {
+                Gate::enter_locally(runner, &run.cluster).await.leases().refuse_if_held().await?;
             }
-            if stepping {
-                self.step(run).await?;
+            if !run.is_ending() {
+                step::step(runner, run).await?;
             }
-            if run.status().ending.is_none() {
-                self.tend_turn(run).await?;
-            }
+            if run.is_ending() { Ok(()) } else { moves::tend_turn(runner, run).await }
         }
-        if run.status().ending.is_some() {
-            self.clean_up(run).await?;
+        Work::Tend => {
+            watch::look(runner, run).await;
+            if needs_tending(runner, run) {
+                settle(runner, run).await?;
+            }
+            moves::tend_turn(runner, run).await
         }
-        Ok(())
+        Work::CleanUp => cleanup::clean_up(runner, run).await,
     }
+}
 
-    /// On a full disk a run takes no step. Its moves finish, and its throttles are then lifted.
-    async fn wait_for_room(&self, run: &ActiveRun) -> HostResult<()> {
-        self.settle(run).await?;
-        if !run.is_copying() {
-            self.end_turn(run);
-        }
-        self.tend_turn(run).await?;
-        Err(unjournaled(StoreError::Full))
+async fn start(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    let begin = |status: &mut RunStatus| {
+        status.started_at = Some(runner.now());
+        let phase = if run.spec.dry_run { Phase::Rehearsing } else { Phase::Working };
+        std::mem::replace(&mut status.phase, phase) == Phase::Queued
+    };
+    if run.update_if(runner, Vec::new(), begin).await.map_err(unjournaled)? {
+        runner.runs.announce(&run.record());
     }
+    Ok(())
+}
 
-    /// Brings the journal up to date with the cluster.
-    pub(super) async fn settle(&self, run: &ActiveRun) -> HostResult<()> {
-        self.settle_actions(run).await?;
-        if !run.in_flight().is_empty() {
-            let acting = self.act(&run.cluster).await?;
-            acting.settle_moves(run).await?;
-            acting.settle_dir_moves(run).await?;
-        }
-        Ok(())
+/// On a full disk a run takes no step. Its moves finish, and its throttles are then lifted.
+async fn wait_for_room(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    settle(runner, run).await?;
+    if !run.flights.is_copying() {
+        moves::end_turn(runner, run);
     }
+    moves::tend_turn(runner, run).await?;
+    Err(unjournaled(StoreError::Full))
+}
 
-    /// Tries again later, unless the run has changed nothing yet and cannot reach its cluster, or is refused.
-    async fn stumble(&self, run: &Arc<ActiveRun>, error: HostError) {
-        let (status, now) = (run.status(), self.now());
-        let (begun, first_failure) = {
-            let mut memory = run.memory();
-            (status.steps > 0 || memory.last_action > 0, *memory.unreachable_since.get_or_insert(now))
-        };
-        let failing_for = since(first_failure, now);
-        let kind = match error.code {
-            _ if status.ending.is_some() => None,
-            ErrorCode::Unreachable => {
-                (!begun || failing_for > UNREACHABLE_FOR).then_some(FailureKind::ClusterUnreachable)
-            }
-            ErrorCode::Blocked | ErrorCode::Busy => None,
-            // Moves in flight are worth waiting for a fixed address or ACL.
-            _ if run.is_copying() && failing_for <= UNREACHABLE_FOR => None,
-            ErrorCode::Denied => Some(FailureKind::Denied),
-            _ => Some(FailureKind::ClusterError),
-        };
-        if let Some(kind) = kind
-            && self.fail(run, RunError { kind, message: error.message.clone() }, Vec::new()).await.is_ok()
-        {
-            return;
-        }
-        if status.reason.as_ref() != Some(&error.message) {
-            if failing_for.is_zero() {
-                run.note(now, Level::Warn, format!("{error}; trying again"));
-            }
-            // The store may be what has failed.
-            let _ = run.update(self, Vec::new(), |status| status.reason = Some(error.message)).await;
-        }
-        run.memory().retry_at =
-            Some(self.after((failing_for / 4).clamp(Duration::from_secs(1), LONGEST_RETRY)));
+/// Brings the journal up to date with the cluster.
+pub(super) async fn settle(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    settle_actions(runner, run).await?;
+    if !run.flights.is_empty() {
+        moves::settle(&Gate::enter(runner, &run.cluster).await?, run).await?;
     }
+    Ok(())
+}
 
-    pub(crate) fn milestone(&self, run: &ActiveRun) {
-        if self.milestones.receiver_count() > 0 {
-            let _ = self.milestones.send((&run.record()).into());
+/// Tries again later, unless the run has changed nothing yet and cannot reach its cluster, or is refused.
+async fn retry_or_fail(runner: &Runner, run: &ActiveRun, error: HostError) {
+    let (status, now) = (run.status(), runner.now());
+    let begun = status.steps > 0 || !run.actions.is_empty();
+    let failing_for = since(run.alarm.failed(now), now);
+    let kind = match error.code {
+        _ if run.is_ending() => None,
+        ErrorCode::Unreachable => {
+            (!begun || failing_for > UNREACHABLE_FOR).then_some(FailureKind::ClusterUnreachable)
         }
+        ErrorCode::Blocked | ErrorCode::Busy => None,
+        // Moves in flight are worth waiting for a fixed address or ACL.
+        _ if run.flights.is_copying() && failing_for <= UNREACHABLE_FOR => None,
+        ErrorCode::Denied => Some(FailureKind::Denied),
+        _ => Some(FailureKind::ClusterError),
+    };
+    if let Some(kind) = kind
+        && cleanup::fail(runner, run, RunError { kind, message: error.message.clone() }, Vec::new())
+            .await
+            .is_ok()
+    {
+        return;
     }
+    if status.reason.as_ref() != Some(&error.message) {
+        if failing_for.is_zero() {
+            run.note(now, Level::Warn, format!("{error}; trying again"));
+        }
+        // The store may be what has failed.
+        let _ = run.update(runner, Vec::new(), |status| status.reason = Some(error.message)).await;
+    }
+    run.alarm.hold_until(Some(runner.after((failing_for / 4).clamp(Duration::from_secs(1), LONGEST_RETRY))));
 }

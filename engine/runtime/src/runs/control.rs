@@ -1,108 +1,112 @@
 //! What an operator can do to an unfinished run.
 
+use kastellan_model::GrantKind;
 use kastellan_model::host::{HostResult, Level, RateBounds};
-use kastellan_records::{NoticeKind, RunState, RunStatus};
+use kastellan_records::{NoticeKind, Phase, RunState, RunStatus};
 
 use super::ActiveRun;
-use crate::actions::unjournaled;
+use super::cleanup::notice;
+use crate::gate::Gate;
+use crate::journal::unjournaled;
 use crate::{EngineError, EngineResult, Runner};
 
-impl Runner {
-    /// Changes the status of a run that has not begun to end, and says so in its log.
-    async fn steer(
-        &self,
-        run: &ActiveRun,
-        what: String,
-        change: impl FnOnce(&mut RunStatus),
-    ) -> EngineResult<()> {
-        let steer = |status: &mut RunStatus| {
-            let live = status.ending.is_none();
-            if live {
-                run.note(self.now(), Level::Info, what);
-                change(status);
-            }
-            live
-        };
-        if !run.update_if(self, Vec::new(), steer).await? {
-            return Err(EngineError::Conflict(format!("run {} is {}", run.id, run.status().state)));
+/// Changes the run's status and says so in its log, unless `change` answers false.
+async fn steer(
+    runner: &Runner,
+    run: &ActiveRun,
+    what: String,
+    change: impl FnOnce(&mut RunStatus) -> bool,
+) -> EngineResult<()> {
+    let steer = |status: &mut RunStatus| {
+        let allowed = !matches!(status.phase, Phase::Ended { .. }) && change(status);
+        if allowed {
+            run.note(runner.now(), Level::Info, what);
         }
-        run.nudge();
-        Ok(())
+        allowed
+    };
+    if !run.update_if(runner, Vec::new(), steer).await? {
+        return Err(EngineError::Conflict(format!("run {} is {}", run.id, run.status().state)));
     }
+    run.alarm.nudge();
+    Ok(())
+}
 
-    pub(crate) async fn pause(&self, run: &ActiveRun, by: &str) -> EngineResult<()> {
-        self.steer(run, format!("paused by {by}"), |status| status.paused = Some(format!("by {by}"))).await
-    }
+/// A run that is paused already keeps the first reason.
+pub(crate) async fn pause(runner: &Runner, run: &ActiveRun, by: &str) -> EngineResult<()> {
+    let pause = |status: &mut RunStatus| {
+        status.paused.get_or_insert_with(|| format!("by {by}"));
+        !status.phase.is_ending()
+    };
+    steer(runner, run, format!("paused by {by}"), pause).await
+}
 
-    /// The host pauses a run only for what needs an operator, so the failure webhooks are told.
-    pub(crate) async fn pause_for_fault(&self, run: &ActiveRun, reason: String) -> HostResult<()> {
-        let notice = self.notice(run, NoticeKind::Failure, format!("run {} is paused: {reason}", run.id));
-        run.note(self.now(), Level::Warn, format!("paused: {reason}"));
-        run.update(self, vec![notice], |status| status.paused = Some(reason)).await.map_err(unjournaled)?;
-        run.nudge();
-        Ok(())
-    }
+/// The host pauses a run only for what needs an operator, so the failure webhooks are told.
+pub(crate) async fn pause_for_fault(runner: &Runner, run: &ActiveRun, reason: String) -> HostResult<()> {
+    let notice = notice(runner, run, NoticeKind::Failure, format!("run {} is paused: {reason}", run.id));
+    run.note(runner.now(), Level::Warn, format!("paused: {reason}"));
+    run.update(runner, vec![notice], |status| status.paused = Some(reason)).await.map_err(unjournaled)?;
+    run.alarm.nudge();
+    Ok(())
+}
 
-    pub(crate) async fn resume(&self, run: &ActiveRun, by: &str) -> EngineResult<()> {
-        let resume = |status: &mut RunStatus| {
-            (status.reason, status.throttles_released) = (None, false);
-            status
-                .paused
-                .take()
-                .inspect(|_| run.note(self.now(), Level::Info, format!("resumed by {by}")))
-                .is_some()
-        };
-        if run.update_if(self, Vec::new(), resume).await? {
-            run.nudge();
-        }
-        Ok(())
+/// A run that is not paused is left as it is.
+pub(crate) async fn resume(runner: &Runner, run: &ActiveRun, by: &str) -> EngineResult<()> {
+    let resume = |status: &mut RunStatus| {
+        (status.reason, status.throttles_released) = (None, false);
+        status.paused.take().is_some()
+    };
+    match steer(runner, run, format!("resumed by {by}"), resume).await {
+        Err(EngineError::Conflict(_)) => Ok(()),
+        resumed => resumed,
     }
+}
 
-    /// Also cuts short the wait of a run that is cleaning up.
-    pub(crate) async fn cancel(&self, run: &ActiveRun, by: &str) -> EngineResult<()> {
-        let cancelled = self.ending(run, RunState::Cancelled);
-        let cancel = |status: &mut RunStatus| {
-            run.note(self.now(), Level::Info, format!("cancelled by {by}"));
-            status.ending.get_or_insert(cancelled).deadline = cancelled.deadline;
-            (status.next_step_at, status.reason, status.approval.awaited) = (None, None, false);
-        };
-        run.update(self, Vec::new(), cancel).await?;
-        run.nudge();
-        Ok(())
-    }
+/// Also cuts short the wait of a run that is cleaning up.
+pub(crate) async fn cancel(runner: &Runner, run: &ActiveRun, by: &str) -> EngineResult<()> {
+    let cancel = |status: &mut RunStatus| {
+        match &mut status.phase {
+            Phase::CleaningUp { deadline, .. } => *deadline = runner.now(),
+            _ => return status.begin_ending(RunState::Cancelled, runner.now()),
+        }
+        true
+    };
+    steer(runner, run, format!("cancelled by {by}"), cancel).await
+}
 
-    /// Replaces the operator's bounds, and applies them before it returns.
-    pub(crate) async fn bound_rates(
-        &self,
-        run: &ActiveRun,
-        bounds: RateBounds,
-        by: &str,
-    ) -> EngineResult<()> {
-        let RateBounds { min_bytes_per_sec: min, max_bytes_per_sec: max } = bounds;
-        if max == Some(0) {
-            return Err(EngineError::Invalid(
-                "Kafka does not stop copying at a rate of 0; pause the run instead".into(),
-            ));
-        }
-        if min.zip(max).is_some_and(|(min, max)| min > max) || min.max(max) > Some(i64::MAX as u64) {
-            return Err(EngineError::Invalid("the lowest rate is above the highest".into()));
-        }
-        if !run.spec.grants.has(kastellan_model::GrantKind::Throttle) {
-            return Err(EngineError::Conflict(format!(
-                "run {} has no throttle grant, so no rate to bound",
-                run.id
-            )));
-        }
-        let show = |bound: Option<u64>| {
-            bound.map_or("none".to_owned(), |rate| kastellan_input::Rate(rate).to_string())
-        };
-        let reason = format!("{by} set the bounds: lowest {}, highest {}", show(min), show(max));
-        run.note(self.now(), Level::Info, reason.clone());
-        run.update(self, Vec::new(), |status| status.bounds = bounds).await?;
-        run.nudge();
-        if run.has_turn() {
-            self.act(&run.cluster).await?.sync_throttles(run, &[], &reason).await?;
-        }
-        Ok(())
+/// Stores the operator's bounds, which hold from then on whatever the cluster answers. Gives the reason for
+/// [`apply_bounds`].
+pub(crate) async fn bound_rates(
+    runner: &Runner,
+    run: &ActiveRun,
+    bounds: RateBounds,
+    by: &str,
+) -> EngineResult<String> {
+    let RateBounds { min_bytes_per_sec: min, max_bytes_per_sec: max } = bounds;
+    if max == Some(0) {
+        let message = "Kafka does not stop copying at a rate of 0; pause the run instead";
+        return Err(EngineError::Invalid(message.into()));
     }
+    if min.zip(max).is_some_and(|(min, max)| min > max) || min.max(max) > Some(i64::MAX as u64) {
+        return Err(EngineError::Invalid("the lowest rate is above the highest".into()));
+    }
+    if !run.spec.grants.has(GrantKind::Throttle) {
+        let message = format!("run {} has no throttle grant, so no rate to bound", run.id);
+        return Err(EngineError::Conflict(message));
+    }
+    let show =
+        |bound: Option<u64>| bound.map_or("none".to_owned(), |it| kastellan_input::Rate(it).to_string());
+    let reason = format!("{by} set the bounds: lowest {}, highest {}", show(min), show(max));
+    let bound = |status: &mut RunStatus| {
+        status.bounds = bounds;
+        true
+    };
+    steer(runner, run, reason.clone(), bound).await.map(|()| reason)
+}
+
+/// If this fails, the run applies the bounds when it is next advanced.
+pub(crate) async fn apply_bounds(runner: &Runner, run: &ActiveRun, reason: &str) -> HostResult<()> {
+    if run.has_turn() {
+        Gate::enter(runner, &run.cluster).await?.leases().sync_throttles(run, &[], reason).await?;
+    }
+    Ok(())
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use kastellan_model::Hidden;
-use kastellan_model::host::{ErrorCode, HostError, HostResult, Level, Unchecked};
+use kastellan_model::host::{ErrorCode, HostError, Level, Unchecked};
 use kastellan_records::{Finding, StoreResult, Write};
 
 use super::ActiveRun;
 use crate::Runner;
-use crate::cluster::ManagedCluster;
 use crate::host::Draft;
 use crate::text::some_of;
 
@@ -51,48 +50,33 @@ impl Gaps {
     }
 }
 
-impl ManagedCluster {
-    /// With the brokers that only the sampler remembers among the unread ones, and without the forgotten.
-    pub async fn hidden(&self) -> HostResult<Hidden> {
-        let connection = self.connection()?;
-        let mut hidden = Hidden::read(&*connection.cluster).await?;
-        let missing = connection.metrics.missing_brokers().into_iter().map(|broker| broker.id);
-        hidden.unread.extend(missing.filter(|&id| hidden.storage.dirs.iter().all(|dir| dir.broker != id)));
-        let forgotten = connection.metrics.forgotten_brokers();
-        hidden.unread.retain(|id| !forgotten.contains(id));
-        Ok(hidden)
+/// The write that keeps the job's unchecked findings from being resolved when the run succeeds.
+pub(super) async fn keep_unchecked(
+    runner: &Runner,
+    run: &ActiveRun,
+    draft: &Draft,
+    last_step: bool,
+) -> StoreResult<Option<Write>> {
+    if draft.gaps.is_empty() && !last_step {
+        return Ok(None);
     }
-}
-
-impl Runner {
-    /// The write that keeps the job's unchecked findings from being resolved when the run succeeds.
-    pub(super) async fn keep_unchecked(
-        &self,
-        run: &ActiveRun,
-        draft: &Draft,
-        last_step: bool,
-    ) -> StoreResult<Option<Write>> {
-        if draft.gaps.is_empty() && !last_step {
-            return Ok(None);
-        }
-        let (cluster, job) = (run.spec.cluster.clone(), run.spec.owner());
-        let mut omitted = self.journal.job_findings(&cluster, &job).await?;
-        omitted.retain(|finding| finding.run < run.id && !draft.reports(finding));
-        let (mut kept, rest): (Vec<_>, Vec<_>) = omitted.into_iter().partition(|it| draft.gaps.covers(it));
-        if last_step && !rest.is_empty() {
-            // Reads leave a hidden topic and a silent broker out with no error, so the policy may not know.
-            let hidden = run.cluster.hidden().await.ok();
-            let out_of_sight = |it: &Finding| hidden.as_ref().is_none_or(|hidden| names(&it.subject, hidden));
-            kept.extend(rest.into_iter().filter(out_of_sight));
-        }
-        if kept.is_empty() {
-            return Ok(None);
-        }
-        let shown: Vec<String> = kept.iter().map(|it| format!("{} of {}", it.code, it.subject)).collect();
-        run.note(self.now(), Level::Info, format!("not checked, so still open: {}", some_of(&shown)));
-        let findings = kept.into_iter().map(|it| (it.code, it.subject)).collect();
-        Ok(Some(Write::KeepFindings { cluster, job, run: run.id, findings }))
+    let (cluster, job) = (run.spec.cluster.clone(), run.spec.owner());
+    let mut omitted = runner.journal.job_findings(&cluster, &job).await?;
+    omitted.retain(|finding| finding.run < run.id && !draft.reports(finding));
+    let (mut kept, rest): (Vec<_>, Vec<_>) = omitted.into_iter().partition(|it| draft.gaps.covers(it));
+    if last_step && !rest.is_empty() {
+        // Reads leave a hidden topic and a silent broker out with no error, so the policy may not know.
+        let hidden = run.cluster.hidden().await.ok();
+        let out_of_sight = |it: &Finding| hidden.as_ref().is_none_or(|hidden| names(&it.subject, hidden));
+        kept.extend(rest.into_iter().filter(out_of_sight));
     }
+    if kept.is_empty() {
+        return Ok(None);
+    }
+    let shown: Vec<String> = kept.iter().map(|it| format!("{} of {}", it.code, it.subject)).collect();
+    run.note(runner.now(), Level::Info, format!("not checked, so still open: {}", some_of(&shown)));
+    let findings = kept.into_iter().map(|it| (it.code, it.subject)).collect();
+    Ok(Some(Write::KeepFindings { cluster, job, run: run.id, findings }))
 }
 
 /// Whether a subject names a hidden topic (`orders`, `topic orders`, `orders-3`) or an unread broker (`4`,

@@ -2,22 +2,30 @@
 
 mod active;
 mod advance;
+mod alarm;
 mod approval;
 mod cleanup;
 mod control;
 mod dry_run;
 mod findings;
+mod handover;
+mod logs;
 mod pace;
+mod phase;
 mod program;
+mod registry;
 mod step;
 mod submit;
-mod turn;
 mod watch;
 
 pub(crate) use active::ActiveRun;
-pub(crate) use approval::Changes;
+pub(crate) use advance::{advance, due};
+pub(crate) use approval::approve;
+pub(crate) use cleanup::fail;
+pub(crate) use control::{apply_bounds, bound_rates, cancel, pause, pause_for_fault, resume};
 pub(crate) use dry_run::DryRunQueues;
 pub(crate) use findings::Gaps;
-pub(crate) use program::{Program, json_part, read_part};
-pub(crate) use submit::Checked;
+pub(crate) use program::{Components, json_part, read_part};
+pub(crate) use registry::Runs;
+pub(crate) use submit::{Checked, check, create, spec_of, submit};
 pub(crate) use watch::WAKE_EVENTS;

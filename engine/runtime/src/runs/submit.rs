@@ -1,21 +1,47 @@
 //! Creating a run. It is checked first, and stored before anyone is told of it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use kastellan_catalog::Entry;
+use kastellan_catalog::{Entry, builtins, is_builtin};
 use kastellan_config::ApprovalRule;
+use kastellan_model::host::{Level, RateBounds};
 use kastellan_model::{GrantKind, Grants};
 use kastellan_records::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
 
 use super::{ActiveRun, json_part};
-use crate::{EngineError, EngineResult, PolicySource, RunRequest, Runner, Settings};
+use crate::commands::Task;
+use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, Runner, Settings};
 
 /// A request that has passed every check.
 pub(crate) struct Checked {
-    pub entry: Arc<Entry>,
-    pub settings: Settings,
     pub spec: RunSpec,
+    pub settings: Settings,
+    pub bounds: RateBounds,
+    /// The first lines of its log.
+    pub warnings: Vec<String>,
+    /// By digest, those that the store must keep for it.
+    components: Vec<(String, Arc<[u8]>)>,
+    task: Option<Task>,
+}
+
+impl Checked {
+    /// With no policy.
+    pub fn bare(spec: RunSpec) -> Self {
+        let (settings, bounds, warnings, components, task) = Default::default();
+        Self { spec, settings, bounds, warnings, components, task }
+    }
+
+    /// With no policy and no grant, shown under `name`.
+    pub fn of_task(runner: &Runner, cluster: &str, name: &str, origin: Origin) -> Self {
+        let request =
+            RunRequest { origin, ..RunRequest::new(PolicySource::Name(name.to_owned()), Settings::new()) };
+        Self::bare(spec_of(runner, &request, cluster))
+    }
+
+    /// The host performs the task before any step of a policy.
+    pub fn after(self, task: Task) -> Self {
+        Self { spec: RunSpec { has_task: true, ..self.spec }, task: Some(task), ..self }
+    }
 }
 
 /// A built-in policy has the grants that it declares, except the one that deletes data.
@@ -48,98 +74,107 @@ fn within(mut grants: Grants, ceiling: &Grants, policy: &str) -> EngineResult<Gr
     Ok(grants)
 }
 
-impl Runner {
-    pub(crate) fn spec_of(&self, request: &RunRequest, cluster: &str) -> RunSpec {
-        RunSpec {
-            job: request.job.clone(),
-            cluster: cluster.to_owned(),
-            policy: match &request.policy {
-                PolicySource::Name(name) => name.clone(),
-                PolicySource::Component(_) => String::new(),
-            },
-            digest: String::new(),
-            handovers: Default::default(),
-            trigger: request.origin.trigger,
-            requested_by: request.origin.requested_by.clone(),
-            created_at: self.now(),
-            slot: request.slot,
-            start_at: request.start_at,
-            idempotency_key: request.origin.idempotency_key.clone(),
-            dry_run: request.dry_run,
-            windows: request.windows.clone(),
-            grants: request.grants.clone(),
-            relax: request.relax.clone(),
-            needs_approval: request.approval != ApprovalRule::None,
-            second_person: request.approval == ApprovalRule::SecondPerson,
-            cleanup_deadline_secs: request.cleanup_deadline.as_secs(),
-            preempt: request.preempt,
-            rollback_of: request.rollback_of,
-        }
+pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> RunSpec {
+    RunSpec {
+        job: request.job.clone(),
+        cluster: cluster.to_owned(),
+        policy: match &request.policy {
+            PolicySource::Name(name) => name.clone(),
+            PolicySource::Component(_) => String::new(),
+        },
+        digest: String::new(),
+        handovers: Default::default(),
+        trigger: request.origin.trigger,
+        requested_by: request.origin.requested_by.clone(),
+        created_at: runner.now(),
+        slot: request.slot,
+        start_at: request.start_at,
+        idempotency_key: request.origin.stored_key(request.job.as_deref()),
+        dry_run: request.dry_run,
+        windows: request.windows.clone(),
+        grants: request.grants.clone(),
+        relax: request.relax.clone(),
+        needs_approval: request.approval != ApprovalRule::None,
+        second_person: request.approval == ApprovalRule::SecondPerson,
+        cleanup_deadline_secs: request.cleanup_deadline.as_secs(),
+        preempt: request.preempt,
+        rollback_of: request.rollback_of,
+        has_task: false,
     }
+}
 
-    pub(crate) async fn check(&self, request: RunRequest) -> EngineResult<Checked> {
-        let cluster = self.cluster(request.cluster.as_deref())?;
-        // A rollback has the grants that its run was stored with.
-        if request.rollback_of.is_none() {
-            request.grants.check().map_err(|cause| EngineError::Invalid(format!("grants: {cause}")))?;
-        }
-        let mut spec = self.spec_of(&request, &cluster.name);
-        let entry = match request.policy {
-            PolicySource::Name(name) => self.parts.catalog.get(&name).await?,
-            PolicySource::Component(component) => {
-                let entry = self.parts.catalog.load(component).await?;
-                spec.policy.clone_from(&entry.name);
-                entry
-            }
-        };
-        if let Some(pinned) = request.digest.filter(|pinned| *pinned != entry.digest) {
-            let message = format!(
-                "the job pins {} at digest {pinned}, but its digest is {}",
-                spec.policy, entry.digest
-            );
-            return Err(EngineError::Invalid(message));
-        }
-        spec.digest.clone_from(&entry.digest);
-        spec.grants = grants_of(&entry, &request.grants);
-        if let Some(ceiling) = &request.grant_ceiling {
-            spec.grants = within(spec.grants, ceiling, &spec.policy)?;
-        }
-        let settings =
-            entry.check_settings(request.settings, request.base_dir.as_deref(), self.config().limits).await?;
-        self.parts.catalog.check_handovers(&entry, &settings, self.config().limits).await?;
-        Ok(Checked { entry, settings, spec })
+pub(crate) async fn check(runner: &Runner, request: RunRequest) -> EngineResult<Checked> {
+    let cluster = runner.clusters.find(request.cluster.as_deref(), &runner.runs)?;
+    let (catalog, limits) = (&runner.parts.catalog, runner.config().limits);
+    // A rollback has the grants that its run was stored with.
+    if request.rollback_of.is_none() {
+        request.grants.check().map_err(|cause| EngineError::Invalid(format!("grants: {cause}")))?;
     }
+    let mut spec = spec_of(runner, &request, &cluster.name);
+    let entry = match request.policy {
+        PolicySource::Name(name) => catalog.get(&name).await?,
+        PolicySource::Component(component) => {
+            let entry = catalog.load(component).await?;
+            spec.policy.clone_from(&entry.name);
+            entry
+        }
+    };
+    let is_listed = |digest: &String| request.digests.is_empty() || request.digests.contains(digest);
+    let unlisted = |entry: &Entry| {
+        let (name, listed, digest) = (&entry.name, request.digests.join(" or "), &entry.digest);
+        EngineError::Invalid(format!("the job pins {name} at digest {listed}, but its digest is {digest}"))
+    };
+    if !is_listed(&entry.digest) {
+        return Err(unlisted(&entry));
+    }
+    spec.digest.clone_from(&entry.digest);
+    spec.grants = grants_of(&entry, &request.grants);
+    if let Some(ceiling) = &request.grant_ceiling {
+        spec.grants = within(spec.grants, ceiling, &spec.policy)?;
+    }
+    let settings = entry.check_settings(request.settings, request.base_dir.as_deref(), limits).await?;
+    let named = catalog.check_handovers(&entry, &settings, limits).await?;
+    if let Some(next) = named.iter().find(|next| !next.builtin && !is_listed(&next.digest)) {
+        return Err(unlisted(next));
+    }
+    let mut components = vec![(entry.digest.clone(), entry.component.clone())];
+    // Whatever it continues as inherits its grants, so every name is fixed at the version that it has now.
+    if !request.digests.is_empty() || !(spec.dry_run || spec.grants.0.is_empty()) {
+        spec.handovers = catalog.digests().await;
+        spec.handovers.retain(|name, digest| is_builtin(name) || is_listed(digest));
+        components.extend(named.iter().map(|next| (next.digest.clone(), next.component.clone())));
+        components.extend(builtins().iter().map(|it| (it.digest.clone(), it.component.clone())));
+    }
+    Ok(Checked { settings, components, ..Checked::bare(spec) })
+}
 
-    /// Checks the request, and stores its run.
-    pub async fn submit(&self, request: RunRequest) -> EngineResult<RunId> {
-        Ok(self.create(self.check(request).await?, Vec::new()).await?.id)
-    }
+/// Checks the request, and stores its run.
+pub(crate) async fn submit(runner: &Runner, request: RunRequest) -> EngineResult<RunId> {
+    Ok(create(runner, check(runner, request).await?, Vec::new()).await?.id)
+}
 
-    pub(crate) async fn create(
-        &self,
-        checked: Checked,
-        mut writes: Vec<Write>,
-    ) -> EngineResult<Arc<ActiveRun>> {
-        let most = self.config().max_live_runs;
-        if self.runs.lock().len() >= most {
-            return Err(EngineError::Overloaded(format!(
-                "{most} runs are unfinished, which is the limit; try again later"
-            )));
-        }
-        let cluster = self.cluster(Some(&checked.spec.cluster))?;
-        // So that the run can be resumed by a command that names no cluster.
-        let address = cluster.state().config.as_deref().and_then(crate::cluster::address_of);
-        cluster.update(&*self.journal, |record| record.address = record.address.take().or(address)).await?;
-        self.keep_component(&checked.entry).await?;
-        let run = Run { id: self.next_id(), spec: Arc::new(checked.spec), status: RunStatus::default() };
-        writes.extend([Write::CreateRun(run.clone()), json_part(run.id, Part::Settings, &checked.settings)]);
-        self.journal.commit(writes).await?;
-        let run = Arc::new(ActiveRun::new(LiveRun::new(run), cluster));
-        self.runs.lock().insert(run.id, run.clone());
-        Ok(run)
+pub(crate) async fn create(
+    runner: &Runner,
+    checked: Checked,
+    mut writes: Vec<Write>,
+) -> EngineResult<Arc<ActiveRun>> {
+    let Checked { spec, settings, bounds, warnings, components, task } = checked;
+    let (most, journal) = (runner.config().max_live_runs, &*runner.journal);
+    if runner.runs.count() >= most {
+        let message = format!("{most} runs are unfinished, which is the limit; try again later");
+        return Err(EngineError::Overloaded(message));
     }
-
-    pub(crate) fn next_id(&self) -> RunId {
-        RunId(self.last_run.fetch_add(1, Ordering::SeqCst) + 1)
-    }
+    let cluster = runner.clusters.find(Some(&spec.cluster), &runner.runs)?;
+    // So that the run can be resumed by a command that names no cluster.
+    let address = cluster.address();
+    cluster.record.update(journal, |record| record.address = record.address.take().or(address)).await?;
+    runner.components.keep(journal, components).await?;
+    let status = RunStatus { bounds, ..RunStatus::default() };
+    let run = Run { id: runner.runs.next_id(), spec: Arc::new(spec), status };
+    writes.extend([Write::CreateRun(run.clone()), json_part(run.id, Part::Settings, &settings)]);
+    writes.extend(task.map(|task| json_part(run.id, Part::Task, &task)));
+    journal.commit(writes).await?;
+    let run = runner.runs.adopt(LiveRun::new(run), cluster);
+    warnings.into_iter().for_each(|warning| run.note(runner.now(), Level::Warn, warning));
+    Ok(run)
 }

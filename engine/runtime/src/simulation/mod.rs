@@ -12,16 +12,17 @@ use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
 use kastellan_model::policy::Limits;
 use kastellan_model::{Clock, Guardrails, SystemClock, Timestamp, VirtualClock};
 use kastellan_records::{
-    Action, ActionOutcome, ClusterRecord, FailureKind, Journal, Key, MemoryJournal, Part, Run, RunError,
-    RunId, RunSpec, RunStatus, Target, Write,
+    Action, ActionOutcome, ClusterRecord, FailureKind, Journal, Key, MemoryJournal, Part, Phase, Run,
+    RunError, RunId, RunSpec, RunStatus, Write,
 };
 use kastellan_sim::{Event, Sim, Snapshot};
 
 use self::summary::Before;
-pub(crate) use self::summary::{DELETES, irreversible};
-use crate::runs::{ActiveRun, read_part};
+use crate::runner::Polling;
+use crate::runs::{self, ActiveRun, read_part};
 use crate::{
-    Connection, Connector, EngineError, EngineResult, Parts, RunRequest, RunView, Runner, SavedStep, later,
+    Connection, Connector, EngineError, EngineResult, Parts, Reader, RunRequest, RunView, Runner, SavedStep,
+    changes, later,
 };
 
 /// A run that goes on beyond either is taken never to end.
@@ -34,7 +35,7 @@ pub struct Setup {
     pub guardrails: Guardrails,
     pub limits: Limits,
     /// The live cluster that the snapshot is of, for what a snapshot cannot hold. It is only read.
-    pub origin: Option<crate::Reader>,
+    pub origin: Option<Reader>,
 }
 
 impl Default for Setup {
@@ -75,14 +76,14 @@ impl Simulation {
         let journal = MemoryJournal::over(parent.journal.clone());
         let spec = RunSpec { needs_approval: false, dry_run: true, ..(*run.spec).clone() };
         let status = RunStatus {
+            phase: if run.spec.dry_run { Phase::Queued } else { Phase::Working },
             paused: None,
             next_step_at: None,
             approval: Default::default(),
             ..(*run.status()).clone()
         };
         // Renumbered, since the copy numbers its own moves from 1.
-        let moves = (run.moves().into_iter())
-            .chain(run.dir_moves())
+        let moves = (run.flights.all().into_iter())
             .map(|known| kastellan_records::Move { seq: u64::MAX - known.seq, ..known })
             .collect();
         journal
@@ -121,7 +122,7 @@ impl Simulation {
             ..Default::default()
         };
         let parts = Parts { catalog, connector, clock: clock.clone(), holder: String::new() };
-        let runner = Runner::simulated(parts, journal.clone(), config).await?;
+        let runner = Runner::open(parts, journal.clone(), config, Polling::NONE).await?;
         Ok(Self { sim, clock, journal, runner, start: setup.start, events: BTreeMap::new() })
     }
 
@@ -141,7 +142,8 @@ impl Simulation {
 
     /// Creates a run, which does nothing until it is played. It needs no approval.
     pub async fn submit(&self, request: RunRequest) -> EngineResult<RunId> {
-        self.runner.submit(RunRequest { cluster: None, approval: Default::default(), ..request }).await
+        runs::submit(&self.runner, RunRequest { cluster: None, approval: Default::default(), ..request })
+            .await
     }
 
     /// Makes a new run begin where another left off. Its settings are the request's.
@@ -178,9 +180,8 @@ impl Simulation {
     ) -> EngineResult<RunView> {
         let before = Before::read(&*self.sim).await?;
         self.play_until(id, stop).await?;
-        // The upkeep of Kafka's throttled-replica lists would drown the changes that matter.
-        let is_list = |action: &Action| matches!(&action.target, Target::Setting(it) if it.key.ends_with(".throttled.replicas"));
-        let mut view = self.view(id, |action| !is_list(action)).await?;
+        let mut view =
+            self.view(id, |action| changes::read(action).is_none_or(|it| it.is_previewed())).await?;
         for (seq, action) in (1..).zip(&mut view.actions) {
             action.seq = seq;
             if action.outcome == ActionOutcome::Applied {
@@ -196,7 +197,8 @@ impl Simulation {
 
     fn active(&self, id: RunId) -> EngineResult<Arc<ActiveRun>> {
         self.runner
-            .active_run(id)
+            .runs
+            .get(id)
             .ok_or_else(|| EngineError::NotFound(format!("there is no unfinished run {id}")))
     }
 
@@ -211,6 +213,13 @@ impl Simulation {
 
     async fn play_until(&mut self, id: RunId, stop: &(dyn Fn() -> bool + Sync)) -> EngineResult<()> {
         let run = self.active(id)?;
+        if run.spec.dry_run && run.phase() == Phase::Queued {
+            // The cluster is a copy already, so the dry run works on it.
+            self.clock.set(run.spec.start_at.unwrap_or(self.start).max(self.clock.now()));
+            let begin =
+                |it: &mut RunStatus| (it.phase, it.started_at) = (Phase::Working, Some(self.clock.now()));
+            run.update(&self.runner, Vec::new(), begin).await?;
+        }
         let horizon = later(run.spec.start_at.unwrap_or(self.start).max(self.clock.now()), LONGEST);
         for ticks in 0..MOST_STEPS * 2 {
             let (now, next) = (self.clock.now(), self.tick().await?);
@@ -219,16 +228,20 @@ impl Simulation {
             }
             match next.filter(|&next| next <= horizon && ticks != MOST_STEPS) {
                 Some(next) => self.clock.set(next.max(now)),
-                None if run.status().ending.is_some() => break,
+                None if run.is_ending() => break,
                 None => {
                     let waiting =
                         run.status().reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
                     let message =
                         format!("it had not ended after a simulated year or {MOST_STEPS} steps{waiting}");
-                    self.runner
-                        .fail(&run, RunError { kind: FailureKind::Limit, message }, Vec::new())
-                        .await?;
-                    self.runner.cancel(&run, "the simulation").await?;
+                    runs::fail(
+                        &self.runner,
+                        &run,
+                        RunError { kind: FailureKind::Limit, message },
+                        Vec::new(),
+                    )
+                    .await?;
+                    runs::cancel(&self.runner, &run, "the simulation").await?;
                 }
             }
             // Nothing in a simulation waits, and other tasks need the thread too.

@@ -7,7 +7,7 @@ use kastellan_model::host::RateBounds;
 use kastellan_records::RunId;
 
 use super::{MOST_STEPS, Simulation};
-use crate::{EngineError, EngineResult, RunView, later};
+use crate::{EngineError, EngineResult, RunView, later, runs};
 
 const OPERATOR: &str = "the operator";
 
@@ -32,25 +32,27 @@ impl Simulation {
     }
 
     pub async fn pause(&self, id: RunId) -> EngineResult<()> {
-        self.runner.pause(&*self.active(id)?, OPERATOR).await
+        runs::pause(&self.runner, &*self.active(id)?, OPERATOR).await
     }
 
     pub async fn resume(&self, id: RunId) -> EngineResult<()> {
-        self.runner.resume(&*self.active(id)?, OPERATOR).await
+        runs::resume(&self.runner, &*self.active(id)?, OPERATOR).await
     }
 
     pub async fn cancel(&self, id: RunId) -> EngineResult<()> {
-        self.runner.cancel(&*self.active(id)?, OPERATOR).await
+        runs::cancel(&self.runner, &*self.active(id)?, OPERATOR).await
     }
 
     pub async fn bound_rates(&self, id: RunId, bounds: RateBounds) -> EngineResult<()> {
-        self.runner.bound_rates(&*self.active(id)?, bounds, OPERATOR).await
+        let run = self.active(id)?;
+        let reason = runs::bound_rates(&self.runner, &run, bounds, OPERATOR).await?;
+        Ok(runs::apply_bounds(&self.runner, &run, &reason).await?)
     }
 
     /// With no reason, unfreezes the cluster.
     pub async fn freeze(&self, reason: Option<String>) -> EngineResult<()> {
-        let cluster = self.runner.cluster(None)?;
-        cluster.update(&*self.runner.journal, |record| record.frozen = reason).await?;
+        let cluster = self.runner.clusters.find(None, &self.runner.runs)?;
+        cluster.update_shared(&*self.runner.journal, |record| record.frozen = reason).await?;
         Ok(())
     }
 }

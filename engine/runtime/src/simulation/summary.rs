@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Scope, Storage};
-use kastellan_records::{Action, ActionKind, Move, MoveState, Target};
+use kastellan_records::{Action, ActionKind, Move, MoveState};
 
 use crate::{BrokerChange, Load, Preview};
-
-/// Begins the reason of an action that deletes records.
-pub(crate) const DELETES: &str = "deletes for good ";
 
 pub(super) struct Before {
     metadata: Metadata,
@@ -32,11 +29,7 @@ impl Before {
         duration: Duration,
     ) -> ClusterResult<Preview> {
         let mut preview = Preview { duration_secs: duration.as_secs_f64(), ..Preview::default() };
-        for action in actions {
-            *preview.action_counts.entry(action.kind.name().to_owned()).or_default() += 1;
-            preview.irreversible.extend(irreversible(action));
-        }
-        preview.irreversible.dedup();
+        actions.iter().filter_map(crate::changes::read).for_each(|change| preview.count(&*change));
         for done in moves.iter().filter(|done| done.state == MoveState::Done && done.between_dirs.is_some()) {
             preview.bytes_to_copy += done.size_bytes.unwrap_or(0);
             preview.moves_of_unknown_size += u64::from(done.size_bytes.is_none());
@@ -88,18 +81,4 @@ fn loads(metadata: &Metadata, storage: &Storage, trimmed: Option<&Storage>) -> B
         }
     }
     loads
-}
-
-pub(crate) fn irreversible(action: &Action) -> Option<String> {
-    match (&action.target, action.kind) {
-        (Target::Log { partition, .. }, _) => Some(action.reason.clone().unwrap_or_else(|| {
-            format!("{DELETES}the records of {partition} from offset {} to {}", action.before, action.after)
-        })),
-        (Target::Setting(setting), ActionKind::Config)
-            if kastellan_model::guardrails::deletes_data(&setting.key) =>
-        {
-            Some(format!("may delete data for good: {setting} becomes {}", action.after))
-        }
-        _ => None,
-    }
 }

@@ -59,7 +59,7 @@ async fn the_lease_outlasts_an_operators_release_while_the_copy_needs_it() {
     let mut world = World::new(cluster(&[&[1]])).await;
     let run = world.mid_copy(moving(&[&[3]])).await;
     let all = LeaseChoice { all: true, ..LeaseChoice::default() };
-    let released = world.runner.release_leases(&world.runner.cluster(None).unwrap(), all).await.unwrap();
+    let released = crate::leases::release_chosen(&world.runner, &world.cluster(), all).await.unwrap();
     assert_eq!(released.remaining[0].note.as_deref(), Some("t-0 is still being copied, and may need it"));
     world.pass(secs(60)).await;
     world.succeed(run).await;
@@ -104,7 +104,7 @@ async fn a_cancel_waits_while_it_would_stop_writes() {
     let run = world.mid_copy(moving(&[&[3, 4]])).await;
     world.pass(secs(60)).await;
     world.apply(json!({"event": "broker-dies", "broker": 2}));
-    world.runner.cancel(&world.active(run), "ops").await.unwrap();
+    crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
     world.pass(secs(60)).await;
     assert!(world.status(run).reason.unwrap().contains("cancelling its move would stop its writes"));
     world.apply(json!({"event": "broker-returns", "broker": 2}));

@@ -73,8 +73,8 @@ async fn a_cancel_restores_the_order_wherever_the_process_dies() {
         let mut slow = migration();
         slow.settings["throttle"] = json!({"initial": MB});
         let run = world.mid_copy(slow).await;
-        let moving: Vec<_> = world.active(run).moves().into_iter().map(|it| it.partition).collect();
-        world.runner.cancel(&world.active(run), "ops").await.unwrap();
+        let moving: Vec<_> = world.active(run).flights.all().into_iter().map(|it| it.partition).collect();
+        crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
         arm(world);
         assert_eq!(world.finish(run).await.state, RunState::Cancelled, "{case}");
         let after = world.replicas().await;

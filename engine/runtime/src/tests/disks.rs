@@ -74,7 +74,7 @@ async fn a_move_between_directories_stays_throttled_through_a_pause_and_a_restar
     let mut world = World::new(cluster(1_000)).await;
     let before = world.overrides().await;
     let run = world.mid_copy(to_broker_2("old", "/big")).await;
-    world.runner.pause(&world.active(run), "ops").await.unwrap();
+    crate::runs::pause(&world.runner, &world.active(run), "ops").await.unwrap();
     world.restart().await;
     world.pass(secs(30)).await;
     assert_eq!(world.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
@@ -88,7 +88,7 @@ async fn a_cancel_stops_a_move_between_directories() {
     let mut world = World::new(cluster(1_000)).await;
     let before = world.overrides().await;
     let run = world.mid_copy(to_broker_2("old", "/big")).await;
-    world.runner.cancel(&world.active(run), "ops").await.unwrap();
+    crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
     assert_eq!(world.finish(run).await.state, RunState::Cancelled);
     world.assert_clean(&before, "cancelled").await;
     assert_eq!(world.dirs("old").await, [Some("/small".into()), None]);

@@ -1,6 +1,7 @@
 //! Seeded schedules of faults. `KASTELLAN_SEEDS=FIRST..END` chooses them.
 
 use fastrand::Rng;
+use kastellan_model::host::RateBounds;
 use kastellan_records::RunState;
 use serde_json::{Value, json};
 
@@ -43,13 +44,26 @@ async fn play(seed: u64) -> bool {
     let apply =
         |world: &World, event: Value| drop(world.rig.sim.apply(&serde_json::from_value(event).unwrap()));
     let mut remedies = Vec::new();
-    for _ in 0..rng.u8(1..7) {
+    for turn in 0..rng.u8(1..8) {
         world.pass(std::time::Duration::from_millis(rng.u64(..6_000))).await;
         let (event, remedy) = fault(&mut rng);
-        let active = world.runner.active_run(run).filter(|it| !it.status().state.is_final());
-        match (rng.u8(..12), active) {
-            (0, Some(active)) => drop(world.runner.cancel(&active, "ops").await),
-            (1, Some(active)) => drop(world.runner.pause(&active, "ops").await),
+        let active = world.runner.runs.get(run).filter(|it| !it.status().state.is_final());
+        match (rng.u8(..17), active) {
+            (0, Some(active)) => drop(crate::runs::cancel(&world.runner, &active, "ops").await),
+            (1, Some(active)) => drop(crate::runs::pause(&world.runner, &active, "ops").await),
+            (12, _) => world.rename(&format!("name-{turn}")),
+            (13, _) => world.delete_ledger().await,
+            (14, _) => {
+                let stored = world.freeze(Some("test")).await;
+                world.rig.breaks.lock().frozen |= stored;
+            }
+            (15, Some(active)) => {
+                let bounds =
+                    RateBounds { min_bytes_per_sec: None, max_bytes_per_sec: Some(rng.u64(2..9) * MB) };
+                if let Ok(reason) = crate::runs::bound_rates(&world.runner, &active, bounds, "ops").await {
+                    let _ = crate::runs::apply_bounds(&world.runner, &active, &reason).await;
+                }
+            }
             (2..5, _) => remedies.pop().into_iter().for_each(|remedy| apply(&world, remedy)),
             _ => {
                 apply(&world, event);
@@ -59,8 +73,15 @@ async fn play(seed: u64) -> bool {
     }
     world.pass(secs([1, 20, 120][rng.usize(..3)])).await;
     remedies.into_iter().for_each(|remedy| apply(&world, remedy));
+    world.rig.breaks.lock().frozen = false;
+    while crate::gate::freeze(&world.runner, &world.cluster()).is_some() || world.cluster().id().is_none() {
+        // As the engine does for each name of its config.
+        let _ = crate::clusters::identify(&world.runner, &world.cluster()).await;
+        world.freeze(None).await;
+        world.pass(secs(1)).await;
+    }
     while world.status(run).state == RunState::Paused {
-        let _ = world.runner.resume(&world.active(run), "ops").await;
+        let _ = crate::runs::resume(&world.runner, &world.active(run), "ops").await;
         world.pass(secs(1)).await;
     }
 

@@ -37,7 +37,7 @@ async fn outcome(request: RunRequest) -> Option<RunError> {
         TopicPatterns(vec!["pay*".into()]);
     world.restart().await;
     let marks = [(BrokerId(7), [Mark::Cordoned].into()), (BrokerId(8), [Mark::Demoted].into())].into();
-    world.runner.cluster(None).unwrap().update(&*world.rig, |record| record.marks = marks).await.unwrap();
+    world.cluster().update_shared(&*world.rig, |record| record.marks = marks).await.unwrap();
     let (before, run) = (world.overrides().await, world.submit(request).await);
     let error = world.finish(run).await.error;
     assert!(error.is_none() || world.overrides().await == before);

@@ -58,7 +58,7 @@ async fn a_value_that_someone_else_changed_is_left_and_reported() {
     let run = world.submit(throttle(MB)).await;
     world.pass(secs(1)).await;
     world.apply(json!({"event": "config-changed", "resource": {"broker": 1}, "key": keys::LEADER_RATE, "value": "42"}));
-    let listed = world.runner.list_leases(&world.runner.cluster(None).unwrap()).await.items;
+    let listed = crate::leases::list(&world.runner, &world.cluster()).await.items;
     let listed: Vec<_> = listed.iter().map(|lease| (lease.state, lease.value.as_deref())).collect();
     assert_eq!(listed, [(LeaseState::Held, Some("1000000")), (LeaseState::Replaced, Some("42"))]);
     world.succeed(run).await;
@@ -87,7 +87,7 @@ async fn removed_throttles_are_put_back_until_the_conflict_pauses_the_run() {
 async fn entries_that_another_tool_adds_to_a_list_stay() {
     let mut world = World::new(small_cluster()).await;
     let run = world.mid_copy(migration()).await;
-    let topic = world.active(run).moves()[0].partition.topic.clone();
+    let topic = world.active(run).flights.all()[0].partition.topic.clone();
     let list = format!("topic {topic} {}", keys::FOLLOWER_REPLICAS);
     let value = format!("{},7:3", world.overrides().await[&list]);
     world.apply(json!({"event": "config-changed", "resource": {"topic": topic}, "key": keys::FOLLOWER_REPLICAS, "value": value}));
@@ -164,12 +164,12 @@ async fn releasing_a_live_runs_leases_pauses_it_until_it_is_resumed() {
     let before = world.overrides().await;
     let run = world.mid_copy(migration()).await;
     let all = LeaseChoice { all: true, ..LeaseChoice::default() };
-    let released = world.runner.release_leases(&world.runner.cluster(None).unwrap(), all).await.unwrap();
+    let released = crate::leases::release_chosen(&world.runner, &world.cluster(), all).await.unwrap();
     assert!(released.remaining.is_empty() && released.notes.iter().any(|note| note.contains("still moving")));
     world.pass(secs(60)).await;
     assert_eq!((world.status(run).state, world.overrides().await), (RunState::Paused, before.clone()));
     world.rig.breaks.lock().throttled = true;
-    world.runner.resume(&world.active(run), "ops").await.unwrap();
+    crate::runs::resume(&world.runner, &world.active(run), "ops").await.unwrap();
     world.succeed(run).await;
     world.assert_clean(&before, "resumed").await;
 }
@@ -204,7 +204,7 @@ async fn a_run_whose_override_is_renewed_by_another_is_forgotten() {
         let run = world.submit(renew.clone()).await;
         world.succeed(run).await;
     }
-    assert_eq!(world.runner.active_runs().len(), 1);
+    assert_eq!(world.runner.runs.all().len(), 1);
 }
 
 #[tokio::test]

@@ -30,16 +30,34 @@ async fn a_new_machine_undoes_what_a_lost_one_left_only_when_told_to_take_over()
     let before = lost.overrides().await;
     let run = lost.mid_copy(migration()).await;
     let mut new = lost.other_machine().await;
-    let cluster = new.runner.cluster(None).unwrap();
-    let listed = new.runner.list_leases(&cluster).await.items;
+    let cluster = new.cluster();
+    let listed = crate::leases::list(&new.runner, &cluster).await.items;
     assert!(
         listed.len() == lost.leases().len() && listed.iter().all(|lease| lease.state == LeaseState::Foreign)
     );
 
     let all = LeaseChoice { all: true, ..LeaseChoice::default() };
-    assert!(new.runner.release_leases(&cluster, all).await.unwrap_err().to_string().contains("--take-over"));
-    let released = new.runner.release_leases(&cluster, LeaseChoice { take_over: true, ..all }).await.unwrap();
-    assert_eq!((released.undone.len(), new.overrides().await), (listed.len(), before.clone()));
+    assert!(
+        crate::leases::release_chosen(&new.runner, &cluster, all)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("--take-over")
+    );
+    let throttled = new.overrides().await;
+    let released =
+        crate::leases::release_chosen(&new.runner, &cluster, LeaseChoice { take_over: true, ..all })
+            .await
+            .unwrap();
+    assert!(released.notes[0].contains("stay until their moves end"), "{released:?}");
+    assert_eq!((released.remaining.len(), new.overrides().await), (listed.len(), throttled.clone()));
+
+    // A run of the new machine's waits, and leaves those throttles as they are.
+    let next = new.submit(migration()).await;
+    new.pass(secs(1)).await;
+    let reason = new.status(next).reason.unwrap();
+    assert!(reason.contains("waiting for") && new.overrides().await == throttled, "{reason}");
+    new.succeed(next).await;
 
     // The old machine was not lost after all, and must not put its throttles back.
     assert!(lost.finish(run).await.error.unwrap().message.contains("taken over"));
@@ -50,9 +68,22 @@ async fn a_new_machine_undoes_what_a_lost_one_left_only_when_told_to_take_over()
 #[tokio::test]
 async fn an_address_that_leads_to_another_cluster_is_refused() {
     let mut world = World::new(small_cluster()).await;
-    let cluster = world.runner.cluster(None).unwrap();
-    cluster.update(&*world.rig, |record| record.id = Some("another".into())).await.unwrap();
+    let cluster = world.cluster();
+    cluster.record.update(&*world.rig, |record| record.id = Some("another".into())).await.unwrap();
     let (before, run) = (world.replicas().await, world.submit(migration()).await);
     assert!(world.finish(run).await.error.unwrap().message.contains("knows test as another"));
     assert_eq!(world.replicas().await, before);
+}
+
+#[tokio::test]
+async fn a_ledger_that_is_deleted_in_mid_move_is_written_again() {
+    let mut world = World::new(small_cluster()).await;
+    let mut slow = migration();
+    slow.settings["throttle"] = serde_json::json!(MB + MB / 10);
+    world.mid_copy(slow).await;
+    world.delete_ledger().await;
+    world.pass(secs(4)).await;
+    let other = world.other_machine().await;
+    let listed = crate::leases::list(&other.runner, &other.cluster()).await;
+    assert_eq!((listed.held_by.is_some(), listed.items.len()), (true, world.leases().len()));
 }

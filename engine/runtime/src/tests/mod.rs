@@ -2,16 +2,20 @@
 
 mod approval;
 mod availability;
+mod commands;
 mod crashes;
 mod disks;
 mod faults;
 mod findings;
 mod gates;
+mod handovers;
 mod leases;
 mod ledger;
 mod metrics;
+mod names;
 mod overrides;
 mod rig;
+mod rollback;
 mod schedule;
 mod steering;
 mod stored;

@@ -63,11 +63,11 @@ impl World {
     }
 
     async fn look_at_the_ledger(&self) {
-        self.runner.end_foreign_overrides(&self.runner.cluster(None).unwrap()).await.unwrap();
+        crate::leases::end_foreign_overrides(&self.runner, &self.cluster()).await.unwrap();
     }
 
     async fn release(&self, choice: LeaseChoice) -> crate::Released {
-        self.runner.release_leases(&self.runner.cluster(None).unwrap(), choice).await.unwrap()
+        crate::leases::release_chosen(&self.runner, &self.cluster(), choice).await.unwrap()
     }
 }
 
@@ -154,7 +154,7 @@ async fn an_override_neither_blocks_a_mover_nor_waits_for_one() {
     assert_eq!(on_call.release(LeaseChoice { run: Some(first), ..Default::default() }).await.undone.len(), 1);
     mover.succeed(migration).await;
     mover.release(LeaseChoice { all: true, ..Default::default() }).await;
-    let listed = mover.runner.list_leases(&mover.runner.cluster(None).unwrap()).await;
+    let listed = crate::leases::list(&mover.runner, &mover.cluster()).await;
     assert_eq!((listed.held_by, listed.items.len(), listed.items[0].state), (None, 1, LeaseState::Foreign));
     mover.assert_quotas(&[("/b", 100.0)]).await;
 }
@@ -229,8 +229,32 @@ async fn patterns_are_refused_on_the_grants_that_are_not_about_topics() {
     for &kind in GrantKind::ALL {
         let mut request = declare("/a", None);
         request.grants.0.insert(kind, TopicPatterns(vec!["orders-*".to_owned()]));
-        let refusal = world.runner.submit(request).await.err().map(|error| error.to_string());
+        let refusal = crate::runs::submit(&world.runner, request).await.err().map(|error| error.to_string());
         let refused = refusal.is_some_and(|it| it.contains(&format!("the {kind} grant cannot be limited")));
         assert_eq!(refused, [GrantKind::Throttle, GrantKind::Quotas].contains(&kind), "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn an_approval_binds_how_long_an_override_lasts() {
+    use std::sync::atomic::{AtomicU64, Ordering};
+    for (asked_later, asks_again) in [(600, false), (60, false), (601, true)] {
+        let mut world = World::with_quotas(&[]).await;
+        let seconds = std::sync::Arc::new(AtomicU64::new(600));
+        let chosen = seconds.clone();
+        let fickle = once(move |host| {
+            let period = secs(chosen.load(Ordering::SeqCst));
+            async move { host.override_quota(quota("etl/", 1e6), period).await }
+        });
+        let run =
+            world.submit(RunRequest { approval: kastellan_config::ApprovalRule::Manual, ..fickle }).await;
+        world.pass(secs(1)).await;
+        seconds.store(asked_later, Ordering::SeqCst);
+        crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+        world.pass(secs(1)).await;
+        assert_eq!(
+            (world.active(run).awaits_approval(), world.leases().is_empty()),
+            (asks_again, asks_again)
+        );
     }
 }

@@ -30,6 +30,8 @@ pub struct Breaks {
     pub disk_full: bool,
     /// Whether every copy must be throttled.
     pub throttled: bool,
+    /// A freeze has been acknowledged, so no copy may start.
+    pub frozen: bool,
 }
 
 pub struct Rig {
@@ -77,6 +79,7 @@ impl Rig {
         assert_eq!(BTreeSet::from_iter(target).len(), target.len(), "{id} has a broker twice");
         let throttled = self.breaks.lock().throttled;
         for &broker in target.iter().filter(|broker| !now.replicas.contains(broker)) {
+            assert!(!self.breaks.lock().frozen, "{id} was started under a freeze");
             assert!(metadata.is_alive(broker), "{id} was sent to dead broker {broker}");
             let resources = [ConfigResource::Broker(broker), ConfigResource::Topic(id.topic.clone())];
             let configs: Vec<Configs> =
@@ -183,7 +186,7 @@ impl ClusterWriter for Rig {
     }
 
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
-        self.call(self.sim.unregister_broker(broker)).await
+        self.change(self.sim.unregister_broker(broker)).await
     }
 
     async fn produce_latency(&self) -> ClusterResult<BTreeMap<BrokerId, Duration>> {

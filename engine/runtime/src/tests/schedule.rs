@@ -26,8 +26,8 @@ async fn with_job(schedule: &str, lasts: u64, change: impl FnOnce(&mut JobConfig
 /// Keeps the schedule for some minutes, with a restart after each.
 async fn serve(world: &mut World, minutes: u64) {
     for minute in 0..=minutes {
-        for (job, slot) in world.runner.due_slots().await.unwrap().0 {
-            world.runner.fire(&job, slot).await;
+        for (job, slot) in world.runner.scheduler.due_slots(&world.runner).await.unwrap().0 {
+            world.runner.scheduler.fire(&world.runner, &job, slot).await;
         }
         world.pass(secs(if minute < minutes { 60 } else { 0 })).await;
         world.restart().await;
@@ -83,7 +83,7 @@ async fn a_one_off_start_fires_once() {
 
 #[tokio::test]
 async fn a_job_whose_policy_is_not_the_pinned_one_fails_at_its_slot() {
-    let mut world = with_job("* * * * *", 1, |job| job.digest = Some("0".repeat(64))).await;
+    let mut world = with_job("* * * * *", 1, |job| job.digests = vec!["0".repeat(64)]).await;
     serve(&mut world, 1).await;
     assert!(world.status(RunId(1)).error.unwrap().message.contains("the job pins"));
 }

@@ -41,7 +41,7 @@ async fn a_second_mover_waits_for_the_first_unless_that_is_paused() {
     let second = world.submit(back_again()).await;
     world.pass(secs(1)).await;
     assert!(world.rig.journal.moves(second).is_empty());
-    world.runner.pause(&world.active(first), "ops").await.unwrap();
+    crate::runs::pause(&world.runner, &world.active(first), "ops").await.unwrap();
     world.succeed(second).await;
     assert_eq!(world.status(first).state, RunState::Paused);
 }
@@ -78,7 +78,7 @@ async fn an_election_never_queues_behind_the_mover() {
     world.succeed(elect).await;
     let actions = world.rig.journal.actions(elect, |_| true);
     assert_eq!((&actions[0].before, &actions[0].after), (&json!(2), &json!(1)));
-    assert!(world.active(mover).is_copying());
+    assert!(world.active(mover).flights.is_copying());
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn an_operators_bound_holds_whatever_the_policy_asks() {
     let run = world.submit(greedy).await;
     world.pass(secs(1)).await;
     let bounds = RateBounds { min_bytes_per_sec: None, max_bytes_per_sec: Some(MB) };
-    world.runner.bound_rates(&world.active(run), bounds, "ops").await.unwrap();
+    world.bound(run, bounds).await;
     world.restart().await;
     world.pass(secs(5)).await;
     assert_eq!(world.overrides().await["broker 2 leader.replication.throttled.rate"], "1000000");
@@ -136,7 +136,7 @@ async fn an_operators_bound_throttles_a_policy_that_sets_no_rate() {
     });
     let run = world.submit(careless).await;
     let bounds = RateBounds { min_bytes_per_sec: None, max_bytes_per_sec: Some(MB) };
-    world.runner.bound_rates(&world.active(run), bounds, "ops").await.unwrap();
+    world.bound(run, bounds).await;
     world.rig.breaks.lock().throttled = true;
     world.succeed(run).await;
     assert!(world.clock.now().timestamp() % 3_600 >= 20, "20 MB were copied faster than 1 MB/s");

@@ -11,11 +11,15 @@ use kastellan_store::{FILE_NAME, SqliteStore};
 use super::world::*;
 use crate::{Connection, Engine, Mode, Origin, Parts, RunRequest, Runner};
 
-/// The engine of `world`, but on a store and with no ledger.
+/// The engine of `world`, but on a store.
 async fn runner_on(world: &World, sim: &Arc<Sim>, store: &Arc<dyn Store>) -> Arc<Runner> {
-    let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics: sim.clone() });
+    let connector = Arc::new(Connection {
+        cluster: sim.clone(),
+        ledger: Some(world.rig.ledger.clone()),
+        metrics: sim.clone(),
+    });
     let parts = Parts { connector, ..parts(&world.rig, world.clock.clone()) };
-    Runner::simulated(parts, store.clone(), world.config.clone()).await.unwrap()
+    Runner::open(parts, store.clone(), world.config.clone(), crate::runner::Polling::NONE).await.unwrap()
 }
 
 async fn play(runner: &Arc<Runner>, clock: &VirtualClock, seconds: u64) {
@@ -30,9 +34,9 @@ async fn mid_flight(folder: &Path) -> (World, Arc<dyn Store>, Arc<Runner>) {
     let world = World::new(small_cluster()).await;
     let store = SqliteStore::open(&folder.join(FILE_NAME)).await.unwrap();
     let runner = runner_on(&world, &world.rig.sim, &store).await;
-    runner.submit(migration()).await.unwrap();
+    crate::runs::submit(&runner, migration()).await.unwrap();
     play(&runner, &world.clock, 7).await;
-    assert!(runner.active_run(RunId(1)).unwrap().is_copying());
+    assert!(runner.runs.get(RunId(1)).unwrap().flights.is_copying());
     (world, store, runner)
 }
 
@@ -86,10 +90,58 @@ async fn an_engine_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     play(&runner, &world.clock, 600).await;
     assert_eq!((world.overrides().await, backup.counts(RunId(1)).await.unwrap()), (throttled, counts));
 
-    runner.accept_restore().await.unwrap();
-    runner.resume(&runner.active_run(RunId(1)).unwrap(), "ops").await.unwrap();
+    crate::leases::accept_restore(&runner).await.unwrap();
+    crate::runs::resume(&runner, &runner.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
     play(&runner, &world.clock, 600).await;
     assert!(world.replicas().await == planned() && !backup.recover().await.unwrap().restored);
+}
+
+#[tokio::test]
+async fn a_restored_backup_takes_the_cluster_from_an_original_that_is_still_running() {
+    let (folder, before) =
+        (tempfile::tempdir().unwrap(), World::new(small_cluster()).await.overrides().await);
+    let (world, store, original) = mid_flight(folder.path()).await;
+    SqliteStore::backup(&folder.path().join(FILE_NAME), &folder.path().join("backup.db")).await.unwrap();
+    play(&original, &world.clock, 3).await;
+    let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
+    let restored = runner_on(&world, &world.rig.sim, &backup).await;
+    let (throttled, started) = (world.overrides().await, store.moves(RunId(1), 0, 99).await.unwrap().len());
+    crate::leases::accept_restore(&restored).await.unwrap();
+    crate::runs::resume(&restored, &restored.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
+    tokio::join!(restored.tick(), original.tick());
+    assert_eq!(world.overrides().await, throttled);
+    for _ in 0..200 {
+        world.clock.set(restored.after(secs(1)));
+        tokio::join!(restored.tick(), original.tick());
+    }
+    let status = async |store: &Arc<dyn Store>| store.run(RunId(1)).await.unwrap().unwrap().status;
+    assert!(status(&store).await.error.unwrap().message.contains("taken over"));
+    assert_eq!(store.moves(RunId(1), 0, 99).await.unwrap().len(), started);
+    assert_eq!(status(&backup).await.state, RunState::Succeeded, "{:?}", status(&backup).await);
+    assert_eq!((world.replicas().await, world.overrides().await), (planned(), before));
+}
+
+#[tokio::test]
+async fn bounds_that_a_silent_cluster_has_not_taken_are_answered_as_stored_and_applied_later() {
+    let world = World::new(small_cluster()).await;
+    let (parts, store) = (parts(&world.rig, world.clock.clone()), SqliteStore::in_memory().await.unwrap());
+    let engine = Engine::open(parts, store, world.config.clone(), Mode::Foreground).await.unwrap();
+    let run = engine.submit(migration()).await.unwrap().id;
+    let throttled_at = async |rate: u64| {
+        while !world.overrides().await.values().any(|value| *value == rate.to_string()) {
+            world.clock.set(world.runner.after(std::time::Duration::from_millis(10)));
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(secs(120), throttled_at(5 * MB)).await.unwrap();
+    world.apply(serde_json::json!({"event": "cluster-unreachable"}));
+    let bounds =
+        kastellan_model::host::RateBounds { min_bytes_per_sec: None, max_bytes_per_sec: Some(2 * MB) };
+    let answer = engine.throttle(run, bounds, "ops").await.unwrap();
+    assert!(answer.reason.unwrap().starts_with("the bounds are stored"));
+    world.apply(serde_json::json!({"event": "cluster-reachable"}));
+    tokio::time::timeout(secs(120), throttled_at(2 * MB)).await.unwrap();
+    engine.shutdown().await;
 }
 
 #[tokio::test]
@@ -99,7 +151,7 @@ async fn pruning_spares_a_live_run_and_one_with_a_pending_lease() {
     let far = runner.after(secs(86_400));
     assert_eq!(store.prune(far).await.unwrap(), 0);
     world.apply(serde_json::json!({"event": "broker-dies", "broker": 4}));
-    runner.cancel(&runner.active_run(RunId(1)).unwrap(), "ops").await.unwrap();
+    crate::runs::cancel(&runner, &runner.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
     play(&runner, &world.clock, 60).await;
     assert_eq!(
         (store.run(RunId(1)).await.unwrap().unwrap().status.state, store.prune(far).await.unwrap()),

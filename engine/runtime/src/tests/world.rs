@@ -18,6 +18,7 @@ use kastellan_sim::{Event, Sim, Snapshot};
 use serde_json::{Value, json};
 
 use super::rig::Rig;
+use crate::clusters::ManagedCluster;
 use crate::runs::ActiveRun;
 use crate::{Connection, Parts, PolicySource, RunRequest, Runner, later};
 
@@ -172,8 +173,14 @@ impl World {
 
     async fn start(rig: Rig, clock: Arc<VirtualClock>, config: EngineConfig) -> Self {
         let rig = Arc::new(rig);
-        let runner =
-            Runner::simulated(parts(&rig, clock.clone()), rig.clone(), config.clone()).await.unwrap();
+        let runner = Runner::open(
+            parts(&rig, clock.clone()),
+            rig.clone(),
+            config.clone(),
+            crate::runner::Polling::NONE,
+        )
+        .await
+        .unwrap();
         Self { rig, clock, runner, config }
     }
 
@@ -187,14 +194,18 @@ impl World {
     /// Forgets all that is not in the journal.
     pub async fn restart(&mut self) {
         self.rig.breaks.lock().crashed = false;
-        self.runner =
-            Runner::simulated(parts(&self.rig, self.clock.clone()), self.rig.clone(), self.config.clone())
-                .await
-                .unwrap();
+        self.runner = Runner::open(
+            parts(&self.rig, self.clock.clone()),
+            self.rig.clone(),
+            self.config.clone(),
+            crate::runner::Polling::NONE,
+        )
+        .await
+        .unwrap();
     }
 
     pub async fn submit(&self, request: RunRequest) -> RunId {
-        self.runner.submit(request).await.unwrap()
+        crate::runs::submit(&self.runner, request).await.unwrap()
     }
 
     pub fn apply(&self, event: Value) {
@@ -217,7 +228,7 @@ impl World {
         }
         panic!(
             "the engine is busy without time passing: {:?}",
-            self.runner.active_runs().first().map(|run| run.status())
+            self.runner.runs.all().first().map(|run| run.status())
         );
     }
 
@@ -250,7 +261,11 @@ impl World {
     /// Submits the migration, and stops a second into its first copy.
     pub async fn mid_copy(&mut self, request: RunRequest) -> RunId {
         let run = self.submit(request).await;
-        assert!(self.pass_until(secs(60), |world| world.active(run).is_copying()).await, "{}", self.log(run));
+        assert!(
+            self.pass_until(secs(60), |world| world.active(run).flights.is_copying()).await,
+            "{}",
+            self.log(run)
+        );
         self.pass(secs(1)).await;
         run
     }
@@ -260,15 +275,50 @@ impl World {
     }
 
     pub fn active(&self, run: RunId) -> Arc<ActiveRun> {
-        self.runner.active_run(run).unwrap_or_else(|| panic!("{:?}", self.status(run)))
+        self.runner.runs.get(run).unwrap_or_else(|| panic!("{:?}", self.status(run)))
     }
 
     pub fn log(&self, run: RunId) -> String {
         self.rig.journal.events(run).iter().map(|event| format!("{} {}\n", event.at, event.message)).collect()
     }
 
+    pub fn cluster(&self) -> Arc<ManagedCluster> {
+        self.runner.clusters.find(None, &self.runner.runs).unwrap()
+    }
+
     pub fn leases(&self) -> Vec<crate::LeaseView> {
-        self.runner.cluster(None).unwrap().lease_views()
+        crate::leases::stored_views(&self.cluster())
+    }
+
+    /// A reload that gives the cluster another name.
+    pub fn rename(&mut self, name: &str) {
+        let (_, cluster) = self.config.clusters.pop_first().unwrap();
+        self.config.clusters.insert(name.to_owned(), cluster);
+        self.runner.configure(self.config.clone()).unwrap();
+    }
+
+    /// Whether it was stored.
+    pub async fn freeze(&self, reason: Option<&str>) -> bool {
+        let change = |record: &mut kastellan_records::ClusterRecord| match reason {
+            Some(reason) => record.freeze(reason),
+            None => record.frozen = None,
+        };
+        self.cluster().update_shared(&*self.rig, change).await.is_ok()
+    }
+
+    /// As when someone deletes its topic.
+    pub async fn delete_ledger(&self) {
+        let records = self.rig.ledger.read().await.unwrap();
+        self.rig
+            .ledger
+            .write(&records.into_iter().map(|it| (it.key, None)).collect::<Vec<_>>())
+            .await
+            .unwrap();
+    }
+
+    pub async fn bound(&self, run: RunId, bounds: host::RateBounds) {
+        let reason = crate::runs::bound_rates(&self.runner, &self.active(run), bounds, "ops").await.unwrap();
+        crate::runs::apply_bounds(&self.runner, &self.active(run), &reason).await.unwrap();
     }
 
     pub async fn replicas(&self) -> BTreeMap<PartitionId, Replicas> {

@@ -1,9 +1,10 @@
 //! Works out which records a limit on age or size lets go, and who has yet to read them. It changes nothing.
 
+mod record;
 mod remains;
 mod sizes;
 
-pub(crate) use remains::Remains;
+pub(crate) use record::Trims;
 pub(crate) use sizes::Bias;
 
 use futures::{StreamExt, TryStreamExt, stream};

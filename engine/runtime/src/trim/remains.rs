@@ -6,7 +6,7 @@ use kastellan_model::{BrokerId, PartitionId, Storage};
 
 /// The bytes that a run's trims have left on the disks.
 #[derive(Default)]
-pub(crate) struct Remains(HashMap<PartitionId, Vec<Replica>>);
+pub(super) struct Remains(HashMap<PartitionId, Vec<Replica>>);
 
 struct Replica {
     broker: BrokerId,

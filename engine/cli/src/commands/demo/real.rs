@@ -143,7 +143,7 @@ impl Real {
         story.chapter(&format!("Broker {} is filled, after an approval", self.newcomer.id)).await?;
         let id = story.approve_fill().await?;
         story.finish_fill(id, Scope::Topics(&topics)).await?;
-        story.restore_quota().await
+        story.restore_quota(&self.kafka).await
     }
 
     pub async fn clear(&self) -> anyhow::Result<()> {

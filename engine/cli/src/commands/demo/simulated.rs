@@ -230,7 +230,7 @@ pub async fn tell(story: &Story<'_>) -> anyhow::Result<()> {
     };
     tokio::try_join!(slow_down, story.finish_fill(id, Scope::All))?;
     happen(Event::BrokerRecovers { broker: NEW_BROKER })?;
-    story.restore_quota().await
+    story.restore_quota(&*sim).await
 }
 
 /// The new broker's throttle, once it is as wanted; `None` if the run ends first.

@@ -6,9 +6,9 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use kastellan_model::{Metadata, QuotaChange, Scope};
+use kastellan_model::{ClusterWriter, Metadata, QuotaChange, Scope};
 use kastellan_records::{RunId, RunState};
-use kastellan_runtime::{Connection, JobTrigger, Origin, RunView};
+use kastellan_runtime::{JobTrigger, Origin, RunView};
 use kastellan_server::Node;
 
 use super::{CLIENT_ID, CLUSTER, QUOTA_BYTES_PER_SEC, QUOTA_KEY, quota_entity};
@@ -74,12 +74,8 @@ impl<'a> Story<'a> {
         output::line(format_args!("\n{}. {title}", self.chapters.get()))
     }
 
-    fn connection(&self) -> anyhow::Result<Connection> {
-        Ok(self.node.engine().connection(Some(CLUSTER))?)
-    }
-
     pub async fn metadata(&self, scope: Scope<'_>) -> anyhow::Result<Metadata> {
-        Ok(self.connection()?.cluster.metadata(scope).await?)
+        Ok(self.node.engine().reader(Some(CLUSTER))?.cluster.metadata(scope).await?)
     }
 
     pub async fn start(&self, job: &str) -> anyhow::Result<RunId> {
@@ -176,9 +172,10 @@ impl<'a> Story<'a> {
         say(format_args!("Replicas by broker: {}. Throttles left behind: {leases}.", held.join(", ")))
     }
 
-    pub async fn restore_quota(&self) -> anyhow::Result<()> {
+    /// `cluster` is a connection of the story's own, as another tool would have.
+    pub async fn restore_quota(&self, cluster: &dyn ClusterWriter) -> anyhow::Result<()> {
         self.chapter("A quota is put back").await?;
-        let (cluster, raised) = (self.connection()?.cluster, 100.0 * QUOTA_BYTES_PER_SEC as f64);
+        let raised = 100.0 * QUOTA_BYTES_PER_SEC as f64;
         let change = QuotaChange { entity: quota_entity(), key: QUOTA_KEY.to_owned(), value: Some(raised) };
         cluster.alter_quotas(&[change]).await?.into_iter().collect::<Result<(), _>>()?;
         say(format_args!(

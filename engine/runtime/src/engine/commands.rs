@@ -1,0 +1,67 @@
+//! Starts an operator's commands as runs.
+
+use std::time::Duration;
+
+use kastellan_model::BrokerId;
+use kastellan_model::host::ErrorCode;
+use kastellan_records::{FailureKind, RunId};
+
+use super::Engine;
+use crate::changes::unregister::Unregister;
+use crate::clusters::identify;
+use crate::commands::Task;
+use crate::gate::{self, Gate};
+use crate::runs::Checked;
+use crate::{Command, EngineError, EngineResult, Origin, RunSummary};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(20);
+
+impl Engine {
+    /// A command that is sure to be refused leaves no run.
+    pub async fn command(&self, cluster: &str, command: Command, origin: Origin) -> EngineResult<RunSummary> {
+        let (runner, cluster) = (self.runner(), self.find(Some(cluster))?);
+        identify(runner, &cluster).await?;
+        match command {
+            Command::UnregisterBroker { broker } => {
+                Unregister(broker).check_gone(&cluster).await.map_err(|error| match error.code {
+                    ErrorCode::NotFound => EngineError::NotFound(error.message),
+                    ErrorCode::Guardrail => EngineError::Conflict(error.message),
+                    _ => error.into(),
+                })?
+            }
+            _ => Gate::enter_locally(runner, &cluster).await.leases().refuse_if_held().await?,
+        }
+        if let Some(freeze) = gate::freeze(runner, &cluster) {
+            return Err(EngineError::Conflict(freeze));
+        }
+        let mut checked = Checked::of_task(runner, &cluster.name, command.name(), origin);
+        checked.spec.grants = command.grants();
+        checked.settings = serde_json::from_value(serde_json::json!(command)).unwrap_or_default();
+        self.start_once(checked.after(Task::Command(command))).await
+    }
+
+    /// Refused unless the broker is known to be down and to hold no replica. A repeat is harmless.
+    pub async fn unregister_broker(
+        &self,
+        name: &str,
+        broker: BrokerId,
+        origin: Origin,
+    ) -> EngineResult<RunId> {
+        let id = self.command(name, Command::UnregisterBroker { broker }, origin).await?.id;
+        let ended = async {
+            while self.runner().runs.get(id).is_some_and(|run| !run.has_ended()) {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        let late = |_| EngineError::Cluster(format!("Kafka has not answered yet; run {id} goes on trying"));
+        tokio::time::timeout(PATIENCE, ended).await.map_err(late)?;
+        match self.summary(id).await?.error {
+            None => Ok(id),
+            Some(error) if matches!(error.kind, FailureKind::Denied | FailureKind::Guardrail) => {
+                Err(EngineError::Conflict(error.message))
+            }
+            Some(error) => Err(EngineError::Cluster(error.message)),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! How a run takes the turn to move data, and gives it up.
+
+use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
+use kastellan_records::Lease;
+
+use crate::Runner;
+use crate::gate::{Gate, block};
+use crate::runs::ActiveRun;
+use crate::text::some_of;
+
+/// The cluster must have been identified.
+pub(crate) fn take_turn(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    let state = run.cluster.state();
+    let Err(holder) = state.mover.ask(run.id) else { return Ok(()) };
+    if let Some(other) = runner.runs.get(holder).filter(|other| run.spec.preempt && !other.spec.preempt) {
+        if state.mover.preempt(holder, run.id) {
+            other.note(runner.now(), Level::Info, format!("preempted by run {}", run.id));
+        }
+        other.alarm.wake();
+    }
+    Err(HostError::new(ErrorCode::Busy, format!("waiting for run {holder}, which is moving data")))
+}
+
+/// Succeeds only if no other run or Kastellan is copying, nor a move that this one has taken over.
+pub(crate) async fn begin_copying(gate: &Gate<'_>, run: &ActiveRun) -> HostResult<()> {
+    let inherited = gate.leases().tend_inherited().await?;
+    if !inherited.is_empty() {
+        let message = format!("waiting for the moves that were taken over: {}", some_of(&inherited));
+        return Err(HostError::new(ErrorCode::Busy, message));
+    }
+    take_turn(gate.runner, run)?;
+    gate.leases().claim().await
+}
+
+pub(crate) fn end_turn(runner: &Runner, run: &ActiveRun) {
+    let state = run.cluster.state();
+    let Some(waiting) = state.mover.release(run.id) else { return };
+    state.leases.set_ledger_behind(true);
+    state.wake.notify_one();
+    // The urgent first, and then the oldest.
+    let waiting = waiting.into_iter().filter_map(|id| runner.runs.get(id));
+    waiting.min_by_key(|other| (!other.spec.preempt, other.id)).inspect(|next| next.alarm.nudge());
+}
+
+pub(crate) fn must_give_way(runner: &Runner, run: &ActiveRun) -> bool {
+    run.has_turn() && (run.awaits_approval() || block(runner, run).is_some())
+}
+
+/// After a step: gives the turn up if the run has no use for it, and keeps its leases in step with its moves.
+pub(crate) async fn tend_turn(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    let serves_its_moves = |lease: &Lease| lease.is_held_by(run.id) && lease.kind.serves_moves();
+    if !run.has_turn() && !run.cluster.state().leases.any(serves_its_moves) {
+        return Ok(());
+    }
+    let gate = Gate::enter(runner, &run.cluster).await?;
+    gate.leases().restore_min_isr(run).await?;
+    if !run.flights.is_copying() && must_give_way(runner, run) {
+        let message = "its moves have settled; lifting its throttles until it goes on".to_owned();
+        run.note(runner.now(), Level::Info, message);
+        end_turn(runner, run);
+    } else if !run.flights.is_copying() && run.status().rates.is_empty() {
+        end_turn(runner, run);
+    }
+    gate.leases().sync_throttles(run, &[], "following the moves in flight").await
+}

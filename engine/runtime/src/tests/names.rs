@@ -1,0 +1,89 @@
+//! State belongs to Kafka's cluster id, whichever name the config gives it.
+
+use kastellan_model::{BrokerId, Mark};
+use kastellan_records::RunState;
+use serde_json::json;
+
+use super::world::*;
+use crate::RunRequest;
+use crate::clusters::identify;
+
+fn on_cluster(name: &str, request: RunRequest) -> RunRequest {
+    RunRequest { cluster: Some(name.to_owned()), ..request }
+}
+
+fn in_use(world: &World) -> Vec<String> {
+    world.runner.clusters.in_use(&world.runner.runs).iter().map(|it| it.name.clone()).collect()
+}
+
+#[tokio::test]
+async fn a_run_obeys_a_freeze_of_its_clusters_new_name_even_before_that_has_answered() {
+    for (answered, restart) in [(false, false), (true, false), (true, true)] {
+        let mut world = World::new(small_cluster()).await;
+        let before = world.overrides().await;
+        let run = world.mid_copy(migration()).await;
+        world.rename("new");
+        if answered {
+            identify(&world.runner, &world.cluster()).await.unwrap();
+        }
+        world.freeze(Some("incident")).await;
+        if restart {
+            world.restart().await;
+        }
+        let started = world.rig.journal.moves(run).len();
+        world.pass(secs(600)).await;
+        assert_eq!(world.rig.journal.moves(run).len(), started);
+        assert!(world.status(run).reason.unwrap().contains("is frozen: incident"));
+
+        world.freeze(None).await;
+        world.succeed(run).await;
+        world.assert_clean(&before, "renamed").await;
+        assert_eq!(in_use(&world), ["new"]);
+    }
+}
+
+#[tokio::test]
+async fn runs_under_two_names_of_one_cluster_take_turns() {
+    let mut world = World::new(small_cluster()).await;
+    let before = world.overrides().await;
+    let partitions = |plan: &[(&str, i32, [i32; 2])]| {
+        let entries = plan.iter().map(|it| json!({"topic": it.0, "partition": it.1, "replicas": it.2}));
+        request("migrate", json!({"plan": {"partitions": entries.collect::<Vec<_>>()}, "throttle": 2 * MB}))
+    };
+    let first = world.mid_copy(partitions(&PLAN[..1])).await;
+    world.rename("new");
+    let second = world.submit(on_cluster("new", partitions(&[("b", 1, [1, 3])]))).await;
+    world.pass(secs(2)).await;
+    assert_eq!(in_use(&world), ["new", "test"]);
+    assert!(world.status(second).reason.unwrap().contains(&format!("waiting for run {first}")));
+    world.succeed(first).await;
+    world.succeed(second).await;
+    world.assert_clean(&before, "two names").await;
+}
+
+#[tokio::test]
+async fn marks_and_a_freeze_in_the_config_hold_under_every_name() {
+    let mut world = World::new(small_cluster()).await;
+    let run = world.submit(once(|host| async move { host.cordon(BrokerId(4)).await })).await;
+    world.succeed(run).await;
+    let frozen = kastellan_config::ClusterConfig { frozen: true, ..world.config.clusters["test"].clone() };
+    world.config.clusters.insert("twin".to_owned(), frozen);
+    world.restart().await;
+    let twin = world.runner.clusters.find(Some("twin"), &world.runner.runs).unwrap();
+    identify(&world.runner, &twin).await.unwrap();
+    assert_eq!(twin.marks(), [(BrokerId(4), [Mark::Cordoned].into())].into());
+
+    let run = world.submit(on_cluster("test", setting("a", "max.message.bytes", "100000"))).await;
+    world.pass(secs(60)).await;
+    assert_eq!(world.status(run).state, RunState::Waiting);
+    assert!(world.status(run).reason.unwrap().contains("frozen in the config"));
+}
+
+#[tokio::test]
+async fn a_second_freeze_keeps_the_first_ones_reason() {
+    let world = World::new(small_cluster()).await;
+    for reason in ["incident 7", "audit", "incident 7"] {
+        world.freeze(Some(reason)).await;
+    }
+    assert_eq!(world.cluster().frozen().unwrap(), "incident 7; audit");
+}
