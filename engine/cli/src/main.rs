@@ -11,7 +11,8 @@ mod target;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Runs a Kafka cluster's routine operations as sandboxed WebAssembly policies
@@ -26,7 +27,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, target } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { command, mut target } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    target.server_is_flag = matches.value_source("server") == Some(ValueSource::CommandLine);
     // The usual 1,024 open files are a courtesy to programs that call `select`, and few for a large cluster.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

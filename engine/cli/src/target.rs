@@ -7,11 +7,11 @@ use std::sync::Arc;
 use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
 use kastellan_input::file;
-use kastellan_model::ClusterWriter;
 use kastellan_sandbox::Sandbox;
-use kastellan_server::{Folder, Link};
+use kastellan_server::Folder;
 
 use crate::exit::bad_input;
+use crate::output;
 
 const DEFAULT_CLUSTER: &str = "default";
 const LOCAL_CONFIG: &str = "kastellan.toml";
@@ -32,6 +32,9 @@ pub struct Target {
     /// A Kastellan server; its token is read from KASTELLAN_TOKEN
     #[arg(long, global = true, value_name = "URL", env = "KASTELLAN_SERVER")]
     pub server: Option<String>,
+    /// The server was named on the command line, and not only by the variable.
+    #[arg(skip)]
+    pub server_is_flag: bool,
     /// Kastellan's config file
     #[arg(long, global = true, value_name = "FILE", env = "KASTELLAN_CONFIG")]
     pub config: Option<PathBuf>,
@@ -46,19 +49,23 @@ pub struct Target {
     pub json: bool,
 }
 
-/// A cluster to read from, with no engine and no data folder.
-pub struct Direct {
-    pub name: String,
-    pub config: ClusterConfig,
-    pub cluster: Arc<dyn ClusterWriter>,
-}
-
 impl Target {
     /// For the commands that are about a config: with nothing else to go by, the one in this folder.
     pub fn or_local_config(&self) -> Self {
-        let bare = self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none();
-        let local = Some(PathBuf::from(LOCAL_CONFIG)).filter(|path| bare && path.exists());
+        let local = Some(PathBuf::from(LOCAL_CONFIG)).filter(|path| self.is_bare() && path.exists());
         Self { config: self.config.clone().or(local), ..self.clone() }
+    }
+
+    /// Whether it names neither a config nor a cluster's source.
+    pub fn is_bare(&self) -> bool {
+        self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none()
+    }
+
+    /// For work that is done on this machine whatever `--server` says. The variable is meant for other commands.
+    pub fn note_unused_server(&self, because: &str) {
+        if self.server_is_flag {
+            output::note(format_args!("warning: --server is not used, since {because}"));
+        }
     }
 
     /// The config file, with the cluster that the other flags give.
@@ -146,11 +153,6 @@ impl Target {
             Some(name) => bad_input(format_args!("there is no cluster {name:?}; the clusters are: {names}")),
             None => bad_input(format_args!("choose a cluster with --cluster: {names}")),
         })
-    }
-
-    pub fn direct(&self) -> anyhow::Result<Direct> {
-        let (name, config) = self.choose(&self.load_config()?)?;
-        Ok(Direct { name, cluster: Link::new(&config.source).map_err(bad_input)?.cluster, config })
     }
 
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {

@@ -15,6 +15,8 @@ pub struct EngineConfig {
     pub limits: Limits,
     /// The most runs that may be unfinished at once; a trigger past it is refused.
     pub max_live_runs: usize,
+    /// The most actions of a dry run that its history keeps.
+    pub dry_run_actions: usize,
     /// How long finished runs are kept.
     pub history: Duration,
     /// The names of the webhooks that get each kind of notice (`failure`, `approval` or `finding`).
@@ -28,6 +30,7 @@ impl Default for EngineConfig {
             jobs: BTreeMap::new(),
             limits: Limits::default(),
             max_live_runs: 10_000,
+            dry_run_actions: 10_000,
             history: Duration::from_secs(90 * 86_400),
             subscribers: BTreeMap::new(),
         }

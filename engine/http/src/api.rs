@@ -1,13 +1,16 @@
 //! What the routes share, and the router that joins them.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use kastellan_config::ServerConfig;
+use kastellan_records::StoreResult;
 use kastellan_runtime::Engine;
 use kastellan_sampler::Sampler;
 use parking_lot::{Mutex, RwLock};
@@ -22,7 +25,17 @@ use crate::{Listener, Problem, ServeError, console, openapi, routes, webhooks};
 /// How long requests under way may go on once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
 
-type Samplers = dyn Fn(&str) -> Option<Arc<Sampler>> + Send + Sync;
+/// What the routes need beside the engine.
+#[async_trait]
+pub trait Installation: Send + Sync {
+    fn sampler(&self, cluster: &str) -> Option<Arc<Sampler>>;
+
+    /// Why each job that could not start a run now could not.
+    async fn job_faults(&self, engine: &Engine) -> Vec<String>;
+
+    /// A consistent copy of the database, which is gone once it is closed.
+    async fn backup(&self) -> StoreResult<File>;
+}
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -30,7 +43,7 @@ pub struct Api(Arc<Inner>);
 
 struct Inner {
     engine: Engine,
-    samplers: Box<Samplers>,
+    installation: Arc<dyn Installation>,
     access: RwLock<Arc<Access>>,
     metrics: Metrics,
     network_queues: Queues,
@@ -45,15 +58,10 @@ pub struct Reload {
 }
 
 impl Api {
-    /// `samplers` gives a cluster's sampler by the cluster's name.
-    pub fn new(
-        engine: Engine,
-        config: ServerConfig,
-        samplers: impl Fn(&str) -> Option<Arc<Sampler>> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn new(engine: Engine, config: ServerConfig, installation: Arc<dyn Installation>) -> Self {
         Self(Arc::new(Inner {
             engine,
-            samplers: Box::new(samplers),
+            installation,
             access: RwLock::new(Arc::new(Access::new(config))),
             metrics: Metrics::default(),
             network_queues: Queues::default(),
@@ -117,7 +125,11 @@ impl Api {
     }
 
     pub(crate) fn sampler(&self, cluster: &str) -> Option<Arc<Sampler>> {
-        (self.0.samplers)(cluster)
+        self.0.installation.sampler(cluster)
+    }
+
+    pub(crate) fn installation(&self) -> &dyn Installation {
+        &*self.0.installation
     }
 
     pub(crate) fn access(&self) -> Arc<Access> {

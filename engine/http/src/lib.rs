@@ -10,14 +10,16 @@ mod guard;
 mod listener;
 mod metrics;
 mod openapi;
+mod placement;
 mod problem;
 mod routes;
 mod types;
 mod webhooks;
 
-pub use api::{Api, Reload};
+pub use api::{Api, Installation, Reload};
 pub use body::WrittenSettings;
 pub use caller::Caller;
 pub use listener::{Listener, ServeError, serve_socket};
+pub use placement::*;
 pub use problem::Problem;
 pub use types::*;

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Counters are kept as things happen; gauges are read from the engine at each scrape.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
 
@@ -8,6 +9,7 @@ use kastellan_model::Timestamp;
 use kastellan_records::{RunState, Severity};
 use kastellan_runtime::{ClusterView, Engine, RunSummary};
 use kastellan_sampler::{Health, ListQuery, MAX_LIMIT};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -38,6 +40,8 @@ const PROGRESS: [(&str, &str, &str); 6] = [
 ];
 
 pub(crate) struct Metrics {
+    /// The labels that the next three have series for, since a family cannot list its own.
+    jobs: Mutex<BTreeSet<Labels>>,
     runs: Family<Labels, Counter>,
     durations: Family<Labels, Histogram>,
     delays: Family<Labels, Histogram>,
@@ -48,6 +52,7 @@ pub(crate) struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         Self {
+            jobs: Mutex::default(),
             runs: Family::default(),
             // From 16 ms to three days.
             durations: Family::new_with_constructor(|| {
@@ -104,6 +109,8 @@ impl Metrics {
             return;
         }
         let job = of_job(&run.cluster, run.job.as_deref(), &run.policy);
+        let mut jobs = self.jobs.lock();
+        jobs.insert(job.clone());
         if run.state.is_final() {
             self.runs.get_or_create(&with(job.clone(), "state", run.state.name())).inc();
             if let Some((started, finished)) = run.started_at.zip(run.finished_at) {
@@ -111,6 +118,27 @@ impl Metrics {
             }
         } else if let Some((slot, started)) = run.slot.zip(run.started_at) {
             self.delays.get_or_create(&job).observe(seconds(slot, started));
+        }
+    }
+
+    /// `increase` cannot see a counter's first step unless it has seen it at zero.
+    fn expect_runs(&self, job: Labels) {
+        let mut jobs = self.jobs.lock();
+        for state in FINAL_STATES {
+            drop(self.runs.get_or_create(&with(job.clone(), "state", state.name())));
+        }
+        jobs.insert(job);
+    }
+
+    /// Drops the series of the clusters that are gone.
+    fn keep_only(&self, clusters: &[(Labels, ClusterView)]) {
+        let is_gone = |job: &Labels| !clusters.iter().any(|(cluster, _)| job.starts_with(cluster));
+        for job in self.jobs.lock().extract_if(.., is_gone) {
+            for state in FINAL_STATES {
+                self.runs.remove(&with(job.clone(), "state", state.name()));
+            }
+            self.durations.remove(&job);
+            self.delays.remove(&job);
         }
     }
 }
@@ -135,16 +163,9 @@ impl Scrape {
     }
 
     fn counters(&mut self, api: &Api) {
-        let Metrics { runs, durations, delays, requests, deliveries } = api.metrics();
-        // `increase` cannot see a counter's first step unless it has seen it at zero.
+        let Metrics { runs, durations, delays, requests, deliveries, .. } = api.metrics();
         for (name, job) in &api.engine().config().jobs {
-            for state in FINAL_STATES {
-                drop(runs.get_or_create(&with(
-                    of_job(&job.cluster, Some(name), &job.policy),
-                    "state",
-                    state.name(),
-                )));
-            }
+            api.metrics().expect_runs(of_job(&job.cluster, Some(name), &job.policy));
         }
         self.0.register("runs", "Runs that have ended, dry runs apart", runs.clone());
         self.0.register("run_duration_seconds", "From a run's first step to its end", durations.clone());
@@ -233,6 +254,7 @@ pub(crate) async fn render(api: &Api) -> Answer<String> {
     let (engine, mut scrape) = (api.engine(), Scrape(Registry::with_prefix("kastellan")));
     let clusters: Vec<_> =
         engine.clusters().into_iter().map(|it| (labels([("cluster", &it.name)]), it)).collect();
+    api.metrics().keep_only(&clusters);
     scrape.counters(api);
     scrape.live_runs(engine);
     scrape.each("leases", "Temporary changes in force", &clusters, |it| Some(it.leases as f64));

@@ -265,3 +265,9 @@ pub struct Status {
     #[schema(example = "ok")]
     pub status: String,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Checked {
+    /// Empty if every job could start a run.
+    pub faults: Vec<String>,
+}

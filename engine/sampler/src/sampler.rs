@@ -24,6 +24,7 @@ use crate::{SamplerError, SamplerResult, metric};
 const MEMORY_SERIES: &str = "memory";
 /// Rates need two samples, so the second comes early. So does the next try after a failure.
 const EARLY_SAMPLE: Duration = Duration::from_secs(10);
+const LEAST_SPACING: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: TimeDelta = TimeDelta::hours(1);
 /// A sample older than this many intervals no longer says what is so now.
 const FRESH_FOR_INTERVALS: i64 = 3;
@@ -103,6 +104,16 @@ impl Sampler {
     /// Takes one sample. It fails only if the cluster's metadata cannot be read.
     pub async fn sample(&self) -> ClusterResult<()> {
         self.sample_in(&mut *self.turn.lock().await).await.map(drop)
+    }
+
+    /// Takes one sample for an operator. It keeps its distance from the last one, or it would have no rates.
+    pub async fn refresh(&self) -> SamplerResult<()> {
+        let mut turn = self.turn.lock().await;
+        let age = self.state.read().last.as_ref().and_then(|last| (self.clock.now() - last.at).to_std().ok());
+        if let Some(age) = age {
+            tokio::time::sleep(LEAST_SPACING.saturating_sub(age)).await;
+        }
+        self.sample_in(&mut turn).await.map(drop).map_err(|error| self.unavailable(&error))
     }
 
     /// Samples at once and then at every interval, until it is cancelled.

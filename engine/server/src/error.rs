@@ -24,7 +24,7 @@ pub fn bad_input(message: impl Display) -> anyhow::Error {
 }
 
 /// Tells a fault in what the user asked for from a failure.
-pub fn refusal(error: EngineError) -> anyhow::Error {
+pub(crate) fn refusal(error: EngineError) -> anyhow::Error {
     match error {
         EngineError::Invalid(_) | EngineError::NotFound(_) | EngineError::Forbidden(_) => bad_input(error),
         other => other.into(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use kastellan_records::{Recovered, RunId};
+use kastellan_records::{Recovered, RunId, StoreResult};
 use kastellan_store::SqliteStore;
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixSocket};
@@ -120,6 +120,11 @@ impl Folder {
         let recovered = store.recover().await;
         store.close().await;
         Ok(recovered?)
+    }
+
+    /// Needs no lock: it is safe while an engine runs.
+    pub async fn backup(&self, destination: &Path) -> StoreResult<()> {
+        SqliteStore::backup(&self.database(), destination).await
     }
 
     /// Who has the lock, or had it last.

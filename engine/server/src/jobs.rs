@@ -1,7 +1,7 @@
 //! Checks a config's jobs against their policies, and decides which faults keep a server from taking the config.
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{Config, JobConfig};
+use kastellan_config::{Config, EngineConfig, JobConfig};
 use kastellan_model::policy::Limits;
 
 use crate::{Folder, Lock, bad_input};
@@ -13,9 +13,8 @@ pub struct JobFault {
     pub of_policy: bool,
 }
 
-pub async fn job_faults(config: &Config, catalog: &Catalog) -> Vec<JobFault> {
-    let checks =
-        config.engine.jobs.iter().map(|(name, job)| check_job(name, job, catalog, config.engine.limits));
+pub async fn job_faults(config: &EngineConfig, catalog: &Catalog) -> Vec<JobFault> {
+    let checks = config.jobs.iter().map(|(name, job)| check_job(name, job, catalog, config.limits));
     futures::future::join_all(checks).await.into_iter().filter_map(Result::err).collect()
 }
 
@@ -61,7 +60,7 @@ pub async fn check_jobs_at_start(
     folder: &Folder,
     lock: &Lock,
 ) -> anyhow::Result<()> {
-    let faults = job_faults(config, catalog).await;
+    let faults = job_faults(&config.engine, catalog).await;
     let must_start = !faults.is_empty() && {
         let stored = folder.recover(lock).await?;
         !stored.runs.is_empty() || !stored.leases.is_empty()

@@ -5,11 +5,16 @@
 mod clusters;
 mod error;
 mod folder;
+mod held_folder;
+mod installation;
 mod jobs;
+mod link;
 mod node;
+mod transient;
 
-pub use clusters::{Clusters, Link, read_snapshot};
-pub use error::{BadInput, UnusableFolder, bad_input, refusal};
+pub use error::{BadInput, UnusableFolder, bad_input};
 pub use folder::{Folder, Holder, Lock};
 pub use jobs::{JobFault, check_jobs_at_start, job_faults};
+pub use link::{check_source, cluster_id};
 pub use node::{Node, USER_HEADER};
+pub use transient::Transient;

@@ -1,4 +1,4 @@
-//! An engine on a data folder, with all that it needs around it. A server and a foreground command both run one.
+//! An engine with all that it needs around it. A server runs one, and so does a command that finds no server.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -11,23 +11,25 @@ use kastellan_catalog::Catalog;
 use kastellan_config::Config;
 use kastellan_http::{Api, Caller, Listener, ServeError};
 use kastellan_model::SystemClock;
-use kastellan_records::RunState;
+use kastellan_records::{RunState, Store};
 use kastellan_runtime::{Engine, Mode, Parts, RunSummary};
+use kastellan_sim::Sim;
 use kastellan_store::SqliteStore;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::clusters::Clusters;
+use crate::error::refusal;
 use crate::folder::{Folder, Lock};
+use crate::held_folder::HeldFolder;
+use crate::installation::Installation;
 use crate::jobs::{job_faults, refuse_or_warn};
-use crate::refusal;
 
 /// Names the local user, for the history.
 pub const USER_HEADER: &str = "x-kastellan-user";
 
-/// How long the requests of other commands may go on once this process is stopping.
-const DRAIN: Duration = Duration::from_secs(5);
+/// How soon a cluster that has left the config is let go of, once its work has ended.
+const TIDY_EVERY: Duration = Duration::from_secs(1);
 
 /// A new file in the policy folder is compiled ahead of its first run.
 const RESCAN_EVERY: Duration = Duration::from_secs(5);
@@ -64,10 +66,9 @@ struct Inner {
     mode: Mode,
     fixed: Fixed,
     local_router: Router,
-    folder: Arc<Folder>,
-    lock: Mutex<Option<Lock>>,
-    socket_task: TaskTracker,
-    close_socket: CancellationToken,
+    folder: Option<HeldFolder>,
+    /// Held while the engine's clusters and `clusters` are brought into step.
+    adopting: Mutex<()>,
 }
 
 impl Node {
@@ -79,25 +80,29 @@ impl Node {
         mode: Mode,
     ) -> anyhow::Result<Self> {
         let store = SqliteStore::open(&folder.database()).await?;
-        let clusters = Arc::new(Clusters::new(store.clone()));
-        let (host, fixed) = (host_name(), Fixed::of(&config));
-        let holder = format!("{host}:{}", folder.path().display());
+        let (clusters, folder) = (Clusters::new(store.clone()), HeldFolder::new(folder.clone(), lock));
+        Self::assemble(catalog, config, store, clusters, Some(folder), mode).await
+    }
+
+    pub(crate) async fn assemble(
+        catalog: Arc<Catalog>,
+        config: Config,
+        store: Arc<dyn Store>,
+        clusters: Clusters,
+        folder: Option<HeldFolder>,
+        mode: Mode,
+    ) -> anyhow::Result<Self> {
+        let (clusters, fixed) = (Arc::new(clusters), Fixed::of(&config));
+        let holder = folder.as_ref().map(HeldFolder::whereabouts).unwrap_or_default();
         let parts = Parts { catalog, connector: clusters.clone(), clock: Arc::new(SystemClock), holder };
         let engine = Engine::open(parts, store, config.engine, mode).await.map_err(refusal)?;
-        let samplers = clusters.clone();
-        let api = Api::new(engine.clone(), config.server, move |name| samplers.sampler(name));
-        let node = Self(Arc::new(Inner {
-            local_router: api.router().layer(axum::middleware::map_request(trust)),
-            engine,
-            api,
-            clusters,
-            mode,
-            fixed,
-            folder: folder.clone(),
-            lock: Mutex::new(Some(lock)),
-            socket_task: TaskTracker::new(),
-            close_socket: CancellationToken::new(),
-        }));
+        let installation =
+            Installation::new(clusters.clone(), folder.as_ref().map(|held| held.folder.clone()));
+        let api = Api::new(engine.clone(), config.server, Arc::new(installation));
+        let local_router = api.router().layer(axum::middleware::map_request(trust));
+        let adopting = Mutex::default();
+        let node =
+            Self(Arc::new(Inner { engine, api, clusters, mode, fixed, local_router, folder, adopting }));
         node.adopt_clusters();
         if mode == Mode::Serve {
             node.open_socket();
@@ -117,14 +122,28 @@ impl Node {
                 tokio::time::sleep(RESCAN_EVERY).await;
             }
         };
+        let tidy = async {
+            loop {
+                tokio::time::sleep(TIDY_EVERY).await;
+                let _adopting = self.0.adopting.lock();
+                self.drop_unused_clusters();
+            }
+        };
         tokio::select! {
             served = self.0.api.serve(listener, stop) => served,
+            never = tidy => never,
             never = rescan, if self.0.fixed.policy_dir.is_some() => never,
         }
     }
 
-    pub fn clusters(&self) -> &Clusters {
-        &self.0.clusters
+    /// A simulated cluster, for the demo to make things happen to.
+    pub fn sim(&self, cluster: &str) -> Option<Arc<Sim>> {
+        self.0.clusters.sim(cluster)
+    }
+
+    /// Whether it has no data folder, and so can change no cluster.
+    pub fn is_transient(&self) -> bool {
+        self.0.folder.is_none()
     }
 
     /// Takes every caller for an admin.
@@ -135,9 +154,11 @@ impl Node {
     /// Takes the whole of a new config, or none of it.
     pub async fn reload(&self, config: Config) -> anyhow::Result<()> {
         self.0.fixed.check(&config)?;
-        let (faults, old) = (job_faults(&config, self.engine().catalog()).await, self.engine().config());
+        let (faults, old) =
+            (job_faults(&config.engine, self.engine().catalog()).await, self.engine().config());
         refuse_or_warn(faults, |job| old.jobs.get(job) != config.engine.jobs.get(job))?;
         let access = self.0.api.prepare(config.server).await?;
+        let _adopting = self.0.adopting.lock();
         self.engine().reload(config.engine)?;
         self.0.api.reload(access);
         self.adopt_clusters();
@@ -145,21 +166,28 @@ impl Node {
     }
 
     fn adopt_clusters(&self) {
-        let in_use: Vec<String> = self.engine().clusters().into_iter().map(|cluster| cluster.name).collect();
-        self.clusters().adopt(&self.engine().config().clusters, &in_use);
+        self.0.clusters.adopt(&self.engine().config().clusters);
+        self.drop_unused_clusters();
         if self.0.mode == Mode::Serve {
-            self.clusters().keep_sampling(None);
+            self.0.clusters.keep_sampling(None);
         }
+    }
+
+    /// The engine lists a cluster that has left the config for as long as it has unfinished work.
+    fn drop_unused_clusters(&self) {
+        let in_use: Vec<String> = self.engine().clusters().into_iter().map(|cluster| cluster.name).collect();
+        self.0.clusters.keep_only(&in_use);
     }
 
     /// In the foreground: drives a run, learns its cluster's traffic, and lets other commands reach it.
     pub async fn look_after(&self, run: &RunSummary) {
+        let Some(folder) = &self.0.folder else { return };
         if run.state.is_final() || self.0.mode == Mode::Serve {
             return;
         }
-        self.0.lock.lock().as_ref().inspect(|lock| lock.record(false, Some(run.id)));
+        folder.record(run.id);
         self.open_socket();
-        self.clusters().keep_sampling(Some(&run.cluster));
+        self.0.clusters.keep_sampling(Some(&run.cluster));
         if run.state != RunState::Paused {
             // Changes nothing in a run that is not paused, and fails only for one that has just ended.
             let _ = self.engine().resume(run.id, "the command line").await;
@@ -168,41 +196,20 @@ impl Node {
 
     /// For a process that holds the folder for more than a moment.
     pub fn open_socket(&self) {
-        if !self.0.socket_task.close() {
-            return;
-        }
-        match self.0.folder.listen() {
-            Ok(listener) => {
-                let closing = self.0.close_socket.clone();
-                self.0.socket_task.spawn(kastellan_http::serve_socket(
-                    listener,
-                    self.local_router(),
-                    closing,
-                ));
-            }
-            Err(error) => {
-                tracing::warn!("{error:#}; other commands cannot reach this process through its data folder")
-            }
-        }
+        self.0.folder.iter().for_each(|folder| folder.open_socket(self.local_router()));
     }
 
     /// Lets actions under way finish, and frees the data folder.
     pub async fn stop(&self) {
-        self.0.close_socket.cancel();
-        self.0.socket_task.close();
         // Other commands must find the socket closed, and not an engine that is half gone.
-        let _ = tokio::time::timeout(DRAIN, self.0.socket_task.wait()).await;
+        if let Some(folder) = &self.0.folder {
+            folder.close_socket().await;
+        }
         self.engine().shutdown().await;
-        self.clusters().stop().await;
+        self.0.clusters.stop().await;
         self.engine().store().close().await;
-        self.0.lock.lock().take();
+        self.0.folder.iter().for_each(HeldFolder::unlock);
     }
-}
-
-/// Only for telling another Kastellan's operator where this one is.
-fn host_name() -> String {
-    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
-    name.map_or_else(|_| "an unnamed host".to_owned(), |name| name.trim().to_owned())
 }
 
 async fn trust(mut request: Request) -> Request {

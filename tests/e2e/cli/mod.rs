@@ -5,6 +5,7 @@ mod disks;
 mod flags;
 mod foreground;
 mod input;
+mod remote;
 mod round_trip;
 mod serving;
 

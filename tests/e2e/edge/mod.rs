@@ -2,6 +2,8 @@
 
 mod guards;
 mod operating;
+mod reassignments;
+mod removal;
 mod routes;
 mod tokens;
 

@@ -5,6 +5,7 @@ mod dirs;
 mod drop_in;
 mod faults;
 mod files;
+mod foreign;
 mod retention;
 mod stages;
 

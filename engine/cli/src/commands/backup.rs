@@ -1,14 +1,16 @@
 //! `kastellan backup`: a consistent copy of the database, also while a server runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anyhow::Context;
 use kastellan_server::Folder;
-use kastellan_store::{FILE_NAME, SqliteStore};
+use kastellan_store::FILE_NAME;
 use serde_json::json;
 
 use crate::exit::{Exit, bad_input};
-use crate::output;
 use crate::target::Target;
+use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -18,14 +20,6 @@ pub struct Args {
 }
 
 pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Result<Exit> {
-    if target.server.is_some() {
-        return Err(bad_input("a backup is made on the server's own machine; leave out --server"));
-    }
-    let data_dir = target.data_dir()?;
-    let folder = Folder::existing(&data_dir)?;
-    let folder = folder.ok_or_else(|| {
-        bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()))
-    })?;
     if destination.is_dir() {
         destination.push(chrono::Utc::now().format("kastellan-%Y%m%dT%H%M%SZ.db").to_string());
     }
@@ -35,7 +29,10 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
             destination.display()
         )));
     }
-    SqliteStore::backup(&folder.database(), &destination).await?;
+    match target.server {
+        Some(_) => download(target, &destination).await?,
+        None => local_folder(target)?.backup(&destination).await?,
+    }
     let size_bytes = std::fs::metadata(&destination)?.len();
     if target.json {
         output::json(&json!({ "path": destination.to_string_lossy(), "size_bytes": size_bytes }))?;
@@ -47,4 +44,22 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
         ))?;
     }
     Ok(Exit::Success)
+}
+
+fn local_folder(target: &Target) -> anyhow::Result<Arc<Folder>> {
+    let data_dir = target.data_dir()?;
+    Folder::existing(&data_dir)?.ok_or_else(|| {
+        bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()))
+    })
+}
+
+/// Under another name until it is whole, so that no part can be taken for a backup. Only this user can read it.
+async fn download(target: &Target, destination: &Path) -> anyhow::Result<()> {
+    let cannot_write = || format!("cannot write {}", destination.display());
+    let folder = std::path::absolute(destination)?.with_file_name("");
+    let mut partial =
+        tempfile::Builder::new().suffix(".partial").tempfile_in(folder).with_context(cannot_write)?;
+    session::with(target, async |session| session.post_into("/v1/backup", &mut partial).await).await?;
+    partial.as_file().sync_all().with_context(cannot_write)?;
+    partial.persist_noclobber(destination).map(drop).with_context(cannot_write)
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::ArgGroup;
-use kastellan_model::{Metadata, Partition, PartitionId, Scope};
+use kastellan_http::Placement;
+use kastellan_model::PartitionId;
 use serde::Serialize;
 use serde_json::{Map, json};
 
+use super::reassign::live::{Live, Placements, topics_of};
 use super::reassign::{Unsupported, files, join};
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Followed, Request};
@@ -69,26 +71,23 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         }
         _ => None,
     };
-    let cluster = target.direct()?.cluster;
-    let topics: Vec<_> = args.topic.iter().map(|topic| topic.as_str().into()).collect();
-    let whole = if topics.is_empty() { Scope::All } else { Scope::Topics(&topics) };
-    let before = cluster.metadata(named.as_deref().map_or(whole, Scope::Partitions)).await?;
+    let cluster = Live::open(target).await?;
+    let before = match (&named, &args.topic) {
+        (Some(named), _) => cluster.of_topics(&topics_of(named), false).await?,
+        (None, Some(topic)) => cluster.of_topics(&[topic.as_str()].into(), false).await?,
+        (None, None) => cluster.not_preferred().await?,
+    };
     let asked: BTreeSet<_> = match (named, &args.topic) {
         (Some(named), _) => named.into_iter().collect(),
-        (None, Some(topic)) if before.topic(topic).is_none() => {
+        (None, Some(topic)) if before.is_empty() => {
             return Err(bad_input(format_args!("--topic: there is no topic {topic:?}")));
         }
-        (None, topic) => before
-            .partitions()
-            .filter(|(_, it)| topic.is_some() || !is_preferred(it))
-            .map(|(id, _)| id)
-            .collect(),
+        (None, _) => before.keys().cloned().collect(),
     };
 
-    let misled =
-        asked.iter().filter(|id| before.partition(id).is_some_and(|partition| !is_preferred(partition)));
+    let misled = asked.iter().filter(|id| before.get(id).is_some_and(|partition| !partition.is_preferred()));
     let misled: Vec<_> = misled.cloned().collect();
-    let (mut run, mut after) = (None, Metadata::default());
+    let (mut run, mut after) = (None, Placements::new());
     let (simulated, mut exit) = (args.dry_run || target.snapshot.is_some(), Exit::Success);
     // A request holds only so many values.
     for batch in misled.chunks(kastellan_catalog::MAX_VALUES / 2) {
@@ -117,14 +116,14 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         if simulated {
             return Ok(exit);
         }
-        after = cluster.metadata(Scope::Partitions(&misled)).await?;
+        after = cluster.of_topics(&topics_of(&misled), false).await?;
     }
 
     let mut results = Results::default();
     for id in asked {
-        match (before.partition(&id), after.partition(&id)) {
-            (Some(partition), _) if is_preferred(partition) => results.not_needed.push(id),
-            (_, Some(partition)) if is_preferred(partition) => results.elected.push(id),
+        match (before.get(&id), after.get(&id)) {
+            (Some(partition), _) if partition.is_preferred() => results.not_needed.push(id),
+            (_, Some(partition)) if partition.is_preferred() => results.elected.push(id),
             (_, partition) => {
                 results.failed.push(Failure { reason: reason(&id, partition, run.as_ref()), id })
             }
@@ -134,11 +133,7 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
     Ok(if results.failed.is_empty() { Exit::Success } else { Exit::Failure })
 }
 
-fn is_preferred(partition: &Partition) -> bool {
-    partition.leader.as_ref() == partition.replicas.first()
-}
-
-fn reason(id: &PartitionId, partition: Option<&Partition>, run: Option<&Followed>) -> String {
+fn reason(id: &PartitionId, partition: Option<&Placement>, run: Option<&Followed>) -> String {
     let Some(partition) = partition else {
         return "UnknownTopicOrPartitionException: there is no such partition".to_owned();
     };

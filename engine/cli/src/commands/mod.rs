@@ -20,7 +20,7 @@ mod status;
 
 use clap::CommandFactory;
 
-use crate::exit::Exit;
+use crate::exit::{Exit, bad_input};
 use crate::target::Target;
 use crate::{logs, output};
 
@@ -78,6 +78,18 @@ impl Command {
             Self::Serve(args) => logs::start("info", args.log_format),
             // A command shows its run's own log, which says the same.
             _ => logs::start("error", logs::Format::Text),
+        }
+        match &self {
+            Self::Serve(_) | Self::Demo(_) if target.server_is_flag => {
+                return Err(bad_input(
+                    "this command starts a server on this machine; leave out --server, or give its address with --listen",
+                ));
+            }
+            Self::Completions { .. } => target.note_unused_server("the script is this program's own"),
+            _ if target.snapshot.is_some() => {
+                target.note_unused_server("a snapshot is simulated on this machine")
+            }
+            _ => {}
         }
         match self {
             Self::Demo(args) => demo::run(target, args).await,

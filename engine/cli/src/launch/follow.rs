@@ -116,6 +116,8 @@ impl<'a> Follower<'a> {
 
     async fn until_it_ends(&mut self) -> anyhow::Result<()> {
         let (mut pause, mut away_since) = (FIRST_POLL, None);
+        let own_engine = self.session.node();
+        let mut milestones = own_engine.as_ref().map(|node| node.engine().subscribe());
         loop {
             if self.stance == Stance::Watches && self.session.node().is_some() {
                 return Ok(());
@@ -133,7 +135,11 @@ impl<'a> Follower<'a> {
                 }
                 Err(error) => return Err(error),
             }
-            tokio::time::sleep(pause).await;
+            match &mut milestones {
+                // An engine in this process says at once that a run has ended.
+                Some(milestones) => drop(tokio::time::timeout(pause, milestones.recv()).await),
+                None => tokio::time::sleep(pause).await,
+            }
             pause = (pause * 3 / 2).min(SLOWEST_POLL);
         }
     }

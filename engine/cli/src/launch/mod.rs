@@ -1,22 +1,23 @@
 //! Starts a run and sees it to its end, wherever the engine is.
 
-mod dry;
 mod follow;
 mod overrides;
 pub mod settings;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use base64::Engine as _;
-use kastellan_catalog::Listing;
+use kastellan_catalog::{Catalog, Entry, Listing};
+use kastellan_model::host::Level;
 use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
-use kastellan_records::{RunId, RunState};
-use kastellan_runtime::{RunView, Settings};
+use kastellan_records::{Event, RunId, RunState};
+use kastellan_runtime::{RunSummary, RunView, Settings};
+use kastellan_schedule::{Windows, parse_timezone};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::dry::capture;
 pub use self::follow::{Stance, follow, show_progress};
 pub use self::overrides::see_out;
 use crate::exit::{Exit, bad_input};
@@ -24,6 +25,9 @@ use crate::output;
 use crate::session::{self, Session, escape};
 use crate::signals::Signals;
 use crate::target::{Target, read_file};
+
+/// The log of a simulated three-day run is no reading.
+const MAX_DRY_RUN_WARNINGS: usize = 20;
 
 /// A run that is not a job's.
 #[derive(Clone, Debug, Default)]
@@ -44,8 +48,17 @@ pub struct Request {
 
 impl Request {
     /// A policy's name has neither a dot nor a slash.
-    fn component(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        self.policy.contains(['/', '.']).then(|| read_file(Path::new(&self.policy))).transpose()
+    fn names_file(&self) -> bool {
+        self.policy.contains(['/', '.'])
+    }
+
+    /// Compiles the component that it names, if it names one.
+    async fn component(&self, catalog: &Catalog) -> anyhow::Result<Option<Arc<Entry>>> {
+        if !self.names_file() {
+            return Ok(None);
+        }
+        let entry = catalog.load(read_file(Path::new(&self.policy))?.into()).await;
+        entry.map(Some).map_err(|error| bad_input(format_args!("{}: {error}", self.policy)))
     }
 }
 
@@ -69,7 +82,7 @@ impl Followed {
                 let content = session.download(&format!("/v1/runs/{id}/files/{}", escape(&name))).await?;
                 files.insert(name, content);
             }
-            if view.action_count > view.actions.len() as u64 {
+            if session.prints_json() && view.action_count > view.actions.len() as u64 {
                 view.actions = session.list(&format!("/v1/runs/{id}/actions?limit=10000")).await?;
             }
         }
@@ -101,23 +114,56 @@ pub struct Accepted {
 
 /// Shows the log and a progress bar on standard error, and writes nothing to standard output.
 pub async fn run(target: &Target, request: Request) -> anyhow::Result<Followed> {
+    let zone = parse_timezone(request.timezone.as_deref().unwrap_or("UTC")).map_err(bad_input)?;
+    Windows::parse(&request.windows, zone).map_err(bad_input)?;
+    let catalog = target.catalog(&target.load_config()?);
     if !request.dry_run && target.snapshot.is_none() {
-        return session::with(target, async |session| submit(target, session, request).await).await;
+        let submit = async |session: &Session| {
+            session.admit_others();
+            submit(session, request.component(&catalog).await?, request).await
+        };
+        return session::with(target, submit).await;
     }
+    let request = Request { dry_run: true, detach: false, ..request };
     // A server knows the cluster's traffic and history.
-    match Session::server(target).await? {
-        Some(session) => submit(target, &session, request).await,
-        None => dry::run(target, request).await,
-    }
+    let (component, session) = match Session::server(target).await? {
+        Some(session) => (request.component(&catalog).await?, session),
+        None => {
+            let compile = async {
+                if !request.names_file() {
+                    catalog.get(&request.policy).await.map_err(bad_input)?;
+                }
+                request.component(&catalog).await
+            };
+            // Compiling a policy and reading a large cluster take about as long as each other.
+            tokio::try_join!(biased; compile, Session::on_copy(target, catalog.clone()))?
+        }
+    };
+    let run = submit(&session, component, request).await?;
+    show_warnings(&session, &run.view.summary).await?;
+    Ok(run)
 }
 
-async fn submit(target: &Target, session: &Session, mut request: Request) -> anyhow::Result<Followed> {
+async fn show_warnings(session: &Session, run: &RunSummary) -> anyhow::Result<()> {
+    let log: Vec<Event> = session.list(&format!("/v1/runs/{}/events?limit=10000", run.id)).await?;
+    let told = |message: &str| run.error.as_ref().is_some_and(|error| message.contains(&error.message));
+    let warnings = log.iter().filter(|event| event.level >= Level::Warn && !told(&event.message));
+    warnings
+        .take(MAX_DRY_RUN_WARNINGS)
+        .for_each(|event| output::note(format_args!("warning: {}", event.message)));
+    Ok(())
+}
+
+async fn submit(
+    session: &Session,
+    component: Option<Arc<Entry>>,
+    mut request: Request,
+) -> anyhow::Result<Followed> {
     if request.detach && !session.is_served() {
         return Err(bad_input(
             "--detach needs a server to leave the run to; start one with `kastellan serve`",
         ));
     }
-    session.admit_others();
     let mut body = json!({
         "cluster": session.cluster().await?,
         "dry_run": request.dry_run,
@@ -128,11 +174,9 @@ async fn submit(target: &Target, session: &Session, mut request: Request) -> any
         "timezone": request.timezone,
         "preempt": request.preempt,
     });
-    match request.component()? {
-        Some(component) => {
-            body["component"] = base64::engine::general_purpose::STANDARD.encode(&component).into();
-            let entry = target.catalog(&target.load_config()?).load(component.into()).await;
-            let entry = entry.map_err(|error| bad_input(format_args!("{}: {error}", request.policy)))?;
+    match component {
+        Some(entry) => {
+            body["component"] = base64::engine::general_purpose::STANDARD.encode(&entry.component).into();
             settings::read_files(&mut request.settings, &entry.policy.description().files)?;
         }
         None => {
@@ -155,6 +199,12 @@ pub async fn read_files_for(session: &Session, policy: &str, settings: &mut Sett
 
 /// Posts a request that starts a run. With no server to leave it to, it is followed whatever `wait` says.
 pub async fn start(session: &Session, path: &str, body: &Value, wait: bool) -> anyhow::Result<Followed> {
+    if session.is_transient() {
+        // Nothing needs cleaning up, so a signal may end the process.
+        let Accepted { id } = session.post(path, body).await?;
+        show_progress(session, id).await?;
+        return Followed::fetch(session, id).await;
+    }
     let mut signals = Signals::catch()?;
     session.admit_others();
     let Accepted { id } = session.post(path, body).await?;

@@ -208,7 +208,7 @@ fn foresight(run: &RunView, preview: &Preview) -> Vec<String> {
     let counts: Vec<String> =
         preview.action_counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let (actions, total) = match run.summary.dry_run {
-        true => (&run.actions, run.action_count),
+        true => (&run.actions, run.action_count.max(preview.action_counts.values().sum())),
         false => (&preview.changes, preview.changes.len() as u64),
     };
     vec![

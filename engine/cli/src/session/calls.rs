@@ -1,5 +1,6 @@
 //! Requests to the engine, and what its refusals mean for a command.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, anyhow};
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
 use kastellan_http::List;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,11 @@ use super::transport::{Call, NoAnswer, Transport};
 use crate::exit::bad_input;
 
 const JSON: &str = "application/json";
+
+/// The engine refuses, because of the state that a run or the cluster is in: a freeze, say.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Conflict(pub String);
 
 impl Session {
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
@@ -50,6 +57,19 @@ impl Session {
     pub async fn upload<T: DeserializeOwned>(&self, path: &str, component: Vec<u8>) -> anyhow::Result<T> {
         let content = Some(("application/wasm", component.into()));
         parse(path, &self.send(Call { method: Method::PUT, path, content, idempotency_key: None }).await?)
+    }
+
+    /// Posts, and writes an answer that may be too large for memory.
+    pub async fn post_into(&self, path: &str, out: &mut dyn Write) -> anyhow::Result<()> {
+        let call = Call { method: Method::POST, path, content: None, idempotency_key: None };
+        let mut answer = self.transport().open(&call).await?;
+        if !answer.status.is_success() {
+            return Err(refusal(answer.status, &answer.whole().await?));
+        }
+        while let Some(chunk) = answer.chunk().await? {
+            out.write_all(&chunk)?;
+        }
+        Ok(())
     }
 
     async fn send(&self, call: Call<'_>) -> anyhow::Result<Bytes> {
@@ -95,7 +115,8 @@ fn refusal(status: StatusCode, body: &[u8]) -> anyhow::Error {
         StatusCode::UNAUTHORIZED => {
             bad_input(format_args!("{detail} (a token is read from KASTELLAN_TOKEN)"))
         }
-        StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => anyhow!(detail),
+        StatusCode::CONFLICT => Conflict(detail).into(),
+        StatusCode::TOO_MANY_REQUESTS => anyhow!(detail),
         _ if status.is_client_error() => bad_input(detail),
         _ => anyhow!(detail),
     }
@@ -103,8 +124,6 @@ fn refusal(status: StatusCode, body: &[u8]) -> anyhow::Error {
 
 /// A name as one part of a path or query.
 pub fn escape(name: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
-    name.bytes()
-        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(name, RESERVED).to_string()
 }

@@ -4,7 +4,7 @@ use kastellan_config::ClusterSource;
 use kastellan_http::Cluster;
 use kastellan_server::Folder;
 
-use super::Session;
+use super::{Session, escape};
 use crate::exit::bad_input;
 use crate::target::share_an_address;
 
@@ -21,9 +21,17 @@ impl Session {
         Ok(chosen.pop().ok_or_else(none)?.summary.name)
     }
 
+    /// The start of the routes about the target's cluster.
+    pub async fn cluster_path(&self) -> anyhow::Result<String> {
+        Ok(format!("/v1/clusters/{}", escape(&self.cluster().await?)))
+    }
+
     /// The one that the target names, or else all.
     pub async fn clusters(&self) -> anyhow::Result<Vec<Cluster>> {
         let mut known: Vec<Cluster> = self.list("/v1/clusters").await?;
+        if self.is_transient() {
+            return Ok(known);
+        }
         let names: Vec<String> = known.iter().map(|cluster| cluster.summary.name.clone()).collect();
         let has = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         if let Some(name) = &self.target.cluster {
@@ -89,7 +97,8 @@ impl Session {
             known.retain(shares_one);
             return Ok(());
         }
-        let id = self.target.direct()?.cluster.metadata(kastellan_model::Scope::Nothing).await?.cluster_id;
+        let (_, cluster) = self.target.choose(&self.target.load_config()?)?;
+        let id = kastellan_server::cluster_id(&cluster.source).await?;
         known.retain(|cluster| cluster.id.as_ref() == Some(&id));
         Ok(())
     }

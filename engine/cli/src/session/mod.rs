@@ -2,19 +2,20 @@
 
 mod calls;
 mod clusters;
+mod reading;
 mod transport;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kastellan_model::Marks;
 use kastellan_records::RunId;
 use kastellan_runtime::Mode;
 use kastellan_server::{Folder, Lock, Node};
 use parking_lot::Mutex;
-use serde::Deserialize;
 
+pub use self::calls::Conflict;
 pub use self::calls::escape;
+pub use self::reading::Reading;
 pub use self::transport::NoAnswer;
 use self::transport::Transport;
 use crate::exit::bad_input;
@@ -42,24 +43,6 @@ pub async fn with<T>(
         warn_of_unfinished(node);
     }
     result
-}
-
-/// The marks that the target's data folder has for the cluster with this id. It starts no engine.
-pub async fn remembered_marks(target: &Target, cluster_id: Option<&String>) -> anyhow::Result<Marks> {
-    #[derive(Deserialize)]
-    struct Marked {
-        id: Option<String>,
-        marks: Marks,
-    }
-    let Some(folder) = target.existing_folder()? else { return Ok(Marks::new()) };
-    let clusters: Vec<Marked> = match reach(&folder).await? {
-        Reached::Free(lock) => {
-            let records = folder.recover(&lock).await?.clusters.into_values();
-            records.map(|record| Marked { id: record.id, marks: record.marks }).collect()
-        }
-        Reached::Held(socket) => Session::new(&Target::default(), None, socket).list("/v1/clusters").await?,
-    };
-    Ok(clusters.into_iter().filter(|it| it.id.as_ref() == cluster_id).flat_map(|it| it.marks).collect())
 }
 
 /// Once this process has ended, nothing looks after what is left.
@@ -148,28 +131,17 @@ impl Session {
         Ok(Self::new(target, Some(folder), transport))
     }
 
-    /// With an engine that the caller has started, and will stop.
+    /// With an engine that the caller has started.
     pub fn within(target: &Target, node: Node) -> Self {
         Self::new(target, None, Transport::Own(node))
     }
 
-    /// A server that is already running and knows the target's cluster, if there is one.
-    pub async fn server(target: &Target) -> anyhow::Result<Option<Self>> {
-        if target.snapshot.is_some() {
-            return Ok(None);
-        }
-        if target.server.is_some() {
-            return Self::open(target).await.map(Some);
-        }
-        let Some(folder) = target.existing_folder()? else { return Ok(None) };
-        let Some(transport) = Transport::socket(&folder).await? else { return Ok(None) };
-        let session = Self::new(target, Some(folder), transport);
-        let no_other_way = target.bootstrap_server.is_none() && target.config.is_none();
-        Ok((session.is_served() && (no_other_way || session.clusters().await.is_ok())).then_some(session))
-    }
-
     fn transport(&self) -> Arc<Transport> {
         self.transport.lock().clone()
+    }
+
+    pub fn prints_json(&self) -> bool {
+        self.target.json
     }
 
     /// The engine in this process, if that is the one.

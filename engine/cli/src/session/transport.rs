@@ -71,6 +71,11 @@ impl Transport {
     }
 
     pub async fn send(&self, call: &Call<'_>) -> anyhow::Result<(StatusCode, Bytes)> {
+        let answer = self.open(call).await?;
+        Ok((answer.status, answer.whole().await?))
+    }
+
+    pub async fn open(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
         let base = if let Self::Server { url, .. } = self { url } else { "http://localhost" };
         let mut request = Request::builder().method(call.method.clone()).uri(format!("{base}{}", call.path));
         if let Some((content_type, _)) = call.content {
@@ -91,17 +96,35 @@ impl Transport {
             Self::Socket { client, .. } => (client, "the process that holds the data folder"),
             Self::Own(node) => {
                 let (head, body) = node.local_router().oneshot(request.map(Body::from)).await?.into_parts();
-                return Ok((head.status, axum::body::to_bytes(body, usize::MAX).await?));
+                let body = axum::body::to_bytes(body, usize::MAX).await?;
+                let response = axum::http::Response::new(body).into();
+                return Ok(Answer { status: head.status, response, whom: "this process".to_owned() });
             }
         };
-        let answer = async {
-            let response = client.execute(request.try_into()?).await?;
-            Ok((response.status(), response.bytes().await?))
-        };
-        answer.await.map_err(|error: reqwest::Error| {
-            NoAnswer(format!("no answer from {whom}: {}", anyhow::Error::from(error).root_cause())).into()
-        })
+        let response = client.execute(request.try_into()?).await.map_err(|error| no_answer(whom, error))?;
+        Ok(Answer { status: response.status(), response, whom: whom.to_owned() })
     }
+}
+
+/// One whose body has yet to be read.
+pub struct Answer {
+    pub status: StatusCode,
+    response: reqwest::Response,
+    whom: String,
+}
+
+impl Answer {
+    pub async fn whole(self) -> anyhow::Result<Bytes> {
+        self.response.bytes().await.map_err(|error| no_answer(&self.whom, error))
+    }
+
+    pub async fn chunk(&mut self) -> anyhow::Result<Option<Bytes>> {
+        self.response.chunk().await.map_err(|error| no_answer(&self.whom, error))
+    }
+}
+
+fn no_answer(whom: &str, error: reqwest::Error) -> anyhow::Error {
+    NoAnswer(format!("no answer from {whom}: {}", anyhow::Error::from(error).root_cause())).into()
 }
 
 /// Who is at the keyboard, for the history.

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::header;
 use axum::response::IntoResponse;
 use kastellan_config::{ClusterSource, Role};
 use kastellan_model::{BrokerId, Mark};
@@ -15,7 +16,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::samples::sampler;
 use crate::extract::{Asked, Body, Paging, Path, Query};
-use crate::problem::Answer;
+use crate::problem::{Answer, Problem};
 use crate::{Api, Caller, Cluster, Freeze, Leases, List, Release};
 
 pub(super) fn routes() -> Routes {
@@ -48,7 +49,7 @@ pub(super) fn visible_cluster(api: &Api, caller: &Caller, name: &str) -> Answer<
 }
 
 /// A change to a cluster reaches all its jobs, so a token that is limited to some may make none.
-fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answer<()> {
+pub(super) fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answer<()> {
     caller.needs(role)?;
     caller.needs_job(None)?;
     caller.needs_cluster(cluster)
@@ -104,7 +105,11 @@ async fn get_snapshot(
     Path(cluster): Path<String>,
 ) -> Answer<impl IntoResponse> {
     caller.needs_cluster(&cluster)?;
-    Ok(Json(api.engine().snapshot(Some(&cluster)).await?))
+    let snapshot = api.engine().snapshot(Some(&cluster)).await?;
+    let text = tokio::task::block_in_place(|| snapshot.to_lines()).map_err(Problem::internal)?;
+    // Freeing a large cluster piece by piece takes a while, and nobody need wait for it.
+    tokio::task::spawn_blocking(move || drop(snapshot));
+    Ok(([(header::CONTENT_TYPE, "application/json")], text))
 }
 
 #[derive(Deserialize, IntoParams)]

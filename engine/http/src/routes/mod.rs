@@ -2,6 +2,8 @@
 
 mod clusters;
 mod history;
+mod installation;
+mod placement;
 mod policies;
 mod samples;
 mod server;
@@ -28,6 +30,8 @@ pub(crate) fn guarded() -> Routes {
         policies::routes,
         clusters::routes,
         samples::routes,
+        placement::routes,
+        installation::routes,
     ]
     .into_iter()
     .fold(Routes::new(), |all, routes| all.merge(routes()))

@@ -5,21 +5,23 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use kastellan_config::Role;
 use kastellan_model::{BrokerId, Marks};
 use kastellan_sampler::{
-    BrokerDetail, BrokerView, ControllerChange, GroupView, ListQuery, Page, PartitionView, QuotaView,
-    RegionView, Sampler, SeriesQuery, SeriesView, ThrottledClients, TopicView,
+    BrokerDetail, BrokerView, ClusterSummary, ControllerChange, GroupView, ListQuery, Page, PartitionView,
+    QuotaView, RegionView, Sampler, SeriesQuery, SeriesView, ThrottledClients, TopicView,
 };
 use utoipa_axum::routes;
 
 use super::Routes;
-use super::clusters::visible_cluster;
+use super::clusters::{needs_control, visible_cluster};
 use crate::extract::{Path, Query};
 use crate::problem::{Answer, Problem};
 use crate::{Api, Caller};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(take_sample))
         .routes(routes!(list_brokers))
         .routes(routes!(get_broker))
         .routes(routes!(list_topics))
@@ -44,6 +46,23 @@ fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
     Ok(marks
         .filter_map(|(id, marks)| Some((BrokerId(id.parse().ok()?), marks.into_iter().collect())))
         .collect())
+}
+
+/// Sample the cluster now
+///
+/// It needs an operator, since policies then read rates that span less time than usual.
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/sample", tag = "samples",
+    responses((status = OK, description = "The cluster in the new sample", body = ClusterSummary)))]
+async fn take_sample(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+) -> Answer<Json<ClusterSummary>> {
+    needs_control(&caller, Role::Operator, &cluster)?;
+    let sampler = sampler(&api, &caller, &cluster)?;
+    // In a task of its own, so that a caller who goes away cannot leave a sample half taken.
+    let sampled = tokio::spawn(async move { sampler.refresh().await.map(|()| sampler.summary()) });
+    Ok(Json(sampled.await.map_err(Problem::internal)??))
 }
 
 /// List the brokers

@@ -32,7 +32,7 @@ pub(super) fn routes() -> Routes {
 /// The run is stored, and will survive a crash
 #[derive(IntoResponses)]
 #[response(status = ACCEPTED, headers(("Location" = String, description = "The run's path")))]
-struct Accepted(RunSummary);
+pub(super) struct Accepted(pub RunSummary);
 
 impl IntoResponse for Accepted {
     fn into_response(self) -> Response {
@@ -44,7 +44,7 @@ impl IntoResponse for Accepted {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header, names("Idempotency-Key"))]
 #[expect(dead_code, reason = "it documents the header that `Asked` reads")]
-struct IdempotencyKey(
+pub(super) struct IdempotencyKey(
     /// The same caller's same key gives the run that it made before.
     #[param(nullable = false, min_length = 1, max_length = 255)]
     Option<String>,
@@ -191,7 +191,7 @@ async fn ceiling(api: &Api, caller: &Caller, policy: &PolicySource) -> Option<Gr
     }
 }
 
-fn beyond_ceiling(caller: &Caller, refusal: &str) -> Problem {
+pub(super) fn beyond_ceiling(caller: &Caller, refusal: &str) -> Problem {
     let place = caller.token().map_or("[api]".to_owned(), |token| format!("token {}", token.name));
     Problem::forbidden(format!("{refusal}; to allow it, add it to the grants of {place} in the config"))
 }

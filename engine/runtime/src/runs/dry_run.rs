@@ -14,9 +14,6 @@ use crate::journal::unjournaled;
 use crate::simulation::{Setup, Simulation};
 use crate::{Preview, Runner};
 
-/// The most actions of a dry run that the history keeps.
-const ACTIONS_KEPT: usize = 10_000;
-
 /// In each queue. Each holds a copy of its cluster in memory.
 const DRY_RUNS_AT_ONCE: usize = 2;
 
@@ -100,7 +97,7 @@ pub(super) fn foresee<'a>(
 /// The whole of a run that is a dry run: its history is that of its simulation.
 pub(super) async fn rehearse(runner: &Arc<Runner>, run: &Arc<ActiveRun>) -> HostResult<()> {
     let Some(mut foreseen) = foresee(runner, run).await? else { return Ok(()) };
-    foreseen.actions.truncate(ACTIONS_KEPT);
+    foreseen.actions.truncate(runner.config().dry_run_actions);
     let journal = foreseen.simulation.journal();
     for event in journal.events(run.id) {
         run.add_line(event.at, event.level, event.from_policy, event.message);
@@ -114,6 +111,9 @@ pub(super) async fn rehearse(runner: &Arc<Runner>, run: &Arc<ActiveRun>) -> Host
     writes.extend(files.map(|(name, data)| Write::Value(Key::File(run.id, name), Some(data))));
     let outcome = if foreseen.error.is_some() { RunState::Failed } else { RunState::Succeeded };
     let steps = journal.run(run.id).map_or(0, |played| played.status.steps);
+    // Freeing a large cluster piece by piece takes a while, and nobody need wait for it.
+    let simulation = foreseen.simulation;
+    tokio::task::spawn_blocking(move || drop(simulation));
     let end = |status: &mut RunStatus| {
         (status.error, status.steps) = (foreseen.error, steps);
         status.begin_ending(outcome, runner.now())

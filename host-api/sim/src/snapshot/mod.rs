@@ -2,6 +2,7 @@
 
 mod capture;
 mod check;
+mod lines;
 pub(crate) mod written;
 
 use std::collections::BTreeMap;

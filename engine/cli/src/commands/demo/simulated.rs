@@ -183,7 +183,7 @@ async fn live_through_the_past(
 }
 
 pub async fn tell(story: &Story<'_>) -> anyhow::Result<()> {
-    let sim = story.node.clusters().sim(CLUSTER).context("the demo's cluster is not simulated")?;
+    let sim = story.node.sim(CLUSTER).context("the demo's cluster is not simulated")?;
     let happen = |event: Event| sim.apply(&event).map_err(anyhow::Error::msg);
     for job in ["audit", "capacity"] {
         story.start(&format!("{CLUSTER}-{job}")).await?;

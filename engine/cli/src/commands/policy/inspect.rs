@@ -28,6 +28,7 @@ pub async fn run(target: &Target, Args { policy }: &Args) -> anyhow::Result<Exit
         let listing = listings.into_iter().find(|listing| policy.as_os_str() == &*listing.name);
         listing.ok_or_else(|| bad_input(format_args!("the server has no policy {}", policy.display())))?
     } else {
+        target.note_unused_server("that policy is a file or folder on this machine");
         project::find(&*project::catalog(target)?, policy).await?.listing()
     };
     if target.json { output::json(&listing) } else { show(&listing) }?;

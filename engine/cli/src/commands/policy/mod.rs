@@ -39,6 +39,11 @@ enum Command {
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
+    if matches!(args.command, Command::New(_) | Command::Build(_) | Command::Test(_)) {
+        target.note_unused_server(
+            "this works on files on this machine; `kastellan policy push` uploads a policy",
+        );
+    }
     match args.command {
         Command::New(args) => new::run(target, &args),
         Command::Build(args) => build::run(target, &args).await,

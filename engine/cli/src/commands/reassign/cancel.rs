@@ -1,17 +1,20 @@
 //! `--cancel`: cancels the run that carries out a reassignment, or the moves that another tool started for it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
-use kastellan_model::guardrails::judge_cancel;
-use kastellan_model::{ClusterWriter, PartitionId, Scope};
+use kastellan_catalog::MAX_VALUES;
+use kastellan_http::{ForeignMoves, Placement, ReplicaDir};
+use kastellan_model::{BrokerId, PartitionId};
+use kastellan_runtime::ReplicaId;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::files::Plan;
+use super::files::{self, Plan};
+use super::live::{Live, topics_of};
 use super::runs::{self, LiveRun, Summary};
-use super::verify::Status;
-use super::{join, plural, say, throttles};
+use super::throttles::{self, Outcome};
+use super::{join, plural, say};
 use crate::exit::{Exit, bad_input};
 use crate::output;
 use crate::session::{self, Session};
@@ -20,16 +23,43 @@ use crate::target::Target;
 const POLL: Duration = Duration::from_millis(250);
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(300);
 
+/// A request holds only so many values.
+const PARTITIONS_PER_RUN: usize = MAX_VALUES / 20;
+
+/// A move that goes on.
+#[derive(Serialize, Deserialize)]
+struct Refusal {
+    #[serde(flatten)]
+    id: PartitionId,
+    reason: String,
+}
+
 pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyhow::Result<Exit> {
-    let cluster = target.direct()?.cluster;
-    let mut cancelled = moving(&*cluster, plan).await?;
+    let cluster = Live::open(target).await?;
+    let mut now = cluster.of_topics(&topics_of(plan.keys()), files::names_dirs(plan)).await?;
+    let mut cancelled: Vec<_> =
+        plan.keys().filter(|id| now.get(id).is_some_and(Placement::is_moving)).collect();
     let (ours, others): (Vec<_>, Vec<_>) =
         runs::live(target).await?.into_iter().partition(|run| run.overlaps(plan));
     if !ours.is_empty() {
         session::with(target, async |session| cancel_runs(session, &ours, plan).await).await?;
+        now = cluster.of_topics(&topics_of(plan.keys()), files::names_dirs(plan)).await?;
     }
-    let refused = cancel_moves(&*cluster, plan).await?;
-    cancelled.retain(|id| !refused.contains_key(id));
+    let mut foreign: Vec<&Placement> = plan.keys().filter_map(|id| now.get(id)).collect();
+    foreign.retain(|it| it.is_moving() || dir_moves(plan, it).next().is_some());
+    let mut refused = Vec::new();
+    if !foreign.is_empty() {
+        refused =
+            session::with(target, async |session| cancel_foreign(session, plan, &foreign).await).await?;
+    }
+    let goes_on = |id: &PartitionId| refused.iter().any(|refusal| refusal.id == *id);
+    cancelled.retain(|id| !goes_on(id));
+    foreign.retain(|it| !goes_on(&it.id));
+    if foreign.iter().any(|it| it.is_moving()) {
+        output::note(
+            "Kafka does not keep the order of a moving partition's replicas; --execute its rollback file to restore it",
+        );
+    }
 
     if !cancelled.is_empty() {
         let (s, ids) = (plural(cancelled.len()), join(&cancelled, ","));
@@ -39,33 +69,23 @@ pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyh
     }
     if !refused.is_empty() {
         let (s, lines) =
-            (plural(refused.len()), join(refused.iter().map(|(id, why)| format!("{id}: {why}")), "\n"));
+            (plural(refused.len()), join(refused.iter().map(|it| format!("{}: {}", it.id, it.reason)), "\n"));
         say(target, format_args!("Error cancelling partition reassignment{s} for:\n{lines}"))?;
     }
-    cancel_dir_moves(target, &*cluster, plan).await?;
+    say_dir_moves(target, plan, &foreign)?;
 
     // A run of ours has put back exactly what it found.
     if !preserve_throttles
         && ours.is_empty()
-        && (!others.is_empty() || !throttles::clear_if_idle(target, &*cluster, plan).await?)
+        && (!others.is_empty() || throttles::clear_if_idle(target, &cluster, plan).await? == Outcome::Moving)
     {
         output::note("the throttles stay, since other moves are running; --verify clears them afterwards");
     }
     if target.json {
         let ids: Vec<_> = ours.iter().map(|run| &run.id).collect();
-        let refused = refused
-            .iter()
-            .map(|(id, why)| json!({ "topic": id.topic, "partition": id.partition, "reason": why }));
-        output::json(
-            &json!({ "runs": ids, "cancelled": cancelled, "refused": refused.collect::<Vec<_>>() }),
-        )?;
+        output::json(&json!({ "runs": ids, "cancelled": cancelled, "refused": refused }))?;
     }
     Ok(if refused.is_empty() { Exit::Success } else { Exit::Failure })
-}
-
-async fn moving(cluster: &dyn ClusterWriter, plan: &Plan) -> anyhow::Result<Vec<PartitionId>> {
-    let metadata = cluster.metadata(Scope::Moving).await?;
-    Ok(metadata.partitions().map(|(id, _)| id).filter(|id| plan.contains_key(id)).collect())
 }
 
 async fn cancel_runs(session: &Session, runs: &[LiveRun], plan: &Plan) -> anyhow::Result<()> {
@@ -92,57 +112,52 @@ async fn cancel_runs(session: &Session, runs: &[LiveRun], plan: &Plan) -> anyhow
     Ok(())
 }
 
-/// Cancels what no run of ours started, and gives the reason for each move that goes on.
-async fn cancel_moves(
-    cluster: &dyn ClusterWriter,
+/// The replicas that are being copied to another directory, among those for which the plan names one.
+fn dir_moves<'a>(plan: &'a Plan, now: &'a Placement) -> impl Iterator<Item = &'a ReplicaDir> {
+    let named = plan.get(&now.id).into_iter().flat_map(|wanted| &wanted.dirs);
+    named
+        .filter_map(|(broker, _)| now.dir_on(BrokerId(*broker)))
+        .filter(|replica| replica.future_dir.is_some())
+}
+
+/// Cancels what no run of ours started.
+async fn cancel_foreign(
+    session: &Session,
     plan: &Plan,
-) -> anyhow::Result<BTreeMap<PartitionId, String>> {
-    let metadata = cluster.metadata(Scope::Moving).await?;
-    let min_isr = (cluster as &dyn kastellan_model::Cluster).min_isr(&metadata).await?;
-    let (mut safe, mut refused) = (Vec::new(), BTreeMap::new());
-    for (id, partition) in metadata.partitions().filter(|(id, _)| plan.contains_key(id)) {
-        match judge_cancel(&id, partition, min_isr.get(&id.topic).copied().unwrap_or(1)) {
-            Ok(()) => safe.push(id),
-            Err(error) => {
-                let why = error.message.trim_start_matches(&format!("{id}: ")).to_owned();
-                refused.insert(id, why);
-            }
+    moves: &[&Placement],
+) -> anyhow::Result<Vec<Refusal>> {
+    let (path, mut refused) = (format!("{}/moves/cancel", session.cluster_path().await?), Vec::new());
+    for batch in moves.chunks(PARTITIONS_PER_RUN) {
+        let mut moves = ForeignMoves::default();
+        for now in batch {
+            moves.partitions.extend(now.is_moving().then(|| now.id.clone()));
+            let ids = dir_moves(plan, now)
+                .map(|replica| ReplicaId { partition: now.id.clone(), broker: replica.broker });
+            moves.replicas.extend(ids);
         }
-    }
-    if !safe.is_empty() {
-        let outcomes = cluster.cancel(&safe).await?;
+        let run = runs::command(session, &path, &json!(moves)).await?;
         refused.extend(
-            safe.into_iter().zip(outcomes).filter_map(|(id, outcome)| Some((id, outcome.err()?.to_string()))),
-        );
-        output::note(
-            "Kafka does not keep the order of a moving partition's replicas; --execute its rollback file to restore it",
+            Vec::deserialize(&run.report()["refused"]).context("the run's report is another release's")?,
         );
     }
     Ok(refused)
 }
 
-async fn cancel_dir_moves(target: &Target, cluster: &dyn ClusterWriter, plan: &Plan) -> anyhow::Result<()> {
-    let status = Status::read(cluster, plan, &[]).await?;
-    let active: Vec<_> = status
-        .log_dirs
+fn say_dir_moves(target: &Target, plan: &Plan, cancelled: &[&Placement]) -> anyhow::Result<()> {
+    let mut replicas: Vec<_> = cancelled
         .iter()
-        .filter_map(|it| Some((it, it.future_dir.as_ref().and(it.dir.as_ref())?)))
+        .flat_map(|now| dir_moves(plan, now).map(|it| (it.broker, &now.id, &it.dir)))
         .collect();
-    if active.is_empty() {
+    replicas.sort();
+    if replicas.is_empty() {
         return say(target, "None of the specified partition moves are active.");
     }
-    for (replica, dir) in active {
-        let (id, broker) = (&replica.id, replica.broker);
-        cluster
-            .set_log_dir(id, broker, dir)
-            .await
-            .with_context(|| format!("cannot keep {id} in {dir} on broker {broker}"))?;
+    replicas.into_iter().try_for_each(|(broker, id, dir)| {
         say(
             target,
             format_args!(
                 "Successfully started moving log directory to {dir} for replica {id} with broker {broker}"
             ),
-        )?;
-    }
-    Ok(())
+        )
+    })
 }

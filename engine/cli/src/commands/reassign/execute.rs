@@ -1,10 +1,11 @@
 //! `--execute`: a `migrate` run, followed to its end.
 
 use kastellan_input::{Assignment, Rate};
-use kastellan_model::{Guardrail, Metadata, PartitionId, Scope};
+use kastellan_model::{BrokerId, Guardrail, PartitionId};
 use serde_json::{Map, json};
 
 use super::files::{self, Plan};
+use super::live::{Live, Placements, topics_of};
 use super::{join, only_with, plural, runs, say, verify};
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Request};
@@ -40,7 +41,7 @@ pub async fn run(
     relax: Vec<Guardrail>,
 ) -> anyhow::Result<Exit> {
     let between_brokers = options.throttle.and_then(|throttle| throttle.0);
-    let names_dirs = plan.values().any(|wanted| !wanted.dirs.is_empty());
+    let names_dirs = files::names_dirs(plan);
     let between_dirs =
         options.replica_alter_log_dirs_throttle.and_then(|throttle| throttle.0).filter(|_| names_dirs);
     let rate = between_brokers.into_iter().chain(between_dirs).min();
@@ -60,11 +61,11 @@ pub async fn run(
         return launch::print(target, &launch::run(target, request).await?);
     }
 
-    let cluster = target.direct()?.cluster;
+    let cluster = Live::open(target).await?;
     if options.additional && rethrottle(target, plan, rate).await? {
         return Ok(Exit::Success);
     }
-    if !options.additional && cluster.metadata(Scope::Moving).await?.partitions().next().is_some() {
+    if !options.additional && !cluster.moving().await?.is_empty() {
         let refusal = "Cannot execute because there is an existing partition assignment.";
         say(
             target,
@@ -72,7 +73,7 @@ pub async fn run(
         )?;
         return Ok(Exit::Failure);
     }
-    let before = cluster.metadata(Scope::Partitions(&runs::ids(plan))).await?;
+    let before = cluster.of_topics(&topics_of(plan.keys()), true).await?;
     say(
         target,
         format_args!(
@@ -98,7 +99,7 @@ pub async fn run(
         output::line(format_args!("Successfully started partition reassignment{s} for {partitions}"))?;
     }
     if run.report().is_object() {
-        output::line(verify::Status::read(&*cluster, plan, &[]).await?.text())?;
+        output::line(verify::Status::read(&cluster, plan, &[]).await?.text())?;
     }
     match run.error().filter(|_| run.exit() == Exit::Failure) {
         Some(error) => output::note(format_args!("error: {error}")),
@@ -108,11 +109,14 @@ pub async fn run(
 }
 
 /// Where the plan's partitions are now, or are heading.
-fn current(plan: &Plan, metadata: &Metadata) -> anyhow::Result<Plan> {
+fn current(plan: &Plan, placements: &Placements) -> anyhow::Result<Plan> {
     let place = |id: &PartitionId| {
-        let partition =
-            metadata.partition(id).ok_or_else(|| bad_input(format_args!("there is no partition {id}")))?;
-        Ok((id.clone(), Assignment::new(&*id.topic, id.partition, partition.target().iter().map(|id| id.0))))
+        let now = placements.get(id).ok_or_else(|| bad_input(format_args!("there is no partition {id}")))?;
+        let staying = now.replicas.iter().filter(|broker| !now.removing.contains(broker));
+        let mut entry = Assignment::new(&*id.topic, id.partition, staying.map(|broker| broker.0));
+        let dir = |&broker: &i32| Some((broker, now.dir_on(BrokerId(broker))?.dir.clone()));
+        entry.dirs = entry.replicas.iter().filter_map(dir).collect();
+        Ok((id.clone(), entry))
     };
     plan.keys().map(place).collect()
 }

@@ -61,3 +61,7 @@ pub fn election(path: &Path) -> anyhow::Result<Vec<PartitionId>> {
 pub fn brokers(list: &str) -> anyhow::Result<Vec<i32>> {
     kafka::parse_broker_list(list).map_err(|error| bad_input(format_args!("--broker-list: {error}")))
 }
+
+pub fn names_dirs(plan: &Plan) -> bool {
+    plan.values().any(|wanted| !wanted.dirs.is_empty())
+}

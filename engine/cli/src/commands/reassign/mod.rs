@@ -3,6 +3,7 @@
 mod cancel;
 mod execute;
 pub mod files;
+pub mod live;
 mod runs;
 mod throttles;
 mod verify;
@@ -11,9 +12,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, ArgGroup};
-use kastellan_model::{Guardrail, Scope};
+use kastellan_model::Guardrail;
 use serde_json::json;
 
+use self::live::Live;
 use super::plan::{self, Generate};
 use crate::exit::{Exit, bad_input};
 use crate::output;
@@ -137,9 +139,9 @@ async fn generate(target: &Target, args: &Args) -> anyhow::Result<Exit> {
 }
 
 async fn list(target: &Target) -> anyhow::Result<Exit> {
-    let metadata = target.direct()?.cluster.metadata(Scope::Moving).await?;
+    let moving = Live::open(target).await?.moving().await?;
     if target.json {
-        let items = metadata.partitions().map(|(id, it)| {
+        let items = moving.iter().map(|(id, it)| {
             json!({
                 "topic": id.topic, "partition": id.partition,
                 "replicas": it.replicas, "adding": it.adding, "removing": it.removing,
@@ -149,7 +151,7 @@ async fn list(target: &Target) -> anyhow::Result<Exit> {
         return Ok(Exit::Success);
     }
     let mut lines = Vec::new();
-    for (id, partition) in metadata.partitions() {
+    for (id, partition) in &moving {
         let lists = [
             ("replicas", &partition.replicas),
             ("adding", &partition.adding),

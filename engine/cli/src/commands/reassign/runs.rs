@@ -1,10 +1,11 @@
-//! Finds the unfinished runs that are carrying out a reassignment.
+//! The runs behind `reassign`: those that are carrying out a reassignment, and those of its own commands.
 
-use kastellan_model::PartitionId;
 use kastellan_records::RunState;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::files::{self, Plan};
+use crate::launch::{self, Followed};
 use crate::session::{self, Session, escape};
 use crate::target::Target;
 
@@ -40,7 +41,7 @@ impl LiveRun {
 async fn of_session(session: &Session) -> anyhow::Result<Vec<LiveRun>> {
     let Ok(cluster) = session.cluster().await else {
         // If the engine answers at all, it manages other clusters.
-        return session.list::<serde_json::Value>("/v1/clusters").await.map(|_| Vec::new());
+        return session.list::<Value>("/v1/clusters").await.map(|_| Vec::new());
     };
     let live: Vec<Summary> =
         session.list(&format!("/v1/runs?live=true&cluster={}", escape(&cluster))).await?;
@@ -64,6 +65,11 @@ pub async fn live(target: &Target) -> anyhow::Result<Vec<LiveRun>> {
     session::with(target, async |session| of_session(session).await).await
 }
 
-pub fn ids(plan: &Plan) -> Vec<PartitionId> {
-    plan.keys().cloned().collect()
+/// Starts the run of an operator's command, and fails unless that succeeds.
+pub async fn command(session: &Session, path: &str, body: &Value) -> anyhow::Result<Followed> {
+    let run = launch::start(session, path, body, true).await?;
+    match run.error() {
+        Some(error) => anyhow::bail!("run {}: {error}", run.view.summary.id),
+        None => Ok(run),
+    }
 }

@@ -1,64 +1,77 @@
 //! Clears the throttles that Kafka's own `--execute` leaves behind. A run of Kastellan's leaves none.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use anyhow::Context;
-use kastellan_model::{ClusterError, ClusterWriter, ConfigChange, ConfigResource, Scope, keys};
+use kastellan_http::ThrottleValue;
+use kastellan_records::ActionOutcome;
+use kastellan_runtime::{LeaseList, LeaseState};
+use kastellan_server::BadInput;
+use serde_json::json;
 
 use super::files::Plan;
-use super::{join, plural, say};
+use super::live::{Live, Topics, topics_of};
+use super::{join, plural, runs, say};
 use crate::output;
+use crate::session::{self, Conflict, Session};
 use crate::target::Target;
 
-/// Gives false, and changes nothing, while any move is running.
-pub async fn clear_if_idle(
-    target: &Target,
-    cluster: &dyn ClusterWriter,
-    plan: &Plan,
-) -> anyhow::Result<bool> {
-    let metadata = cluster.metadata(Scope::Moving).await?;
-    if metadata.partitions().next().is_some() {
-        return Ok(false);
-    }
-    let (live, dead): (Vec<_>, Vec<_>) = metadata.brokers.iter().partition(|broker| broker.alive);
-    let brokers: Vec<_> = live.iter().map(|broker| broker.id).collect();
-    let (s, ids) = (plural(brokers.len()), join(&brokers, ","));
-    say(target, format_args!("Clearing broker-level throttles on broker{s} {ids}"))?;
-    clear(cluster, brokers.into_iter().map(ConfigResource::Broker).collect()).await?;
-    for broker in dead {
-        output::note(format_args!(
-            "broker {} is down and keeps any throttle; verify again when it is back",
-            broker.id
-        ));
-    }
-
-    let topics: BTreeSet<_> = plan.keys().map(|id| id.topic.clone()).collect();
-    let (s, names) = (plural(topics.len()), join(&topics, ","));
-    say(target, format_args!("Clearing topic-level throttles on topic{s} {names}"))?;
-    clear(cluster, topics.into_iter().map(ConfigResource::Topic).collect()).await?;
-    Ok(true)
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// None is left, if there were any.
+    Cleared,
+    /// They stay, since a move is running.
+    Moving,
+    /// They stay, and the reason has been given.
+    Refused,
 }
 
-/// Names each value that it removes, since no journal keeps them.
-async fn clear(cluster: &dyn ClusterWriter, resources: Vec<ConfigResource>) -> anyhow::Result<()> {
-    let mut changes = Vec::new();
-    let configs = cluster.configs(&resources, &keys::THROTTLES).await?;
-    for (resource, configs) in resources.into_iter().zip(configs) {
-        let configs = match configs {
-            Err(ClusterError::NotFound(_)) => continue,
-            configs => configs.with_context(|| format!("cannot read the throttles of {resource}"))?,
-        };
-        let mut values = BTreeMap::new();
-        for key in keys::THROTTLES {
-            if let Some(value) = configs.overridden(&resource, key) {
-                output::note(format_args!("{resource}: removing {key}={}", output::one_line(value)));
-                values.insert(key.to_owned(), None);
+/// Starts a run only if there is a throttle to remove, since people poll `--verify`.
+pub async fn clear_if_idle(target: &Target, cluster: &Live, plan: &Plan) -> anyhow::Result<Outcome> {
+    let topics = topics_of(plan.keys());
+    let found = cluster.throttles(&topics).await?;
+    if found.moving {
+        return Ok(Outcome::Moving);
+    }
+    if !found.items.is_empty() {
+        match session::with(target, async |session| clear(session, &topics, &found.items).await).await {
+            Ok(Outcome::Cleared) => {}
+            Err(refusal) if refusal.is::<Conflict>() || refusal.is::<BadInput>() => {
+                output::note(format_args!("warning: the throttles were not cleared: {refusal:#}"));
+                return Ok(Outcome::Refused);
             }
+            other => return other,
         }
-        changes.extend((!values.is_empty()).then_some(ConfigChange { resource, values }));
     }
-    for (change, outcome) in changes.iter().zip(cluster.alter_configs(&changes).await?) {
-        outcome.with_context(|| format!("cannot clear the throttles of {}", change.resource))?;
+    let (s, ids) = (plural(found.brokers.len()), join(&found.brokers, ","));
+    say(target, format_args!("Clearing broker-level throttles on broker{s} {ids}"))?;
+    for id in found.down {
+        output::note(format_args!(
+            "broker {id} is down and keeps any throttle; verify again when it is back"
+        ));
     }
-    Ok(())
+    let (s, names) = (plural(topics.len()), join(&topics, ","));
+    say(target, format_args!("Clearing topic-level throttles on topic{s} {names}"))?;
+    Ok(Outcome::Cleared)
+}
+
+async fn clear(session: &Session, topics: &Topics<'_>, found: &[ThrottleValue]) -> anyhow::Result<Outcome> {
+    let cluster = session.cluster_path().await?;
+    let leases: LeaseList = session.get(&format!("{cluster}/leases")).await?;
+    let is_leased = |value: &ThrottleValue| {
+        let mut own = leases.items.iter().filter(|lease| lease.state != LeaseState::Foreign);
+        own.any(|lease| lease.resource == value.resource && lease.key == value.key)
+    };
+    if found.iter().all(is_leased) {
+        return Err(Conflict(
+            "Kastellan has set them, and undoes them itself; see `kastellan leases list`".into(),
+        )
+        .into());
+    }
+    let run =
+        runs::command(session, &format!("{cluster}/throttles/clear"), &json!({ "topics": topics })).await?;
+    for action in run.view.actions.iter().filter(|action| action.outcome == ActionOutcome::Applied) {
+        output::note(format_args!(
+            "run {} removed {} = {}",
+            run.view.summary.id, action.subject, action.before
+        ));
+    }
+    Ok(if run.report()["moving"] == true { Outcome::Moving } else { Outcome::Cleared })
 }

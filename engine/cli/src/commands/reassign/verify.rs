@@ -1,9 +1,10 @@
 //! `--verify`: compares a reassignment with the cluster.
 
-use kastellan_model::{BrokerId, Cluster, PartitionId, Replicas, Scope, Storage};
+use kastellan_model::{BrokerId, PartitionId, Replicas};
 use serde::Serialize;
 
-use super::files::Plan;
+use super::files::{self, Plan};
+use super::live::{Live, topics_of};
 use super::runs::{self, LiveRun};
 use super::{join, throttles};
 use crate::exit::Exit;
@@ -22,7 +23,7 @@ enum State {
 #[derive(Serialize)]
 pub struct Status {
     partitions: Vec<PartitionStatus>,
-    pub log_dirs: Vec<DirStatus>,
+    log_dirs: Vec<DirStatus>,
 }
 
 #[derive(Serialize)]
@@ -35,26 +36,22 @@ struct PartitionStatus {
 }
 
 #[derive(Serialize)]
-pub struct DirStatus {
+struct DirStatus {
     #[serde(flatten)]
-    pub id: PartitionId,
-    pub broker: BrokerId,
-    pub dir: Option<String>,
-    pub future_dir: Option<String>,
+    id: PartitionId,
+    broker: BrokerId,
+    dir: Option<String>,
+    future_dir: Option<String>,
     target: String,
 }
 
 impl Status {
     /// A partition that one of `runs` has yet to start is in progress, too.
-    pub async fn read(cluster: &dyn Cluster, plan: &Plan, runs: &[LiveRun]) -> anyhow::Result<Self> {
-        let ids = runs::ids(plan);
-        let metadata = cluster.metadata(Scope::Partitions(&ids)).await?;
-        let names_dirs = plan.values().any(|wanted| !wanted.dirs.is_empty());
-        let storage =
-            if names_dirs { cluster.storage(Scope::Partitions(&ids)).await? } else { Storage::default() };
+    pub async fn read(cluster: &Live, plan: &Plan, runs: &[LiveRun]) -> anyhow::Result<Self> {
+        let now = cluster.of_topics(&topics_of(plan.keys()), files::names_dirs(plan)).await?;
         let mut status = Self { partitions: Vec::new(), log_dirs: Vec::new() };
         for (id, wanted) in plan {
-            let partition = metadata.partition(id);
+            let partition = now.get(id);
             let replicas = partition.map(|partition| partition.replicas.clone()).unwrap_or_default();
             let target: Replicas = wanted.replicas.iter().copied().map(BrokerId).collect();
             let state = match partition {
@@ -65,19 +62,14 @@ impl Status {
             };
             status.partitions.push(PartitionStatus { id: id.clone(), state, replicas, target });
             for (broker, target) in &wanted.dirs {
-                let broker = &BrokerId(*broker);
-                let dir = |future| {
-                    let log =
-                        storage.logs(id).iter().find(|log| log.broker == *broker && log.future == future)?;
-                    Some(storage.dirs.get(log.dir as usize)?.path.clone())
-                };
-                let (id, broker, target) = (id.clone(), *broker, target.trim_end_matches('/').to_owned());
+                let broker = BrokerId(*broker);
+                let replica = partition.and_then(|partition| partition.dir_on(broker));
                 status.log_dirs.push(DirStatus {
-                    id,
+                    id: id.clone(),
                     broker,
-                    dir: dir(false),
-                    future_dir: dir(true),
-                    target,
+                    dir: replica.map(|replica| replica.dir.clone()),
+                    future_dir: replica.and_then(|replica| replica.future_dir.clone()),
+                    target: target.trim_end_matches('/').to_owned(),
                 });
             }
         }
@@ -136,16 +128,16 @@ impl DirStatus {
 
 /// Exits with 0 whatever it finds, as Kafka's tool does.
 pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyhow::Result<Exit> {
-    let cluster = target.direct()?.cluster;
+    let cluster = Live::open(target).await?;
     let runs = runs::live(target).await?;
-    let status = Status::read(&*cluster, plan, &runs).await?;
+    let status = Status::read(&cluster, plan, &runs).await?;
     if target.json {
         output::json(&status)?;
     } else {
         output::line(status.text())?;
     }
     if !preserve_throttles && runs.is_empty() && status.log_dirs.iter().all(|dir| dir.future_dir.is_none()) {
-        throttles::clear_if_idle(target, &*cluster, plan).await?;
+        throttles::clear_if_idle(target, &cluster, plan).await?;
     }
     Ok(Exit::Success)
 }

@@ -1,18 +1,20 @@
 //! `kastellan status`: a server's last sample, or one taken now.
 
-mod source;
 mod tables;
+
+use std::time::Duration;
 
 use kastellan_input::Span;
 use kastellan_model::BrokerId;
-use kastellan_sampler::{ClusterSummary, ListQuery, Page, ThrottledClients};
+use kastellan_sampler::{BrokerDetail, ClusterSummary, ListQuery, Page, ThrottledClients};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::json;
 
-use self::source::Source;
 use crate::exit::{Exit, bad_input};
+use crate::output;
+use crate::session::{self, Reading, Session};
 use crate::target::Target;
-use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -53,39 +55,33 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
             "only `brokers` and `topics` take a name; use --search to narrow the other lists",
         ));
     }
-    let source = Source::open(target, args.live, args.rates.map(|span| span.0)).await?;
-    let status = Status { source, args: &args, json: target.json };
-    let marks = status.source.marks();
+    if args.rates.is_some_and(|span| span.0 < Duration::from_secs(1)) {
+        return Err(bad_input("--rates needs a second or more"));
+    }
+    let asks_now = args.live || args.rates.is_some();
+    let session =
+        Session::reading(target, if asks_now { Reading::NewSample } else { Reading::LastSample }).await?;
+    let status = Status { cluster: session.cluster_path().await?, session, args: &args, json: target.json };
+    if asks_now || status.session.is_transient() {
+        status.sample().await?;
+    }
+    if let Some(Span(apart)) = args.rates {
+        tokio::time::sleep(apart).await;
+        status.sample().await?;
+    }
     match (args.view, &args.name) {
         (None, _) => status.overview().await?,
         (Some(View::Brokers), Some(id)) => status.broker(id).await?,
         (Some(View::Topics), Some(topic)) => {
             let route = format!("topics/{}/partitions", session::escape(topic));
-            let page =
-                status.list(&route, async |sampler, query| sampler.partitions(topic, query).await).await?;
-            status.print(&page, "partitions", tables::partitions)?;
+            status.show(&route, "partitions", tables::partitions).await?;
         }
-        (Some(View::Brokers), None) => {
-            let page =
-                status.list("brokers", async |sampler, query| sampler.brokers(query, marks).await).await?;
-            status.print(&page, "brokers", tables::brokers)?;
-        }
-        (Some(View::Topics), None) => {
-            let page = status.list("topics", async |sampler, query| sampler.topics(query).await).await?;
-            status.print(&page, "topics", tables::topics)?;
-        }
-        (Some(View::Groups), _) => {
-            let page = status.list("groups", async |sampler, query| sampler.groups(query).await).await?;
-            status.print(&page, "consumer groups", tables::groups)?;
-        }
-        (Some(View::Regions), _) => {
-            let page = status.list("regions", async |sampler, query| sampler.regions(query).await).await?;
-            status.print(&page, "regions", tables::regions)?;
-        }
+        (Some(View::Brokers), None) => status.show("brokers", "brokers", tables::brokers).await?,
+        (Some(View::Topics), None) => status.show("topics", "topics", tables::topics).await?,
+        (Some(View::Groups), _) => status.show("groups", "consumer groups", tables::groups).await?,
+        (Some(View::Regions), _) => status.show("regions", "regions", tables::regions).await?,
         (Some(View::Controllers), _) => {
-            let page =
-                status.list("controllers", async |sampler, query| sampler.controllers(query).await).await?;
-            status.print(&page, "controllers", tables::controllers)?;
+            status.show("controllers", "controllers", tables::controllers).await?
         }
         (Some(View::Quotas), _) => status.quotas().await?,
     }
@@ -93,18 +89,33 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
 }
 
 struct Status<'a> {
-    source: Source,
+    session: Session,
+    /// The start of its routes.
+    cluster: String,
     args: &'a Args,
     json: bool,
 }
 
 impl Status<'_> {
-    /// Follows the pages up to `--limit`.
-    async fn list<T: DeserializeOwned>(
+    async fn sample(&self) -> anyhow::Result<()> {
+        self.session.post::<IgnoredAny>(&format!("{}/sample", self.cluster), &json!({})).await.map(drop)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, route: &str) -> anyhow::Result<T> {
+        self.session.get(&format!("{}/{route}", self.cluster)).await
+    }
+
+    async fn show<T: Serialize + DeserializeOwned>(
         &self,
         route: &str,
-        local: impl AsyncFn(&kastellan_sampler::Sampler, &ListQuery) -> kastellan_sampler::SamplerResult<Page<T>>,
-    ) -> anyhow::Result<Page<T>> {
+        what: &str,
+        table: fn(&[T]) -> output::Table,
+    ) -> anyhow::Result<()> {
+        self.print(&self.list(route).await?, what, table)
+    }
+
+    /// Follows the pages up to `--limit`.
+    async fn list<T: DeserializeOwned>(&self, route: &str) -> anyhow::Result<Page<T>> {
         let Args { search, sort, limit, .. } = self.args;
         let limit = limit.map_or(usize::MAX, |limit| limit as usize);
         let mut all = Page { items: Vec::new(), next: None, total: 0, sampled_at: None };
@@ -116,8 +127,7 @@ impl Status<'_> {
                 cursor: all.next,
                 limit: Some(wanted),
             };
-            let path = format!("/{route}?{}", source::query_string(&query));
-            let page = self.source.get(&path, async |sampler| local(sampler, &query).await).await?;
+            let page: Page<T> = self.get(&format!("{route}?{}", query_string(&query))).await?;
             let is_last = page.next.is_none() || page.items.is_empty();
             all.items.extend(page.items);
             all = Page { items: all.items, ..page };
@@ -150,7 +160,12 @@ impl Status<'_> {
                 ));
             }
         }
-        self.source.note_age(page.sampled_at);
+        if let Some(at) = page.sampled_at.filter(|_| self.session.is_served()) {
+            output::note(format_args!(
+                "Sampled by the server {}.",
+                output::ago(at).replace("now", "just now")
+            ));
+        }
         Ok(())
     }
 
@@ -160,10 +175,8 @@ impl Status<'_> {
             cluster: &'a ClusterSummary,
             brokers: &'a [B],
         }
-        let marks = self.source.marks();
-        let brokers =
-            self.list("brokers", async |sampler, query| sampler.brokers(query, marks).await).await?;
-        let cluster = self.source.get("", async |sampler| Ok(sampler.summary())).await?;
+        let brokers = self.list("brokers").await?;
+        let cluster = self.session.get(&self.cluster).await?;
         if self.json {
             return output::json(&Overview { cluster: &cluster, brokers: &brokers.items });
         }
@@ -173,11 +186,7 @@ impl Status<'_> {
 
     async fn broker(&self, id: &str) -> anyhow::Result<()> {
         let id = BrokerId(id.parse().map_err(|_| bad_input(format_args!("{id:?} is not a broker's id")))?);
-        let marks = self.source.marks();
-        let detail = self
-            .source
-            .get(&format!("/brokers/{id}"), async |sampler| sampler.broker(id, marks).await)
-            .await?;
+        let detail: BrokerDetail = self.get(&format!("brokers/{id}")).await?;
         if self.json {
             return output::json(&detail);
         }
@@ -204,8 +213,7 @@ impl Status<'_> {
             page: &'a P,
             throttled: &'a ThrottledClients,
         }
-        let page = self.list("quotas", async |sampler, query| sampler.quotas(query).await).await?;
-        let throttled = self.source.get("/throttled", async |sampler| sampler.throttled().await).await?;
+        let (page, throttled) = (self.list("quotas").await?, self.get("throttled").await?);
         if self.json {
             return output::json(&Quotas { page: &page, throttled: &throttled });
         }
@@ -215,4 +223,13 @@ impl Status<'_> {
         }
         Ok(())
     }
+}
+
+fn query_string(query: &ListQuery) -> String {
+    let limit = query.limit.map(|limit| limit.to_string());
+    let fields =
+        [("search", &query.search), ("sort", &query.sort), ("cursor", &query.cursor), ("limit", &limit)];
+    let given =
+        fields.iter().filter_map(|(key, value)| Some(format!("{key}={}", session::escape(value.as_ref()?))));
+    given.collect::<Vec<_>>().join("&")
 }

@@ -1,0 +1,91 @@
+//! An engine with no data folder, for a command that only reads a cluster or plays a dry run on a copy of it.
+//!
+//! It serves the same routes as any other. Its store is in memory, so its cluster is frozen: a change would be in
+//! no journal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kastellan_catalog::Catalog;
+use kastellan_config::{ClusterConfig, ClusterSource, Config, EngineConfig};
+use kastellan_model::{Marks, NoMetrics};
+use kastellan_records::{ClusterRecord, Write};
+use kastellan_runtime::{Mode, Reader};
+use kastellan_sim::Snapshot;
+use kastellan_store::SqliteStore;
+
+use crate::clusters::Clusters;
+use crate::link::{Link, read_snapshot};
+use crate::{Node, bad_input};
+
+pub struct Transient {
+    pub catalog: Arc<Catalog>,
+    /// Its clusters, jobs and webhooks are not used.
+    pub config: EngineConfig,
+    pub name: String,
+    pub cluster: ClusterConfig,
+    /// What a data folder remembers, by Kafka's cluster id.
+    pub marks: BTreeMap<String, Marks>,
+}
+
+impl Transient {
+    /// For samples, and for reading the cluster as it is now.
+    pub async fn for_reading(mut self) -> anyhow::Result<Node> {
+        let link = Link::new(&self.cluster.source).map_err(bad_input)?;
+        let mut record = None;
+        if !self.marks.is_empty() {
+            let id = link.cluster_id().await?;
+            record = self.marks.remove(&id).map(|marks| ClusterRecord {
+                id: Some(id),
+                marks,
+                ..Default::default()
+            });
+        }
+        let clusters = Clusters::of(&self.name, &self.cluster, link).map_err(anyhow::Error::msg)?;
+        self.start(clusters, record).await
+    }
+
+    /// For one dry run, or one snapshot. The engine is handed the only copy of the cluster, and takes no sample
+    /// unless a policy asks for a metric.
+    pub async fn for_one_copy(mut self) -> anyhow::Result<Node> {
+        let (link, mut snapshot) = match self.cluster.source.clone() {
+            ClusterSource::Snapshot(path) => {
+                let snapshot = tokio::task::spawn_blocking(move || read_snapshot(&path)).await?;
+                (Link::simulated(Snapshot::default()), snapshot.map_err(bad_input)?)
+            }
+            source @ ClusterSource::Kafka { .. } => {
+                let link = Link::new(&source).map_err(bad_input)?;
+                let mut snapshot = Snapshot::capture(&*link.cluster, &NoMetrics).await?;
+                // A plan that ignored a cordon would refill a drained broker.
+                snapshot.marks =
+                    snapshot.cluster_id.as_ref().and_then(|id| self.marks.remove(id)).unwrap_or_default();
+                (link, snapshot)
+            }
+        };
+        if !self.cluster.regions.is_empty() {
+            snapshot.regions.clone_from(&self.cluster.regions);
+        }
+        let live = link.sim.is_none().then(|| link.cluster.clone());
+        let clusters = Clusters::of(&self.name, &self.cluster, link).map_err(anyhow::Error::msg)?;
+        let origin =
+            live.zip(clusters.sampler(&self.name)).map(|(cluster, metrics)| Reader { cluster, metrics });
+        clusters.set_copy(snapshot, origin);
+        self.start(clusters, None).await
+    }
+
+    async fn start(self, clusters: Clusters, record: Option<ClusterRecord>) -> anyhow::Result<Node> {
+        let store = SqliteStore::in_memory().await?;
+        if let Some(record) = record {
+            store.commit(vec![Write::Cluster(self.name.clone(), Box::new(record))]).await?;
+        }
+        let cluster = ClusterConfig { frozen: true, ledger: false, ..self.cluster };
+        let engine = EngineConfig {
+            clusters: [(self.name, cluster)].into(),
+            limits: self.config.limits,
+            dry_run_actions: self.config.dry_run_actions,
+            ..Default::default()
+        };
+        let config = Config { engine, ..Config::default() };
+        Node::assemble(self.catalog, config, store, clusters, None, Mode::Foreground).await
+    }
+}
