@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use kastellan_model::Timestamp;
 
 use crate::{
-    Action, ActionKind, ActionOutcome, ClusterRecord, Event, Finding, Lease, Move, Notice, Run, RunId,
+    Action, ActionKind, ActionOutcome, ClusterRecord, Event, FindingChange, FindingRecord, Lease, Move, Notice, Run, RunId,
     RunStatus, Setting, StoreResult,
 };
 
@@ -26,8 +26,8 @@ pub trait Journal: Send + Sync {
     /// The bytes that a job's runs have stored.
     async fn job_bytes(&self, job: &str) -> StoreResult<u64>;
 
-    /// A job's open findings.
-    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>>;
+    /// The open findings of a cluster that have this among their [policies](FindingRecord::policies).
+    async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>>;
 
     /// What a new process starts from.
     async fn recover(&self) -> StoreResult<Recovered>;
@@ -51,25 +51,7 @@ pub enum Write {
         cluster: String,
         setting: Setting,
     },
-    /// Opens or refreshes findings, and tells `webhooks` of those that are new.
-    Findings {
-        findings: Vec<Finding>,
-        webhooks: Vec<String>,
-    },
-    /// Lets `run` carry over the open findings with these codes and subjects, which it could not check.
-    KeepFindings {
-        cluster: String,
-        job: String,
-        run: RunId,
-        findings: Vec<(String, String)>,
-    },
-    /// Resolves the job's findings that no run from `run` on has reported or kept.
-    ResolveFindings {
-        cluster: String,
-        job: String,
-        run: RunId,
-        at: Timestamp,
-    },
+    Findings(Box<FindingChange>),
     Cluster(String, Box<ClusterRecord>),
     Slot {
         job: String,
@@ -94,7 +76,7 @@ pub fn is_new_work(writes: &[Write]) -> bool {
         |action: &Action| action.outcome == ActionOutcome::Pending && action.error.is_none();
     let is_change = |action: &Action| !matches!(action.kind, ActionKind::Cancel | ActionKind::Throttle);
     writes.iter().any(|write| match write {
-        Write::CreateRun(_) | Write::Value(_, Some(_)) | Write::Findings { .. } | Write::Slot { .. } => true,
+        Write::CreateRun(_) | Write::Value(_, Some(_)) | Write::Findings(_) | Write::Slot { .. } => true,
         Write::Actions(_, actions) => {
             !undoing && actions.iter().any(|it| about_to_be_sent(it) && is_change(it))
         }

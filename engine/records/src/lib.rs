@@ -9,6 +9,7 @@ mod finding;
 mod journal;
 mod lease;
 mod memory;
+mod notice;
 mod run;
 mod store;
 
@@ -19,5 +20,6 @@ pub use finding::*;
 pub use journal::*;
 pub use lease::*;
 pub use memory::*;
+pub use notice::*;
 pub use run::*;
 pub use store::*;

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Action, Event, Finding, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId, Setting, StoreResult,
-    Write,
+    Action, Event, Finding, FindingChange, FindingKey, FindingRecord, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId, Setting, StoreResult,
+    StoreError, Write,
 };
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Tables {
     moves: BTreeMap<(RunId, u64), Move>,
     events: BTreeMap<(RunId, u64), Event>,
     leases: BTreeMap<(String, Setting), Lease>,
-    findings: BTreeMap<(String, String, String), Finding>,
+    findings: BTreeMap<(String, FindingKey), FindingRecord>,
     instance: Option<String>,
     rest: Recovered,
 }
@@ -67,11 +67,31 @@ impl MemoryJournal {
     }
 
     pub fn open_findings(&self) -> Vec<Finding> {
-        self.tables.lock().findings.values().cloned().collect()
+        self.tables.lock().findings.values().filter_map(|record| record.shown(None)).collect()
     }
 }
 
 impl Tables {
+    fn change_findings(&mut self, change: &FindingChange) {
+        let take = |(cluster, key): (&str, &FindingKey)| self.findings.remove(&(cluster.to_owned(), key.clone()));
+        let changed = change.apply(change.reads().into_iter().filter_map(take).collect());
+        let open = changed.records.into_iter().filter(|record| record.resolved_at.is_none());
+        self.findings.extend(open.map(|record| ((record.cluster.clone(), record.key.clone()), record)));
+    }
+
+    /// So that a commit which fails has changed nothing.
+    fn refuse_duplicates(&self, writes: &[Write]) -> StoreResult<()> {
+        let mut created: Vec<&Run> = Vec::new();
+        for write in writes {
+            let Write::CreateRun(run) = write else { continue };
+            if self.runs.values().chain(created.iter().copied()).any(|known| known.is_duplicate_of(run)) {
+                return Err(StoreError::Duplicate);
+            }
+            created.push(run);
+        }
+        Ok(())
+    }
+
     fn apply(&mut self, write: Write) {
         match write {
             Write::CreateRun(run) => drop(self.runs.insert(run.id, run)),
@@ -90,21 +110,7 @@ impl Tables {
                 drop(self.leases.insert((cluster, lease.setting.clone()), lease))
             }
             Write::DropLease { cluster, setting } => drop(self.leases.remove(&(cluster, setting))),
-            Write::Findings { findings, .. } => self.findings.extend(
-                findings
-                    .into_iter()
-                    .map(|found| ((found.job.clone(), found.code.clone(), found.subject.clone()), found)),
-            ),
-            Write::KeepFindings { job, run, findings, .. } => {
-                for (code, subject) in findings {
-                    if let Some(found) = self.findings.get_mut(&(job.clone(), code, subject)) {
-                        found.run = found.run.max(run);
-                    }
-                }
-            }
-            Write::ResolveFindings { job, run, .. } => {
-                self.findings.retain(|_, found| found.job != job || found.run >= run);
-            }
+            Write::Findings(change) => self.change_findings(&change),
             Write::Cluster(name, record) => drop(self.rest.clusters.insert(name, *record)),
             Write::Slot { job, schedule, until } => drop(self.rest.slots.insert(job, (schedule, until))),
             Write::Instance(id) => self.instance = Some(id),
@@ -117,6 +123,7 @@ impl Tables {
 impl Journal for MemoryJournal {
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<()> {
         let mut tables = self.tables.lock();
+        tables.refuse_duplicates(&writes)?;
         writes.into_iter().for_each(|write| tables.apply(write));
         Ok(())
     }
@@ -137,8 +144,9 @@ impl Journal for MemoryJournal {
         Ok(self.tables.lock().values.iter().map(size).sum())
     }
 
-    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
-        Ok(self.open_findings().into_iter().filter(|it| it.cluster == cluster && it.job == job).collect())
+    async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>> {
+        let is_asked = |it: &&FindingRecord| it.cluster == cluster && it.policies().contains(policy);
+        Ok(self.tables.lock().findings.values().filter(is_asked).cloned().collect())
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {
@@ -157,6 +165,10 @@ impl Journal for MemoryJournal {
                 .collect(),
         };
         let leased = |run: &Run| tables.leases.values().any(|lease| lease.run == Some(run.id));
+        let component = |(key, value): (&Key, &Option<Arc<[u8]>>)| match (key, value) {
+            (Key::Component(digest), Some(_)) => Some(digest.clone()),
+            _ => None,
+        };
         Ok(Recovered {
             instance: tables.instance.clone().unwrap_or_else(|| format!("memory-{:p}", self)),
             last_run: tables.runs.keys().next_back().map_or(0, |id| id.0),
@@ -171,6 +183,7 @@ impl Journal for MemoryJournal {
                 .iter()
                 .map(|((cluster, _), lease)| (cluster.clone(), lease.clone()))
                 .collect(),
+            components: tables.values.iter().filter_map(component).collect(),
             ..tables.rest.clone()
         })
     }

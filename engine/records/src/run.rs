@@ -162,6 +162,14 @@ pub struct Run {
 }
 
 impl Run {
+    /// A store takes one run for an id, for a job's slot, and for an idempotency key.
+    pub(crate) fn is_duplicate_of(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.spec, &other.spec);
+        self.id == other.id
+            || own.job.is_some() && own.slot.is_some() && (&own.job, own.slot) == (&theirs.job, theirs.slot)
+            || own.idempotency_key.is_some() && own.idempotency_key == theirs.idempotency_key
+    }
+
     /// The components that must be kept until the run has finished.
     pub fn pinned_digests(&self) -> impl Iterator<Item = &str> {
         let stage = self.status.stage.iter().map(|stage| &stage.digest);
@@ -180,6 +188,8 @@ pub struct RunSpec {
     /// The digests of the policies that the run may continue as, by name.
     pub handovers: BTreeMap<String, String>,
     pub trigger: Trigger,
+    /// The trigger has changed some of the job's settings.
+    pub altered_by_trigger: bool,
     pub requested_by: Option<String>,
     pub created_at: Timestamp,
     pub slot: Option<Timestamp>,
@@ -201,12 +211,8 @@ pub struct RunSpec {
 impl RunSpec {
     /// Whose stored values the run shares. A job that is pointed at another cluster starts with none.
     pub fn storage_owner(&self) -> String {
-        format!("{}/{}", self.cluster, self.owner())
-    }
-
-    /// Whose findings the run shares: its job's, or those of its policy's ad-hoc runs.
-    pub fn owner(&self) -> String {
-        self.job.clone().unwrap_or_else(|| format!("{}@{}", self.policy, self.cluster))
+        let owner = self.job.clone().unwrap_or_else(|| format!("{}@{}", self.policy, self.cluster));
+        format!("{}/{owner}", self.cluster)
     }
 }
 

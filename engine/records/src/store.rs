@@ -7,7 +7,7 @@ use kastellan_model::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Action, Event, Finding, Journal, Move, Notice, Run, RunId, RunState, Severity, StoreResult};
+use crate::{Action, Event, Finding, FindingRecord, Journal, Move, Notice, Run, RunId, RunState, Severity, StoreResult};
 
 #[async_trait]
 pub trait Store: Journal + History + Findings + Outbox + Samples + Upkeep {
@@ -72,7 +72,8 @@ pub struct FileInfo {
 
 #[async_trait]
 pub trait Findings: Send + Sync {
-    /// The open findings of a cluster, or the resolved ones; most severe first. No `jobs` means all of them.
+    /// The open findings of a cluster, most severe first and then by code and subject; or the resolved ones,
+    /// latest first. Each is as it is [shown](FindingRecord::shown) to `jobs`.
     async fn findings(
         &self,
         cluster: &str,
@@ -81,6 +82,9 @@ pub trait Findings: Send + Sync {
         skip: u64,
         limit: u32,
     ) -> StoreResult<Vec<Finding>>;
+
+    /// Those of every cluster.
+    async fn open_findings(&self) -> StoreResult<Vec<FindingRecord>>;
 
     /// Open findings by cluster and severity.
     async fn finding_counts(&self) -> StoreResult<Vec<(String, Severity, u64)>>;

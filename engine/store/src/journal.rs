@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kastellan_records::{Finding, Findings, Journal, Key, LiveRun, Recovered, RunId, StoreResult, Write};
+use kastellan_records::{FindingRecord, Journal, Key, LiveRun, Recovered, RunId, StoreResult, Write};
 use serde_json::from_str;
 use sqlx::{Row, query, query_as, query_scalar};
 
 use crate::SqliteStore;
 use crate::error::failed;
+use crate::findings::parse_findings;
 use crate::history::{parse_run, time};
 use crate::write::bind_key;
 
@@ -40,8 +41,10 @@ impl Journal for SqliteStore {
         query_scalar(sql).bind(job).fetch_one(&self.readers).await.map_err(failed)
     }
 
-    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
-        self.findings(cluster, Some(&[job.to_owned()]), false, 0, u32::MAX).await
+    async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>> {
+        let sql = "SELECT data FROM findings
+                   WHERE cluster = ? AND resolved_ms IS NULL AND ? IN (SELECT value FROM json_each(policies))";
+        parse_findings(query_scalar(sql).bind(cluster).bind(policy).fetch_all(&self.readers).await)
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {

@@ -1,6 +1,6 @@
 //! Commits. Those that wait together share one transaction, and so one sync to disk.
 
-use kastellan_records::{Finding, Key, Notice, NoticeKind, StoreError, StoreResult, Write, is_new_work};
+use kastellan_records::{Key, Notice, StoreError, StoreResult, Write, is_new_work};
 use serde::Serialize;
 use serde_json::to_string;
 use sqlx::{SqliteConnection, SqlitePool, query};
@@ -8,11 +8,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::SqliteStore;
 use crate::error::failed;
+use crate::findings::change_findings;
 use crate::reserve::Reserve;
 
 const QUEUE: usize = 4_096;
 const GROUP: usize = 256;
-const FINDINGS_PER_NOTICE: usize = 20;
 
 pub(crate) type Request = (Vec<Write>, oneshot::Sender<StoreResult<()>>);
 
@@ -123,22 +123,7 @@ async fn apply(db: &mut SqliteConnection, write: &Write) -> StoreResult<()> {
         Write::DropLease { cluster, setting } => {
             query("DELETE FROM leases WHERE cluster = ? AND setting = ?").bind(cluster).bind(to_string(setting)?)
         }
-        Write::Findings { findings, webhooks } => return report(db, findings, webhooks).await,
-        Write::KeepFindings { cluster, job, run, findings } => query(
-            "UPDATE findings SET run = max(run, ?) WHERE cluster = ? AND job = ? AND resolved_ms IS NULL
-               AND (code, subject) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
-        )
-        .bind(run.0)
-        .bind(cluster)
-        .bind(job)
-        .bind(to_string(findings)?),
-        Write::ResolveFindings { cluster, job, run, at } => {
-            query("UPDATE findings SET resolved_ms = ? WHERE cluster = ? AND job = ? AND run < ? AND resolved_ms IS NULL")
-                .bind(at.timestamp_millis())
-                .bind(cluster)
-                .bind(job)
-                .bind(run.0)
-        }
+        Write::Findings(change) => return change_findings(db, change).await,
         Write::Cluster(name, record) => {
             query("INSERT OR REPLACE INTO clusters VALUES (?, ?)").bind(name).bind(to_string(record)?)
         }
@@ -189,47 +174,7 @@ fn flagged<T: Serialize>(records: &[T], columns: impl Fn(&T) -> (u64, bool)) -> 
     to_string(&records.iter().map(|record| (columns(record), record)).collect::<Vec<_>>())
 }
 
-async fn report(db: &mut SqliteConnection, findings: &[Finding], webhooks: &[String]) -> StoreResult<()> {
-    let mut opened = Vec::new();
-    for finding in findings {
-        let first_ms: i64 = sqlx::query_scalar(
-            "INSERT INTO findings (cluster, job, code, subject, severity, message, remedy, run, first_ms, last_ms)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9)
-             ON CONFLICT (cluster, job, code, subject) WHERE resolved_ms IS NULL
-             DO UPDATE SET severity = ?5, message = ?6, remedy = ?7, run = max(run, ?8), last_ms = ?9
-             RETURNING first_ms",
-        )
-        .bind(&finding.cluster)
-        .bind(&finding.job)
-        .bind(&finding.code)
-        .bind(&finding.subject)
-        .bind(finding.severity.name())
-        .bind(&finding.message)
-        .bind(&finding.remedy)
-        .bind(finding.run.0)
-        .bind(finding.last_seen_at.timestamp_millis())
-        .fetch_one(&mut *db)
-        .await.map_err(failed)?;
-        if first_ms == finding.last_seen_at.timestamp_millis() {
-            opened.push(finding);
-        }
-    }
-    opened.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let Some(worst) = opened.first() else { return Ok(()) };
-    let more = if opened.len() > 1 { format!(" (and {} more)", opened.len() - 1) } else { String::new() };
-    let notice = Notice {
-        kind: NoticeKind::Finding,
-        at: worst.last_seen_at,
-        cluster: worst.cluster.clone(),
-        job: Some(worst.job.clone()),
-        run: worst.run,
-        message: format!("{}: {}: {}{more}", worst.severity.name(), worst.subject, worst.message),
-        findings: opened.iter().take(FINDINGS_PER_NOTICE).map(|&finding| finding.clone()).collect(),
-    };
-    notify(db, &notice, webhooks).await
-}
-
-async fn notify(db: &mut SqliteConnection, notice: &Notice, webhooks: &[String]) -> StoreResult<()> {
+pub(crate) async fn notify(db: &mut SqliteConnection, notice: &Notice, webhooks: &[String]) -> StoreResult<()> {
     for webhook in webhooks {
         query("INSERT INTO notices (webhook, due_ms, data) VALUES (?, ?, ?)")
             .bind(webhook)

@@ -1,0 +1,185 @@
+//! What one step of a run does to the findings of its cluster.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use kastellan_model::Timestamp;
+
+use super::{ChangedFindings, Finding, FindingKey, FindingRecord, Observation, Reporter, Roster, Severity, Sighting};
+use crate::{Notice, NoticeKind, RunId};
+
+const FINDINGS_PER_NOTICE: usize = 20;
+
+/// Each set of settings is a reporter, so without a bound a script could grow one finding without end.
+const MOST_ONE_OFFS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub cluster: String,
+    pub cluster_id: Option<String>,
+    pub run: RunId,
+    pub at: Timestamp,
+    pub reporter: Reporter,
+    pub roster: Roster,
+    /// Those that are told of findings.
+    pub webhooks: Vec<String>,
+    pub reported: BTreeMap<FindingKey, Observation>,
+    /// What the step could not look for.
+    pub unchecked: BTreeSet<FindingKey>,
+    /// What the whole run, which has succeeded, looked for and did not report.
+    pub absent: BTreeSet<FindingKey>,
+}
+
+impl Check {
+    /// Whether the run has left this open finding out so far, and its silence would count against it.
+    pub fn omits(&self, record: &FindingRecord) -> bool {
+        let knows = self.knows(record);
+        let counted = |it: &Sighting| self.job().is_some_and(|job| it.missed_by.contains(job)) && !knows;
+        !self.reported.contains_key(&record.key)
+            && record.sightings.iter().any(|it| it.held_by < self.run && self.judges(it, knows) && !counted(it))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys().next().is_none()
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &FindingKey> {
+        self.reported.keys().chain(&self.unchecked).chain(&self.absent)
+    }
+
+    pub(super) fn apply(&self, open: Vec<FindingRecord>) -> ChangedFindings {
+        let (mut records, mut by_key) = (Vec::new(), BTreeMap::new());
+        for mut record in open {
+            if record.is_foreign_to(self.cluster_id.as_ref()) {
+                record.expire(self.at, |_| true);
+                records.push(record);
+            } else {
+                record.cluster_id = record.cluster_id.or(self.cluster_id.clone());
+                by_key.insert(record.key.clone(), record);
+            }
+        }
+        let mut news = Vec::new();
+        for (key, observation) in &self.reported {
+            let before = by_key.get(key).map(FindingRecord::severity);
+            let mut record = by_key.remove(key).unwrap_or_else(|| self.new_record(key));
+            self.report(&mut record, observation);
+            if before < Some(record.severity()) {
+                news.extend(record.shown(None).map(|finding| (finding, before)));
+            }
+            records.push(record);
+        }
+        for (key, mut record) in by_key {
+            if self.unchecked.contains(&key) {
+                self.hold(&mut record);
+            } else {
+                self.miss(&mut record);
+            }
+            records.push(record);
+        }
+        ChangedFindings { records, notice: self.notice(news).map(|notice| (notice, self.webhooks.clone())) }
+    }
+
+    /// Its name, if this is a job's run as the config has it.
+    fn job(&self) -> Option<&String> {
+        self.roster.job(&self.cluster, &self.reporter).and(self.reporter.job.as_ref())
+    }
+
+    /// Whether its settings have shown this finding before, and so do not leave it out.
+    fn knows(&self, record: &FindingRecord) -> bool {
+        record.sightings.iter().any(|it| self.reporter.speaks_for(&it.reporter))
+    }
+
+    /// Whether this run has a say in a sighting. It has none in that of a job with other settings.
+    fn judges(&self, sighting: &Sighting, knows: bool) -> bool {
+        let theirs = &sighting.reporter;
+        let inherits = match self.job() {
+            Some(_) => self.roster.job(&self.cluster, theirs).is_none(),
+            // A command may have been given no config, so to a one-off no job is gone.
+            None => knows && !theirs.as_configured,
+        };
+        self.reporter.speaks_for(theirs) || inherits && theirs.policy == self.reporter.policy
+    }
+
+    fn new_record(&self, key: &FindingKey) -> FindingRecord {
+        FindingRecord {
+            cluster: self.cluster.clone(),
+            cluster_id: self.cluster_id.clone(),
+            key: key.clone(),
+            first_seen_at: self.at,
+            sightings: Vec::new(),
+            withdrawn: Vec::new(),
+            resolved_at: None,
+            expired: false,
+        }
+    }
+
+    fn report(&self, record: &mut FindingRecord, observation: &Observation) {
+        let mut held_by = self.run;
+        record.sightings.retain_mut(|it| {
+            if self.reporter.is(&it.reporter) {
+                held_by = held_by.max(it.held_by);
+                return false;
+            }
+            if self.reporter.speaks_for(&it.reporter) {
+                it.observation = observation.clone();
+            }
+            if self.judges(it, true) {
+                it.held_by = it.held_by.max(self.run);
+            }
+            true
+        });
+        record.sightings.push(Sighting {
+            reporter: self.reporter.clone(),
+            observation: observation.clone(),
+            run: self.run,
+            seen_at: self.at,
+            held_by,
+            held_at: self.at,
+            missed_by: BTreeSet::new(),
+        });
+        let one_offs = record.sightings.iter().filter(|it| !it.reporter.as_configured).count();
+        let mut surplus = 0..one_offs.saturating_sub(MOST_ONE_OFFS);
+        record.withdraw(self.at, |it| match self.job() {
+            // A job takes over from the reporters that will not run again.
+            Some(_) => self.judges(it, true) && self.roster.job(&self.cluster, &it.reporter).is_none(),
+            None => !it.reporter.as_configured && surplus.next().is_some(),
+        });
+    }
+
+    fn hold(&self, record: &mut FindingRecord) {
+        let knows = self.knows(record);
+        for sighting in record.sightings.iter_mut().filter(|it| self.judges(it, knows)) {
+            (sighting.held_by, sighting.held_at) = (sighting.held_by.max(self.run), self.at);
+        }
+    }
+
+    fn miss(&self, record: &mut FindingRecord) {
+        let knows = self.knows(record);
+        record.withdraw(self.at, |it| {
+            if it.held_by >= self.run || !self.judges(it, knows) {
+                return false;
+            }
+            // This job's settings may leave it out, and those of another may not.
+            it.missed_by.extend(self.job().cloned());
+            let mut jobs = self.roster.jobs_of(&self.cluster, &self.reporter.policy);
+            knows || jobs.all(|(name, job)| !job.scheduled || it.missed_by.contains(name))
+        });
+    }
+
+    /// Of the findings that are new or more severe, each with the severity that it had.
+    fn notice(&self, mut news: Vec<(Finding, Option<Severity>)>) -> Option<Notice> {
+        news.sort_by_key(|(finding, _)| Reverse(finding.severity));
+        let (worst, before) = news.first()?;
+        let was = before.map(|severity| format!(" (was {})", severity.name())).unwrap_or_default();
+        let more = if news.len() > 1 { format!(" (and {} more)", news.len() - 1) } else { String::new() };
+        Some(Notice {
+            kind: NoticeKind::Finding,
+            at: self.at,
+            cluster: self.cluster.clone(),
+            job: Some(self.reporter.name(&self.cluster)),
+            run: self.run,
+            message: format!("{}{was}: {}: {}{more}", worst.severity.name(), worst.subject, worst.message),
+            findings: news.into_iter().take(FINDINGS_PER_NOTICE).map(|(finding, _)| finding).collect(),
+        })
+    }
+}
