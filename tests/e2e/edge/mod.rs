@@ -1,5 +1,6 @@
 //! The HTTP API of a real server, over simulated clusters: what is tested here does not depend on Kafka.
 
+mod findings;
 mod guards;
 mod operating;
 mod reassignments;

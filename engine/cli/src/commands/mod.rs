@@ -6,6 +6,7 @@ mod check;
 mod clusters;
 mod demo;
 mod elect;
+mod findings;
 mod jobs;
 mod leases;
 mod plan;
@@ -42,6 +43,9 @@ pub enum Command {
     /// Show and control runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Show the problems that runs have reported
+    #[command(subcommand)]
+    Findings(findings::Command),
     /// Show and undo throttles and other temporary changes
     #[command(subcommand)]
     Leases(leases::Command),
@@ -99,6 +103,7 @@ impl Command {
             Self::Run(args) => run::run(target, args).await,
             Self::Jobs(command) => jobs::run(target, command).await,
             Self::Runs(command) => runs::run(target, command).await,
+            Self::Findings(command) => findings::run(target, command).await,
             Self::Leases(command) => leases::run(target, command).await,
             Self::Brokers(command) => brokers::run(target, command).await,
             Self::Clusters(command) => clusters::run(target, command).await,

@@ -1,0 +1,77 @@
+//! `kastellan findings`: the problems that runs have reported.
+
+use kastellan_http::List;
+use kastellan_records::Finding;
+use serde_json::json;
+
+use crate::exit::Exit;
+use crate::output::{self, Table};
+use crate::session::{self, Session, escape};
+use crate::target::Target;
+
+/// As many of a cluster's resolved findings as are listed. There may be months of them.
+const LATEST_RESOLVED: usize = 100;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the open findings, most severe first
+    List {
+        /// The latest resolved findings instead
+        #[arg(long)]
+        resolved: bool,
+    },
+}
+
+pub async fn run(target: &Target, Command::List { resolved }: Command) -> anyhow::Result<Exit> {
+    let findings = session::with(target, async |session| read(session, resolved).await).await?;
+    if target.json {
+        output::json(&json!({ "items": findings }))?;
+    } else if findings.is_empty() {
+        output::line(format_args!("There are no {} findings.", if resolved { "resolved" } else { "open" }))?;
+    } else {
+        output::line(table(&findings, resolved))?;
+    }
+    Ok(Exit::Success)
+}
+
+async fn read(session: &Session, resolved: bool) -> anyhow::Result<Vec<Finding>> {
+    let mut names: Vec<String> = session.clusters().await?.into_iter().map(|it| it.summary.name).collect();
+    if names.is_empty() {
+        // It fails and says how to name one, since "no findings" would be a guess.
+        names.push(session.cluster().await?);
+    }
+    let mut findings = Vec::new();
+    for name in names {
+        let path = format!("/v1/clusters/{}/findings", escape(&name));
+        if resolved {
+            let page: List<Finding> = session.get(&format!("{path}?resolved=true&limit={LATEST_RESOLVED}")).await?;
+            if page.next.is_some() {
+                output::note(format_args!("Cluster {name} has older ones, which the HTTP API lists."));
+            }
+            findings.extend(page.items);
+        } else {
+            findings.extend(session.list(&path).await?);
+        }
+    }
+    findings.sort_by_key(|it| std::cmp::Reverse((it.resolved_at, it.severity)));
+    Ok(findings)
+}
+
+fn table(findings: &[Finding], resolved: bool) -> Table {
+    let when = if resolved { "ENDED" } else { "LAST SEEN" };
+    let mut table = Table::new(["CLUSTER", "SEVERITY", "CODE", "SUBJECT", when, "REPORTED BY", ">RUN", "MESSAGE"]);
+    for finding in findings {
+        let how = if finding.expired { " (expired)" } else { "" };
+        table.row([
+            finding.cluster.clone(),
+            finding.severity.name().to_owned(),
+            finding.code.clone(),
+            finding.subject.clone(),
+            output::ago(finding.resolved_at.unwrap_or(finding.last_seen_at)) + how,
+            finding.reported_by.join(", "),
+            finding.run.to_string(),
+            finding.message.clone(),
+        ]);
+    }
+    table
+}
