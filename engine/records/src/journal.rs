@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use kastellan_model::Timestamp;
 
 use crate::{
-    Action, ActionKind, ActionOutcome, ClusterRecord, Event, FindingChange, FindingRecord, Lease, Move, Notice, Run, RunId,
-    RunStatus, Setting, StoreResult,
+    Action, ActionKind, ActionOutcome, ClusterRecord, Event, FindingChange, FindingRecord, Lease, Move,
+    Notice, Run, RunId, RunStatus, Setting, StoreResult,
 };
 
 #[async_trait]

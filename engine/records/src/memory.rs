@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Action, Event, Finding, FindingChange, FindingKey, FindingRecord, Journal, Key, Lease, LiveRun, Move, Recovered, Run, RunId, Setting, StoreResult,
-    StoreError, Write,
+    Action, Event, Finding, FindingChange, FindingKey, FindingRecord, Journal, Key, Lease, LiveRun, Move,
+    Recovered, Run, RunId, Setting, StoreError, StoreResult, Write,
 };
 
 #[derive(Default)]
@@ -73,7 +73,8 @@ impl MemoryJournal {
 
 impl Tables {
     fn change_findings(&mut self, change: &FindingChange) {
-        let take = |(cluster, key): (&str, &FindingKey)| self.findings.remove(&(cluster.to_owned(), key.clone()));
+        let take =
+            |(cluster, key): (&str, &FindingKey)| self.findings.remove(&(cluster.to_owned(), key.clone()));
         let changed = change.apply(change.reads().into_iter().filter_map(take).collect());
         let open = changed.records.into_iter().filter(|record| record.resolved_at.is_none());
         self.findings.extend(open.map(|record| ((record.cluster.clone(), record.key.clone()), record)));

@@ -7,7 +7,9 @@ use kastellan_model::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Action, Event, Finding, FindingRecord, Journal, Move, Notice, Run, RunId, RunState, Severity, StoreResult};
+use crate::{
+    Action, Event, Finding, FindingRecord, Journal, Move, Notice, Run, RunId, RunState, Severity, StoreResult,
+};
 
 #[async_trait]
 pub trait Store: Journal + History + Findings + Outbox + Samples + Upkeep {

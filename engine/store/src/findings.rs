@@ -16,7 +16,8 @@ pub(crate) fn parse_findings(rows: sqlx::Result<Vec<String>>) -> StoreResult<Vec
 
 /// In the caller's transaction.
 pub(crate) async fn change_findings(db: &mut SqliteConnection, change: &FindingChange) -> StoreResult<()> {
-    let keys: Vec<_> = change.reads().into_iter().map(|(cluster, key)| (cluster, &key.code, &key.subject)).collect();
+    let keys: Vec<_> =
+        change.reads().into_iter().map(|(cluster, key)| (cluster, &key.code, &key.subject)).collect();
     let taken = query_scalar(
         "DELETE FROM findings WHERE resolved_ms IS NULL
            AND (cluster, code, subject) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?))
@@ -49,7 +50,14 @@ pub(crate) async fn change_findings(db: &mut SqliteConnection, change: &FindingC
 
 #[async_trait]
 impl Findings for SqliteStore {
-    async fn findings(&self, cluster: &str, jobs: Option<&[String]>, resolved: bool, skip: u64, limit: u32) -> StoreResult<Vec<Finding>> {
+    async fn findings(
+        &self,
+        cluster: &str,
+        jobs: Option<&[String]>,
+        resolved: bool,
+        skip: u64,
+        limit: u32,
+    ) -> StoreResult<Vec<Finding>> {
         let sql = format!(
             "SELECT data FROM findings WHERE cluster = ?1 AND resolved_ms {}
                AND (?2 IS NULL OR EXISTS (
@@ -58,7 +66,8 @@ impl Findings for SqliteStore {
             // Not a parameter, since each has an index of its own.
             if resolved { "IS NOT NULL" } else { "IS NULL" }
         );
-        let rows = query_scalar(sqlx::AssertSqlSafe(sql)).bind(cluster).bind(jobs.map(to_string).transpose()?);
+        let rows =
+            query_scalar(sqlx::AssertSqlSafe(sql)).bind(cluster).bind(jobs.map(to_string).transpose()?);
         let records = parse_findings(rows.bind(limit).bind(signed(skip)).fetch_all(&self.readers).await)?;
         Ok(records.iter().filter_map(|record| record.shown(jobs)).collect())
     }
@@ -70,7 +79,11 @@ impl Findings for SqliteStore {
 
     async fn finding_counts(&self) -> StoreResult<Vec<(String, Severity, u64)>> {
         let sql = "SELECT cluster, severity, count(*) FROM findings WHERE resolved_ms IS NULL GROUP BY 1, 2";
-        let rows: Vec<(String, String, u64)> = query_as(sql).fetch_all(&self.readers).await.map_err(failed)?;
-        Ok(rows.into_iter().map(|(cluster, severity, count)| (cluster, Severity::from_name(&severity), count)).collect())
+        let rows: Vec<(String, String, u64)> =
+            query_as(sql).fetch_all(&self.readers).await.map_err(failed)?;
+        Ok(rows
+            .into_iter()
+            .map(|(cluster, severity, count)| (cluster, Severity::from_name(&severity), count))
+            .collect())
     }
 }

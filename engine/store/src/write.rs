@@ -174,7 +174,11 @@ fn flagged<T: Serialize>(records: &[T], columns: impl Fn(&T) -> (u64, bool)) -> 
     to_string(&records.iter().map(|record| (columns(record), record)).collect::<Vec<_>>())
 }
 
-pub(crate) async fn notify(db: &mut SqliteConnection, notice: &Notice, webhooks: &[String]) -> StoreResult<()> {
+pub(crate) async fn notify(
+    db: &mut SqliteConnection,
+    notice: &Notice,
+    webhooks: &[String],
+) -> StoreResult<()> {
     for webhook in webhooks {
         query("INSERT INTO notices (webhook, due_ms, data) VALUES (?, ?, ?)")
             .bind(webhook)

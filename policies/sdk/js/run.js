@@ -46,7 +46,7 @@ export const log = (message, level = "info") => host.log(level, String(message))
 export const progress = (progress) => host.progress(toJson(progress));
 
 /**
- * Reports a problem, which stays open until a later successful run of the job checks it and omits it.
+ * Reports a problem, which stays open until later successful runs check it and omit it.
  * @param {string} code
  * @param {unknown} subject
  * @param {string} message

@@ -16,7 +16,9 @@ fn configure(kastellan: &Kastellan, cluster: &str, rest: &str) {
 
 /// Its schedule never comes round in a test.
 fn job(name: &str, settings: &str) -> String {
-    format!("[jobs.{name}]\npolicy = 'audit'\nschedule = '0 0 29 2 *'\ntrigger_settings = '*'\nsettings = {{ {settings} }}\n")
+    format!(
+        "[jobs.{name}]\npolicy = 'audit'\nschedule = '0 0 29 2 *'\ntrigger_settings = '*'\nsettings = {{ {settings} }}\n"
+    )
 }
 
 fn serve(jobs: &str) -> (Kastellan, Server) {
@@ -27,7 +29,11 @@ fn serve(jobs: &str) -> (Kastellan, Server) {
 }
 
 fn reload(kastellan: &Kastellan, server: &Server, cluster: &str, jobs: &[(&str, &str)]) {
-    configure(kastellan, cluster, &jobs.iter().map(|(name, settings)| job(name, settings)).collect::<String>());
+    configure(
+        kastellan,
+        cluster,
+        &jobs.iter().map(|(name, settings)| job(name, settings)).collect::<String>(),
+    );
     server.process.signal(Signal::HUP);
     let names = Value::from_iter(jobs.iter().map(|job| job.0));
     wait_until("the reload", || column(&server.items("/v1/jobs"), "name") == names);
@@ -89,13 +95,17 @@ fn findings_follow_a_renamed_cluster() {
     wait_until("the findings to move", || thin(&server, "b/findings").len() == 1);
     trigger(&server, "b-audit", json!({}));
     let moved = thin(&server, "b/findings");
-    assert_eq!((column(&moved, "first_seen_at"), column(&moved, "reported_by")), (opened, json!([["b-audit"]])));
+    assert_eq!(
+        (column(&moved, "first_seen_at"), column(&moved, "reported_by")),
+        (opened, json!([["b-audit"]]))
+    );
 }
 
 #[test]
 fn a_token_for_one_job_sees_only_that_jobs_reports() {
     let jobs = job("mine", "min_insync_replicas = 1") + &job("theirs", "min_replication_factor = 5");
-    let (_kastellan, mut server) = serve(&(jobs + &token("all", "admin", "") + &token("one", "viewer", "jobs = ['mine']")));
+    let (_kastellan, mut server) =
+        serve(&(jobs + &token("all", "admin", "") + &token("one", "viewer", "jobs = ['mine']")));
     let bare = server.http.clone();
     server.http = bare.token(&secret("all"));
     trigger(&server, "mine", json!({}));

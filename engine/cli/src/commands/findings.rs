@@ -44,7 +44,8 @@ async fn read(session: &Session, resolved: bool) -> anyhow::Result<Vec<Finding>>
     for name in names {
         let path = format!("/v1/clusters/{}/findings", escape(&name));
         if resolved {
-            let page: List<Finding> = session.get(&format!("{path}?resolved=true&limit={LATEST_RESOLVED}")).await?;
+            let page: List<Finding> =
+                session.get(&format!("{path}?resolved=true&limit={LATEST_RESOLVED}")).await?;
             if page.next.is_some() {
                 output::note(format_args!("Cluster {name} has older ones, which the HTTP API lists."));
             }
@@ -59,7 +60,8 @@ async fn read(session: &Session, resolved: bool) -> anyhow::Result<Vec<Finding>>
 
 fn table(findings: &[Finding], resolved: bool) -> Table {
     let when = if resolved { "ENDED" } else { "LAST SEEN" };
-    let mut table = Table::new(["CLUSTER", "SEVERITY", "CODE", "SUBJECT", when, "REPORTED BY", ">RUN", "MESSAGE"]);
+    let mut table =
+        Table::new(["CLUSTER", "SEVERITY", "CODE", "SUBJECT", when, "REPORTED BY", ">RUN", "MESSAGE"]);
     for finding in findings {
         let how = if finding.expired { " (expired)" } else { "" };
         table.row([

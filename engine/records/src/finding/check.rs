@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::Timestamp;
 
-use super::{ChangedFindings, Finding, FindingKey, FindingRecord, Observation, Reporter, Roster, Severity, Sighting};
+use super::{
+    ChangedFindings, Finding, FindingKey, FindingRecord, Observation, Reporter, Roster, Severity, Sighting,
+};
 use crate::{Notice, NoticeKind, RunId};
 
 const FINDINGS_PER_NOTICE: usize = 20;
@@ -36,7 +38,10 @@ impl Check {
         let knows = self.knows(record);
         let counted = |it: &Sighting| self.job().is_some_and(|job| it.missed_by.contains(job)) && !knows;
         !self.reported.contains_key(&record.key)
-            && record.sightings.iter().any(|it| it.held_by < self.run && self.judges(it, knows) && !counted(it))
+            && record
+                .sightings
+                .iter()
+                .any(|it| it.held_by < self.run && self.judges(it, knows) && !counted(it))
     }
 
     pub fn is_empty(&self) -> bool {

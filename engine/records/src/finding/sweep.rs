@@ -26,7 +26,9 @@ impl Sweep {
         for record in open {
             let swept = sweep.sweep(record.clone());
             if swept != *record {
-                sweep.reads.extend([(record.cluster.clone(), record.key.clone()), (swept.cluster, swept.key)]);
+                sweep
+                    .reads
+                    .extend([(record.cluster.clone(), record.key.clone()), (swept.cluster, swept.key)]);
             }
         }
         (!sweep.reads.is_empty()).then_some(sweep)
@@ -64,7 +66,11 @@ impl Sweep {
         };
         record.expire(self.at, |it| match roster.job(&cluster, &it.reporter) {
             Some(job) => !job.scheduled && is_old(it),
-            None if it.reporter.as_configured && roster.jobs_of(&cluster, &it.reporter.policy).count() == 0 => true,
+            None if it.reporter.as_configured
+                && roster.jobs_of(&cluster, &it.reporter.policy).count() == 0 =>
+            {
+                true
+            }
             None => is_old(it),
         });
         FindingRecord { cluster, ..record }

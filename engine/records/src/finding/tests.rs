@@ -58,7 +58,8 @@ impl Story {
 
     fn commit(&mut self, change: FindingChange) {
         let reads = change.reads();
-        let is_read = |it: &mut FindingRecord| it.resolved_at.is_none() && reads.contains(&(&it.cluster, &it.key));
+        let is_read =
+            |it: &mut FindingRecord| it.resolved_at.is_none() && reads.contains(&(&it.cluster, &it.key));
         let changed = change.apply(self.records.extract_if(.., is_read).collect());
         self.records.extend(changed.records);
         self.notices.extend(changed.notice.map(|(notice, _)| notice.message));
@@ -120,7 +121,8 @@ fn whoever_reports_it_there_is_one_finding_and_one_notice() {
 fn only_a_rise_of_the_findings_own_severity_is_news() {
     let mut story = Story::with_jobs(&["a", "b"]);
     let (a, b) = (job("a", "plain"), job("b", "strict"));
-    for (reporter, severity) in [(&a, Warning), (&b, Critical), (&a, Warning), (&b, Critical), (&a, Critical)] {
+    for (reporter, severity) in [(&a, Warning), (&b, Critical), (&a, Warning), (&b, Critical), (&a, Critical)]
+    {
         story.sees(reporter, severity);
     }
     story.sees(&a, Warning);
@@ -269,7 +271,9 @@ fn a_token_for_one_job_is_shown_only_what_that_job_said() {
     story.sees(&job("a", "plain"), Warning);
     story.sees(&job("b", "strict"), Critical);
     let seen_by = |story: &Story, job: &str| {
-        story.records[0].shown(Some(&[job.to_owned()])).map(|it| (it.severity, it.message, it.run, it.reported_by))
+        story.records[0]
+            .shown(Some(&[job.to_owned()]))
+            .map(|it| (it.severity, it.message, it.run, it.reported_by))
     };
     let own = Some((Warning, "says a".to_owned(), RunId(1), vec!["a".to_owned()]));
     assert_eq!((seen_by(&story, "a"), seen_by(&story, "c")), (own.clone(), None));

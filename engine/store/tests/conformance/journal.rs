@@ -17,8 +17,14 @@ pub async fn values_are_kept_apart_replaced_and_deleted(journal: &dyn Journal) {
     ];
     let values: [&[u8]; 7] = [b"\0\xff", b"2", b"3", b"4", b"five", b"", b"7"];
     let puts = keys.iter().zip(values).map(|(key, value)| put(key.clone(), value));
-    journal.commit([create(1), create(2), put(job("a", "é"), b"old")].into_iter().chain(puts).collect()).await.unwrap();
-    assert_eq!((journal.job_bytes("a").await.unwrap(), journal.job_bytes("b").await.unwrap()), (2 + 4 + 5, 0));
+    journal
+        .commit([create(1), create(2), put(job("a", "é"), b"old")].into_iter().chain(puts).collect())
+        .await
+        .unwrap();
+    assert_eq!(
+        (journal.job_bytes("a").await.unwrap(), journal.job_bytes("b").await.unwrap()),
+        (2 + 4 + 5, 0)
+    );
     assert_eq!(journal.recover().await.unwrap().components, ["state".to_owned()].into());
     for (key, value) in keys.iter().zip(values) {
         assert_eq!(journal.value(key).await.unwrap().as_deref(), Some(value), "{key:?}");
@@ -54,7 +60,10 @@ pub async fn recovery_gives_unfinished_and_leased_runs_with_what_is_open_in_them
     use ActionOutcome::*;
     use MoveState::*;
     let run = RunId(1);
-    let (outcomes, states) = ([Pending, Applied, Failed, Unknown, Simulated], [Starting, Copying, Cancelling, Done, Cancelled, Lost]);
+    let (outcomes, states) = (
+        [Pending, Applied, Failed, Unknown, Simulated],
+        [Starting, Copying, Cancelling, Done, Cancelled, Lost],
+    );
     let writes = vec![
         create(1),
         create(2),
@@ -67,14 +76,22 @@ pub async fn recovery_gives_unfinished_and_leased_runs_with_what_is_open_in_them
     journal.commit(writes).await.unwrap();
     let actions: Vec<Action> = (1..).zip(outcomes).map(|(seq, outcome)| action(seq, outcome)).collect();
     let moves: Vec<Move> = (1..).zip(states).map(|(seq, state)| moved(seq, state)).collect();
-    let writes = vec![Write::Actions(run, actions.clone()), Write::Moves(run, moves.clone()), finish(2, 0), finish(3, 0)];
+    let writes = vec![
+        Write::Actions(run, actions.clone()),
+        Write::Moves(run, moves.clone()),
+        finish(2, 0),
+        finish(3, 0),
+    ];
     journal.commit(writes).await.unwrap();
 
     let Recovered { runs, last_run, .. } = journal.recover().await.unwrap();
     let [open, leased] = &runs[..] else { panic!("{runs:?}") };
     assert_eq!((open.run.id, open.last_action, open.last_event, last_run), (run, 5, 7, 3));
     assert_eq!((&open.pending_actions[..], &open.moves_in_flight[..]), (&actions[..1], &moves[..3]));
-    assert_eq!((leased.run.id, leased.run.status.state, leased.last_action), (RunId(2), RunState::Succeeded, 0));
+    assert_eq!(
+        (leased.run.id, leased.run.status.state, leased.last_action),
+        (RunId(2), RunState::Succeeded, 0)
+    );
 }
 
 pub async fn recovery_gives_the_last_word_on_leases_clusters_slots_and_the_instance(journal: &dyn Journal) {
@@ -94,7 +111,8 @@ pub async fn recovery_gives_the_last_word_on_leases_clusters_slots_and_the_insta
     }
     journal.commit(vec![Write::DropLease { cluster: "test".into(), setting: setting(1) }]).await.unwrap();
     let Recovered { instance, leases, clusters, slots, .. } = journal.recover().await.unwrap();
-    let leases: Vec<_> = leases.iter().map(|(cluster, lease)| (cluster.as_str(), lease.value.as_str())).collect();
+    let leases: Vec<_> =
+        leases.iter().map(|(cluster, lease)| (cluster.as_str(), lease.value.as_str())).collect();
     assert_eq!((instance.as_str(), leases), ("new", vec![("prod", "new")]));
     assert_eq!(clusters, [("prod".into(), record("new"))].into());
     assert_eq!(slots, [("a".into(), ("new".into(), at(2)))].into());
@@ -108,9 +126,16 @@ pub async fn findings_are_read_by_cluster_and_policy_until_they_are_resolved(jou
         subjects.join(" ")
     };
     let (x, y) = (("x", Severity::Info), ("y", Severity::Info));
-    let writes = vec![check("prod", "a", 1, &[x, y], &[]), check("prod", "b", 2, &[y], &[]), check("test", "a", 3, &[x], &[])];
+    let writes = vec![
+        check("prod", "a", 1, &[x, y], &[]),
+        check("prod", "b", 2, &[y], &[]),
+        check("test", "a", 3, &[x], &[]),
+    ];
     journal.commit(writes).await.unwrap();
     assert_eq!([subjects("prod", "a").await, subjects("prod", "b").await], ["x y", "y"]);
     journal.commit(vec![check("prod", "a", 4, &[], &["x", "y"])]).await.unwrap();
-    assert_eq!([subjects("prod", "a").await, subjects("prod", "b").await, subjects("test", "a").await], ["", "y", "x"]);
+    assert_eq!(
+        [subjects("prod", "a").await, subjects("prod", "b").await, subjects("test", "a").await],
+        ["", "y", "x"]
+    );
 }

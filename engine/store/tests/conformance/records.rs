@@ -24,7 +24,8 @@ pub fn create(id: i64) -> Write {
 }
 
 pub fn finish(id: i64, seconds: i64) -> Write {
-    let status = RunStatus { state: RunState::Succeeded, finished_at: Some(at(seconds)), ..RunStatus::default() };
+    let status =
+        RunStatus { state: RunState::Succeeded, finished_at: Some(at(seconds)), ..RunStatus::default() };
     Write::Status(RunId(id), Box::new(status))
 }
 
@@ -39,8 +40,10 @@ pub fn action(seq: u64, outcome: ActionOutcome) -> Action {
 }
 
 pub fn moved(seq: u64, state: MoveState) -> Move {
-    from_value(json!({"seq": seq, "topic": "orders", "partition": 0, "original": [1], "target": [2], "state": state,
-        "started_at": at(0)}))
+    from_value(
+        json!({"seq": seq, "topic": "orders", "partition": 0, "original": [1], "target": [2], "state": state,
+        "started_at": at(0)}),
+    )
     .unwrap()
 }
 
@@ -68,7 +71,12 @@ pub fn check(cluster: &str, job: &str, run: i64, reported: &[(&str, Severity)], 
         cluster_id: Some(format!("id of {cluster}")),
         run: RunId(run),
         at: at(run),
-        reporter: Reporter { job: Some(job.into()), as_configured: true, policy: job.into(), ..Reporter::default() },
+        reporter: Reporter {
+            job: Some(job.into()),
+            as_configured: true,
+            policy: job.into(),
+            ..Reporter::default()
+        },
         roster: Roster::default(),
         webhooks: vec!["pager".into()],
         reported: reported.iter().map(|&(subject, severity)| (key(subject), said(severity))).collect(),

@@ -10,7 +10,11 @@ async fn ids(store: &dyn Store, filter: RunFilter, limit: u32) -> Vec<i64> {
 }
 
 pub async fn runs_are_filtered_and_paged_newest_first(store: &dyn Store) {
-    let rollback = RunSpec { rollback_of: Some(RunId(2)), idempotency_key: Some("once".into()), ..spec(None, "prod", "migrate") };
+    let rollback = RunSpec {
+        rollback_of: Some(RunId(2)),
+        idempotency_key: Some("once".into()),
+        ..spec(None, "prod", "migrate")
+    };
     let writes = vec![
         create_as(1, spec(Some("a"), "prod", "audit")),
         create_as(2, spec(Some("b"), "prod", "migrate")),
@@ -33,7 +37,8 @@ pub async fn runs_are_filtered_and_paged_newest_first(store: &dyn Store) {
             ..all()
         };
         let matches = [(4, 0b10010), (3, 0b10101), (2, 0b01010), (1, 0b01111)];
-        let expected: Vec<i64> = matches.into_iter().filter(|(_, bits)| set & !bits == 0).map(|it| it.0).collect();
+        let expected: Vec<i64> =
+            matches.into_iter().filter(|(_, bits)| set & !bits == 0).map(|it| it.0).collect();
         assert_eq!(ids(store, filter.clone(), 9).await, expected, "{filter:?}");
     }
     assert_eq!(ids(store, RunFilter { before: Some(RunId(4)), ..all() }, 2).await, [3, 2]);
@@ -74,7 +79,13 @@ pub async fn a_runs_rows_are_paged_in_order(store: &dyn Store) {
     assert_eq!(store.job_values("a").await.unwrap(), [("x".into(), b"1".into()), ("y".into(), b"2".into())]);
 }
 
-async fn listed(store: &dyn Store, cluster: &str, job: Option<&str>, resolved: bool, skip: u64) -> Vec<String> {
+async fn listed(
+    store: &dyn Store,
+    cluster: &str,
+    job: Option<&str>,
+    resolved: bool,
+    skip: u64,
+) -> Vec<String> {
     let jobs = job.map(|job| vec![job.to_owned()]);
     let findings = store.findings(cluster, jobs.as_deref(), resolved, skip, 3).await.unwrap();
     findings.iter().map(|it| format!("{} {}", it.subject, it.message)).collect()
@@ -93,20 +104,29 @@ pub async fn findings_are_listed_counted_and_sent_once(store: &dyn Store) {
     assert!(listed(store, "test", None, false, 0).await.is_empty());
     let mut counts = store.finding_counts().await.unwrap();
     counts.sort();
-    assert_eq!(counts, [(Info, 1), (Warning, 2), (Critical, 1)].map(|(it, count)| ("prod".to_owned(), it, count)));
+    assert_eq!(
+        counts,
+        [(Info, 1), (Warning, 2), (Critical, 1)].map(|(it, count)| ("prod".to_owned(), it, count))
+    );
     let sent = store.due_deliveries(at(9), 9).await.unwrap();
     let sent: Vec<_> = sent.iter().map(|it| (it.notice.run.0, it.notice.findings.len())).collect();
     assert_eq!(sent, [(1, 4), (3, 1)]);
 
     let again = check("prod", "a", 6, &[("x", Info)], &[]);
-    store.commit(vec![check("prod", "a", 4, &[], &["x", "y"]), check("prod", "b", 5, &[], &["y"]), again]).await.unwrap();
+    store
+        .commit(vec![check("prod", "a", 4, &[], &["x", "y"]), check("prod", "b", 5, &[], &["y"]), again])
+        .await
+        .unwrap();
     assert_eq!(listed(store, "prod", None, true, 0).await, ["y says b", "x says a"]);
     assert_eq!(listed(store, "prod", Some("a"), true, 0).await, ["y says a", "x says a"]);
     assert_eq!(listed(store, "prod", None, false, 0).await, ["z says b", "w says a", "x says a"]);
 }
 
 pub async fn a_sweep_moves_findings_to_a_clusters_new_name(store: &dyn Store) {
-    store.commit(vec![check("old", "a", 1, &[("x", Info)], &[]), check("gone", "a", 2, &[("y", Info)], &[])]).await.unwrap();
+    store
+        .commit(vec![check("old", "a", 1, &[("x", Info)], &[]), check("gone", "a", 2, &[("y", Info)], &[])])
+        .await
+        .unwrap();
     let roster = Roster {
         clusters: [("new".into(), Some("id of old".into()))].into(),
         jobs: [("a".into(), RosterJob { cluster: "new".into(), policy: "a".into(), scheduled: true })].into(),
@@ -144,8 +164,15 @@ pub async fn a_notice_is_due_for_each_webhook_until_it_is_ended(store: &dyn Stor
 }
 
 pub async fn samples_are_found_by_series_prefix_and_time(store: &dyn Store) {
-    let block = |series: &str, start_ms, byte| SampleBlock { series: series.into(), start_ms, data: vec![byte] };
-    let blocks = [block("a_/B", 1, 1), block("a_/a", 1, 2), block("a_/a", 2, 3), block("a_/é", 2, 4), block("ab/a", 1, 5)];
+    let block =
+        |series: &str, start_ms, byte| SampleBlock { series: series.into(), start_ms, data: vec![byte] };
+    let blocks = [
+        block("a_/B", 1, 1),
+        block("a_/a", 1, 2),
+        block("a_/a", 2, 3),
+        block("a_/é", 2, 4),
+        block("ab/a", 1, 5),
+    ];
     store.put_samples("prod", &[block("a_/a", 2, 0)]).await.unwrap();
     store.put_samples("prod", &blocks).await.unwrap();
     store.put_samples("test", &blocks).await.unwrap();
@@ -166,7 +193,10 @@ pub async fn pruning_spares_what_is_unfinished_leased_or_recent_and_reuses_no_id
     store.commit(writes).await.unwrap();
     assert_eq!(store.prune(at(10)).await.unwrap(), 1);
     assert_eq!(ids(store, RunFilter::default(), 9).await, [3, 2, 1]);
-    assert_eq!((store.counts(RunId(4)).await.unwrap(), store.files(RunId(4)).await.unwrap()), ((0, 0), vec![]));
+    assert_eq!(
+        (store.counts(RunId(4)).await.unwrap(), store.files(RunId(4)).await.unwrap()),
+        ((0, 0), vec![])
+    );
     assert_eq!(store.recover().await.unwrap().last_run, 4);
     assert_eq!(listed(store, "prod", None, true, 0).await, ["recent says a"]);
     assert_eq!(listed(store, "prod", None, false, 0).await, ["open says a"]);
@@ -178,8 +208,12 @@ pub async fn components_are_kept_while_an_unfinished_run_pins_them(store: &dyn S
         handovers: [("next".into(), handover.into())].into(),
         ..RunSpec::default()
     };
-    let staged = RunStatus { stage: Some(Stage { policy: "next".into(), digest: "c".into() }), ..RunStatus::default() };
-    let mut writes = Vec::from(["a", "b", "c", "d", "e", "f"].map(|it| put(Key::Component(it.into()), b"wasm")));
+    let staged = RunStatus {
+        stage: Some(Stage { policy: "next".into(), digest: "c".into() }),
+        ..RunStatus::default()
+    };
+    let mut writes =
+        Vec::from(["a", "b", "c", "d", "e", "f"].map(|it| put(Key::Component(it.into()), b"wasm")));
     writes.extend([create_as(1, pinning("a", "b")), Write::Status(RunId(1), Box::new(staged))]);
     writes.extend([create_as(2, pinning("d", "e")), finish(2, 0)]);
     store.commit(writes).await.unwrap();

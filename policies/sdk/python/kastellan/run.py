@@ -55,7 +55,7 @@ def finding(
     severity: Literal["info", "warning", "critical"] = "warning",
     remedy: str = "",
 ) -> None:
-    """Reports a problem, which stays open until a later successful run of the job checks it and omits it."""
+    """Reports a problem, which stays open until later successful runs check it and omit it."""
     host.finding(code, str(subject), severity, message, remedy)
 
 

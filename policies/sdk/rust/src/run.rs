@@ -78,7 +78,7 @@ pub fn progress(progress: impl Serialize) {
     }
 }
 
-/// Reports a problem, which stays open until a later successful run of the job checks it and omits it.
+/// Reports a problem, which stays open until later successful runs check it and omit it.
 pub fn finding(code: &str, subject: &str, severity: Severity, message: &str, remedy: &str) {
     let severity = match severity {
         Severity::Info => "info",
