@@ -57,8 +57,6 @@ pub struct RunFilter {
     pub state: Option<RunState>,
     /// Only runs that have not ended.
     pub live: bool,
-    /// Only the rollbacks of this run.
-    pub rollback_of: Option<RunId>,
     /// Only these jobs' runs and these clusters' runs, for a caller who may not see all.
     pub among_jobs: Option<Vec<String>>,
     pub among_clusters: Option<Vec<String>>,

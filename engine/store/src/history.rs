@@ -91,11 +91,6 @@ impl History for SqliteStore {
                 sql.push_bind(serde_json::to_string(values)?).push("))");
             }
         }
-        if let Some(run) = filter.rollback_of {
-            // A rollback is younger than its run, which spares reading the older ones.
-            sql.push(" AND id > ").push_bind(run.0);
-            sql.push(" AND spec ->> 'rollback_of' = ").push_bind(run.to_string());
-        }
         sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
         sql.build_query_as()
             .fetch_all(&self.readers)

@@ -20,8 +20,11 @@ use crate::write::{self, Request};
 pub const FILE_NAME: &str = "kastellan.db";
 
 /// The schema's version is how many of these have been applied. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_initial.sql"), include_str!("../migrations/0002_run_phases.sql"), include_str!("../migrations/0003_findings_of_clusters.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_initial.sql"),
+    include_str!("../migrations/0002_run_phases.sql"),
+    include_str!("../migrations/0003_findings_of_clusters.sql"),
+];
 
 /// "KSTL", in the file's header.
 const APPLICATION_ID: i64 = 0x4b53_544c;

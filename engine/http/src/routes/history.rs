@@ -74,7 +74,6 @@ async fn list_runs(
         policy,
         state,
         live: live.unwrap_or_default(),
-        rollback_of: None,
         among_jobs: caller.jobs().cloned(),
         among_clusters: caller.clusters().cloned(),
         before: paging.cursor.map(|id| RunId(id.try_into().unwrap_or(i64::MAX))),

@@ -37,11 +37,9 @@ impl Check {
     pub fn omits(&self, record: &FindingRecord) -> bool {
         let knows = self.knows(record);
         let counted = |it: &Sighting| self.job().is_some_and(|job| it.missed_by.contains(job)) && !knows;
+        let counts = |it: &Sighting| it.held_by < self.run && self.judges(it, knows) && !counted(it);
         !self.reported.contains_key(&record.key)
-            && record
-                .sightings
-                .iter()
-                .any(|it| it.held_by < self.run && self.judges(it, knows) && !counted(it))
+            && (record.is_foreign_to(self.cluster_id.as_ref()) || record.sightings.iter().any(counts))
     }
 
     pub fn is_empty(&self) -> bool {

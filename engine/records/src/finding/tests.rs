@@ -262,6 +262,9 @@ fn a_name_that_comes_to_mean_another_cluster_keeps_no_findings() {
     story.sees(&ad_hoc("plain"), Warning);
     assert!(story.records[0].expired && story.notices.len() == 2);
     story.roster.clusters.insert("prod".into(), Some("rebuilt again".into()));
+    assert_eq!(story.misses(&ad_hoc("narrow")), None);
+    story.sees(&ad_hoc("plain"), Warning);
+    story.roster.clusters.insert("prod".into(), Some("and again".into()));
     assert!(!story.sweep());
 }
 

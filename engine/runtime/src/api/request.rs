@@ -47,6 +47,8 @@ pub struct RunRequest {
     pub cluster: Option<String>,
     pub job: Option<String>,
     pub settings: Settings,
+    /// The settings are not those that the job has in the config.
+    pub altered_by_trigger: bool,
     /// With this, a setting that takes a file may name one, relative to it. Never for a remote caller.
     pub base_dir: Option<PathBuf>,
     /// On top of a built-in policy's own; a kind named here is limited to the topics named here.
@@ -74,6 +76,7 @@ impl RunRequest {
             cluster: None,
             job: None,
             settings,
+            altered_by_trigger: false,
             base_dir: None,
             grants: Grants::default(),
             grant_ceiling: None,

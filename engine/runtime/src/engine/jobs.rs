@@ -116,6 +116,7 @@ impl Engine {
                      trigger_settings = [{path:?}]"
                 ))
             })?;
+            request.altered_by_trigger = request.settings != job.settings;
         }
         self.submit(request).await
     }

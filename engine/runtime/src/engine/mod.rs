@@ -46,6 +46,8 @@ struct Inner {
     /// Held while a rollback is worked out and stored, so that two cannot start together.
     rolling_back: tokio::sync::Mutex<()>,
     reconfigured: Notify,
+    /// The config has changed, or a cluster has told its id.
+    sweep_due: Notify,
 }
 
 impl Engine {
@@ -59,10 +61,21 @@ impl Engine {
             tracing::warn!(%error, "unused components were not pruned");
         }
         let runner = Runner::open(parts, store.clone(), config, Polling::REAL_TIME).await?;
-        let (tasks, stop, driven, reconciling, rolling_back, reconfigured) = Default::default();
-        let inner =
-            Inner { runner, store, mode, tasks, stop, driven, reconciling, rolling_back, reconfigured };
+        let (tasks, stop, driven, reconciling, rolling_back, reconfigured, sweep_due) = Default::default();
+        let inner = Inner {
+            runner,
+            store,
+            mode,
+            tasks,
+            stop,
+            driven,
+            reconciling,
+            rolling_back,
+            reconfigured,
+            sweep_due,
+        };
         let engine = Self(Arc::new(inner));
+        engine.sweep_findings().await;
         if mode == Mode::Serve {
             engine.serve();
         }
@@ -73,6 +86,7 @@ impl Engine {
     pub fn reload(&self, config: EngineConfig) -> EngineResult<()> {
         self.runner().configure(config)?;
         self.0.reconfigured.notify_one();
+        self.0.sweep_due.notify_one();
         Ok(())
     }
 

@@ -25,6 +25,7 @@ impl Engine {
     pub(super) fn serve(&self) {
         self.runner().runs.all().iter().for_each(|run| self.drive(run));
         self.0.tasks.spawn(self.clone().keep_schedules());
+        self.0.tasks.spawn(self.clone().keep_sweeping());
         self.0.tasks.spawn(self.clone().prune_history());
     }
 
@@ -110,10 +111,11 @@ impl Engine {
     /// Learns the cluster's id, and ends the overrides that other Kastellans have left to expire.
     async fn watch_cluster(self, cluster: Arc<ManagedCluster>, unused: CancellationToken) {
         let look = || async {
-            if cluster.id().is_none()
-                && let Err(error) = identify(self.runner(), &cluster).await
-            {
-                return tracing::debug!(cluster = cluster.name, %error, "the cluster's id is not known yet");
+            if cluster.id().is_none() {
+                if let Err(error) = identify(self.runner(), &cluster).await {
+                    return tracing::debug!(cluster = cluster.name, %error, "the cluster's id is not known yet");
+                }
+                self.0.sweep_due.notify_one();
             }
             // A Kastellan that only reads may have no access to the ledger.
             if let Err(error) = leases::end_foreign_overrides(self.runner(), &cluster).await {
@@ -188,6 +190,22 @@ impl Engine {
             cluster.record.update(&*runner.journal, |record| record.regions = Some(regions)).await?;
         }
         Ok(())
+    }
+
+    async fn keep_sweeping(self) {
+        while self.sleep(None, self.0.sweep_due.notified()).await {
+            self.sweep_findings().await;
+        }
+    }
+
+    pub(super) async fn sweep_findings(&self) {
+        let sweep = async {
+            let open = self.store().open_findings().await?;
+            runs::sweep_findings(self.runner(), &open, self.0.mode == Mode::Serve).await
+        };
+        if let Err(error) = sweep.await {
+            tracing::warn!(%error, "the findings that nothing checks any more could not be closed");
+        }
     }
 
     async fn prune_history(self) {

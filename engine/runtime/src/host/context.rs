@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::host::{HostResult, Level, NewFinding, Unchecked};
-use kastellan_records::{Finding, Severity};
+use kastellan_records::{FindingKey, Observation, Severity};
 
 use super::{Abandon, StepHost};
 use crate::text::{printable, printable_json};
@@ -74,32 +74,27 @@ impl StepHost {
         let clean = |name: Option<String>| name.map(|name| printable(&name, NAME_BYTES));
         let findings =
             findings.into_iter().map(|it| Unchecked { code: clean(it.code), subject: clean(it.subject) });
-        self.draft.lock().gaps.declare(findings);
+        self.draft.lock().findings.declare(findings);
     }
 
     /// A policy that goes on without an answer has not checked what depends on it.
     pub(super) fn answer_read<T>(&self, result: HostResult<T>) -> HostResult<T> {
-        self.answer(result).inspect_err(|error| self.draft.lock().gaps.note_failed_read(error))
+        self.answer(result).inspect_err(|error| self.draft.lock().findings.note_failed_read(error))
     }
 
     pub(super) fn add_finding(&self, new: &NewFinding) {
-        let now = self.runner.now();
-        let finding = Finding {
-            cluster: self.run.spec.cluster.clone(),
-            job: self.run.spec.owner(),
+        let key = FindingKey {
             code: printable(&new.code, NAME_BYTES),
             subject: printable(&new.subject, NAME_BYTES),
+        };
+        let observation = Observation {
             severity: Severity::from_name(&new.severity),
             message: printable(&new.message, LINE_BYTES),
             remedy: printable(&new.remedy, LINE_BYTES),
-            run: self.run.id,
-            first_seen_at: now,
-            last_seen_at: now,
-            resolved_at: None,
         };
         let mut draft = self.draft.lock();
-        draft.findings.insert((finding.code.clone(), finding.subject.clone()), finding);
-        if draft.findings.len() > FINDINGS {
+        draft.findings.reported.insert(key, observation);
+        if draft.findings.reported.len() > FINDINGS {
             draft
                 .abandon
                 .get_or_insert(Abandon::Limit(format!("the step reported more than {FINDINGS} findings")));

@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kastellan_model::host::{ErrorCode, HostError, StorageScope};
-use kastellan_records::{Finding, Key, NoticeKind, Write};
+use kastellan_records::{Key, Write};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use crate::Runner;
 use crate::changes::invalid;
 use crate::gate::Change;
-use crate::runs::{ActiveRun, Gaps};
+use crate::runs::{ActiveRun, StepFindings};
 
 pub(crate) struct StepHost {
     runner: Arc<Runner>,
@@ -38,9 +38,8 @@ pub(crate) struct Draft {
     pub busy: Option<String>,
     /// The topics for which the step was told whether they are trimmed.
     pub told_trims: BTreeSet<String>,
-    pub gaps: Gaps,
+    pub findings: StepFindings,
     values: BTreeMap<(StorageScope, String), Option<Arc<[u8]>>>,
-    findings: BTreeMap<(String, String), Finding>,
     log_lines: usize,
     errors_given: Vec<ErrorCode>,
 }
@@ -77,20 +76,11 @@ impl Draft {
         failure_code == code.name() && self.errors_given.contains(&code)
     }
 
-    pub fn reports(&self, finding: &Finding) -> bool {
-        self.findings.contains_key(&(finding.code.clone(), finding.subject.clone()))
-    }
-
-    pub fn writes(&self, runner: &Runner, run: &ActiveRun) -> Vec<Write> {
+    pub fn writes(&self, run: &ActiveRun) -> Vec<Write> {
         let value = |((scope, name), value): (&(StorageScope, String), &Option<Arc<[u8]>>)| {
             Write::Value(storage_key(run, *scope, name), value.clone())
         };
-        let mut writes: Vec<Write> = self.values.iter().map(value).collect();
-        if !self.findings.is_empty() {
-            let findings = self.findings.values().cloned().collect();
-            writes.push(Write::Findings { findings, webhooks: runner.webhooks(NoticeKind::Finding) });
-        }
-        writes
+        self.values.iter().map(value).collect()
     }
 }
 

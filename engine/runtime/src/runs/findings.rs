@@ -1,28 +1,33 @@
-//! Keeps open the findings that a run could not check, so that only a check resolves one.
+//! Tells the journal what a step has found and what it could not check. The rules are in `kastellan_records`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_config::JobConfig;
 use kastellan_model::Hidden;
 use kastellan_model::host::{ErrorCode, HostError, Level, Unchecked};
-use kastellan_records::{Finding, StoreResult, Write};
+use kastellan_records::{
+    Check, FindingChange, FindingKey, FindingRecord, Key, NoticeKind, Observation, Part, Reporter, Roster,
+    RosterJob, StoreResult, Sweep, Write,
+};
+use serde_json::{Value, json};
 
-use super::ActiveRun;
+use super::{ActiveRun, read_part};
 use crate::Runner;
-use crate::host::Draft;
 use crate::text::some_of;
 
 /// A step that names more than this has checked nothing.
 const MAX_DECLARED: usize = 50_000;
 
-/// What one step could not check.
+/// What one step has found, and what it could not check.
 #[derive(Default)]
-pub(crate) struct Gaps {
+pub(crate) struct StepFindings {
+    pub reported: BTreeMap<FindingKey, Observation>,
     /// The policy's own account, which is more exact than `failed_read`.
     declared: Option<BTreeSet<Unchecked>>,
     failed_read: bool,
 }
 
-impl Gaps {
+impl StepFindings {
     pub fn declare(&mut self, findings: impl Iterator<Item = Unchecked>) {
         let declared = self.declared.get_or_insert_default();
         for finding in findings {
@@ -36,11 +41,11 @@ impl Gaps {
             matches!(error.code, ErrorCode::Unreachable | ErrorCode::Cluster | ErrorCode::Unknown);
     }
 
-    fn is_empty(&self) -> bool {
+    fn has_no_gaps(&self) -> bool {
         self.declared.as_ref().map_or(!self.failed_read, BTreeSet::is_empty)
     }
 
-    fn covers(&self, finding: &Finding) -> bool {
+    fn is_unchecked(&self, finding: &FindingKey) -> bool {
         let Some(declared) = &self.declared else { return self.failed_read };
         [None, Some(&finding.code)].into_iter().any(|code| {
             [None, Some(&finding.subject)].into_iter().any(|subject| {
@@ -50,33 +55,95 @@ impl Gaps {
     }
 }
 
-/// The write that keeps the job's unchecked findings from being resolved when the run succeeds.
-pub(super) async fn keep_unchecked(
+/// The write for a step's findings, to be committed `with` the step's other writes. Only the step with which
+/// a run has `succeeded` resolves any.
+pub(super) async fn check_findings(
     runner: &Runner,
     run: &ActiveRun,
-    draft: &Draft,
-    last_step: bool,
+    step: &StepFindings,
+    with: &[Write],
+    succeeded: bool,
 ) -> StoreResult<Option<Write>> {
-    if draft.gaps.is_empty() && !last_step {
+    let cluster = runner.clusters.successor(&run.cluster.name, &runner.runs).unwrap_or(run.cluster.clone());
+    let open = match succeeded || !step.has_no_gaps() {
+        true => runner.journal.policy_findings(&cluster.name, &run.spec.policy).await?,
+        false => Vec::new(),
+    };
+    if open.is_empty() && step.reported.is_empty() {
         return Ok(None);
     }
-    let (cluster, job) = (run.spec.cluster.clone(), run.spec.owner());
-    let mut omitted = runner.journal.job_findings(&cluster, &job).await?;
-    omitted.retain(|finding| finding.run < run.id && !draft.reports(finding));
-    let (mut kept, rest): (Vec<_>, Vec<_>) = omitted.into_iter().partition(|it| draft.gaps.covers(it));
-    if last_step && !rest.is_empty() {
+    let mut check = Check {
+        cluster: cluster.name.clone(),
+        cluster_id: cluster.id(),
+        run: run.id,
+        at: runner.now(),
+        reporter: reporter(runner, run, with).await?,
+        roster: roster(runner),
+        webhooks: runner.webhooks(NoticeKind::Finding),
+        reported: step.reported.clone(),
+        unchecked: BTreeSet::new(),
+        absent: BTreeSet::new(),
+    };
+    let omitted = open.into_iter().filter(|record| check.omits(record)).map(|record| record.key);
+    let (mut unchecked, mut absent): (BTreeSet<_>, BTreeSet<_>) =
+        omitted.partition(|it| step.is_unchecked(it));
+    if succeeded && !absent.is_empty() {
         // Reads leave a hidden topic and a silent broker out with no error, so the policy may not know.
         let hidden = run.cluster.hidden().await.ok();
-        let out_of_sight = |it: &Finding| hidden.as_ref().is_none_or(|hidden| names(&it.subject, hidden));
-        kept.extend(rest.into_iter().filter(out_of_sight));
+        let out_of_sight = |it: &FindingKey| hidden.as_ref().is_none_or(|hidden| names(&it.subject, hidden));
+        unchecked.extend(absent.extract_if(.., out_of_sight));
+        check.absent = absent;
     }
-    if kept.is_empty() {
-        return Ok(None);
+    if !unchecked.is_empty() {
+        let shown: Vec<String> =
+            unchecked.iter().map(|it| format!("{} of {}", it.code, it.subject)).collect();
+        run.note(runner.now(), Level::Info, format!("not checked, so still open: {}", some_of(&shown)));
     }
-    let shown: Vec<String> = kept.iter().map(|it| format!("{} of {}", it.code, it.subject)).collect();
-    run.note(runner.now(), Level::Info, format!("not checked, so still open: {}", some_of(&shown)));
-    let findings = kept.into_iter().map(|it| (it.code, it.subject)).collect();
-    Ok(Some(Write::KeepFindings { cluster, job, run: run.id, findings }))
+    check.unchecked = unchecked;
+    Ok((!check.is_empty()).then(|| Write::Findings(Box::new(FindingChange::Check(check)))))
+}
+
+async fn reporter(runner: &Runner, run: &ActiveRun, uncommitted: &[Write]) -> StoreResult<Reporter> {
+    let spec = &run.spec;
+    let settings: Option<Value> = read_part(&*runner.journal, run.id, Part::Settings).await?;
+    let mut scope = json!([spec.digest, settings, spec.grants, spec.windows]);
+    scope.sort_all_objects();
+    let stores = uncommitted.iter().any(|write| matches!(write, Write::Value(Key::Job(..), Some(_))));
+    Ok(Reporter {
+        job: spec.job.clone(),
+        as_configured: spec.job.is_some() && !spec.altered_by_trigger && spec.rollback_of.is_none(),
+        policy: spec.policy.clone(),
+        scope: kastellan_catalog::digest(scope.to_string().as_bytes()),
+        has_stored_values: stores || runner.journal.job_bytes(&spec.storage_owner()).await? > 0,
+    })
+}
+
+fn roster(runner: &Runner) -> Roster {
+    let config = runner.config();
+    let id = |name: &str| runner.clusters.find(Some(name), &runner.runs).ok()?.id();
+    let job = |job: &JobConfig| RosterJob {
+        cluster: job.cluster.clone(),
+        policy: job.policy.clone(),
+        scheduled: job.schedule.is_some(),
+    };
+    Roster {
+        clusters: config.clusters.keys().map(|name| (name.clone(), id(name))).collect(),
+        jobs: config.jobs.iter().map(|(name, config)| (name.clone(), job(config))).collect(),
+    }
+}
+
+/// Only a server has all of the config, and so can tell that a job or a cluster is gone.
+pub(crate) async fn sweep_findings(
+    runner: &Runner,
+    open: &[FindingRecord],
+    serving: bool,
+) -> StoreResult<()> {
+    match Sweep::of(open, serving.then(|| roster(runner)), runner.now()) {
+        Some(sweep) => {
+            runner.journal.commit(vec![Write::Findings(Box::new(FindingChange::Sweep(sweep)))]).await
+        }
+        None => Ok(()),
+    }
 }
 
 /// Whether a subject names a hidden topic (`orders`, `topic orders`, `orders-3`) or an unread broker (`4`,

@@ -120,9 +120,7 @@ async fn conclude(runner: &Runner, run: &ActiveRun, outcome: Outcome, draft: Dra
         }
         Outcome::Done { report: json } => match report(&json) {
             Ok(report) => {
-                let (cluster, job) = (run.spec.cluster.clone(), run.spec.owner());
-                let resolve = Write::ResolveFindings { cluster, job, run: run.id, at: runner.now() };
-                keep_step(runner, run, draft, vec![report, resolve], Duration::ZERO, |status| {
+                keep_step(runner, run, draft, vec![report], Duration::ZERO, |status| {
                     status.begin_ending(RunState::Succeeded, deadline(runner, run));
                 })
                 .await
@@ -178,7 +176,13 @@ async fn conclude(runner: &Runner, run: &ActiveRun, outcome: Outcome, draft: Dra
             let failure = error(kind.map_or(FailureKind::PolicyError, |(_, kind)| kind), &message);
             // A failure with a report is the policy's considered end, so what the step stored is kept.
             let writes = match json.and_then(|json| report(&json).ok()) {
-                Some(report) => draft.writes(runner, run).into_iter().chain([report]).collect(),
+                Some(report) => {
+                    let mut writes = draft.writes(run);
+                    writes.extend(
+                        findings::check_findings(runner, run, &draft.findings, &writes, false).await?,
+                    );
+                    writes.into_iter().chain([report]).collect()
+                }
                 None => evidence(run).await,
             };
             fail(runner, run, failure, writes).await
@@ -196,9 +200,10 @@ async fn keep_step(
     change: impl FnOnce(&mut RunStatus),
 ) -> StoreResult<()> {
     let pace = pace::note_pace(runner, run, draft.progress.as_deref()).await?;
-    let last_step = more.iter().any(|write| matches!(write, Write::ResolveFindings { .. }));
-    let kept = findings::keep_unchecked(runner, run, &draft, last_step).await?;
-    let writes = draft.writes(runner, run).into_iter().chain(kept).chain(more).chain(pace).collect();
+    let succeeded = more.iter().any(|write| matches!(write, Write::Value(Key::Part(_, Part::Report), _)));
+    let mut writes = draft.writes(run);
+    writes.extend(findings::check_findings(runner, run, &draft.findings, &writes, succeeded).await?);
+    writes.extend(more.into_iter().chain(pace));
     let reason =
         block(runner, run).map(|block| block.message).or(draft.busy.filter(|_| !run.flights.is_copying()));
     let next_step_at = runner.after(delay.max(SHORTEST_DELAY));

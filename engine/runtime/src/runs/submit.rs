@@ -85,6 +85,7 @@ pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> R
         digest: String::new(),
         handovers: Default::default(),
         trigger: request.origin.trigger,
+        altered_by_trigger: request.altered_by_trigger,
         requested_by: request.origin.requested_by.clone(),
         created_at: runner.now(),
         slot: request.slot,

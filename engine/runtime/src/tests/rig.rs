@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::*;
-use kastellan_records::{Finding, Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write};
+use kastellan_records::{
+    FindingRecord, Journal, Key, MemoryJournal, Recovered, StoreError, StoreResult, Write,
+};
 use kastellan_sim::{MemoryLedger, Sim};
 use parking_lot::Mutex;
 
@@ -229,8 +231,8 @@ impl Journal for Rig {
         self.journal.job_bytes(job).await
     }
 
-    async fn job_findings(&self, cluster: &str, job: &str) -> StoreResult<Vec<Finding>> {
-        self.journal.job_findings(cluster, job).await
+    async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>> {
+        self.journal.policy_findings(cluster, policy).await
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {

@@ -10,16 +10,12 @@ async fn ids(store: &dyn Store, filter: RunFilter, limit: u32) -> Vec<i64> {
 }
 
 pub async fn runs_are_filtered_and_paged_newest_first(store: &dyn Store) {
-    let rollback = RunSpec {
-        rollback_of: Some(RunId(2)),
-        idempotency_key: Some("once".into()),
-        ..spec(None, "prod", "migrate")
-    };
+    let keyed = RunSpec { idempotency_key: Some("once".into()), ..spec(None, "prod", "migrate") };
     let writes = vec![
         create_as(1, spec(Some("a"), "prod", "audit")),
         create_as(2, spec(Some("b"), "prod", "migrate")),
         create_as(3, spec(Some("a"), "test", "audit")),
-        create_as(4, rollback),
+        create_as(4, keyed),
         finish(1, 0),
         finish(2, 0),
     ];
@@ -42,8 +38,6 @@ pub async fn runs_are_filtered_and_paged_newest_first(store: &dyn Store) {
         assert_eq!(ids(store, filter.clone(), 9).await, expected, "{filter:?}");
     }
     assert_eq!(ids(store, RunFilter { before: Some(RunId(4)), ..all() }, 2).await, [3, 2]);
-    assert_eq!(ids(store, RunFilter { rollback_of: Some(RunId(2)), ..all() }, 9).await, [4]);
-    assert!(ids(store, RunFilter { rollback_of: Some(RunId(1)), ..all() }, 9).await.is_empty());
     assert_eq!(ids(store, RunFilter { among_jobs: Some(vec!["a".into()]), ..all() }, 9).await, [3, 1]);
     assert!(ids(store, RunFilter { among_jobs: Some(Vec::new()), ..all() }, 9).await.is_empty());
     assert_eq!(ids(store, RunFilter { among_clusters: Some(vec!["test".into()]), ..all() }, 9).await, [3]);
