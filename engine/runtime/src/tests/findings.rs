@@ -16,9 +16,9 @@ async fn open_after(world: &mut World, request: RunRequest) -> Vec<String> {
     world.rig.journal.open_findings().into_iter().map(|finding| finding.subject).collect()
 }
 
-async fn with_findings(snapshot: serde_json::Value) -> World {
+async fn with_findings(policy: &str, snapshot: serde_json::Value) -> World {
     let mut world = World::new(snapshot).await;
-    let report = script(async |host, _| {
+    let report = script_named(policy.into(), async |host, _| {
         for subject in SUBJECTS {
             let (code, subject) = ("bad".to_owned(), subject.to_owned());
             let (severity, message, remedy) = Default::default();
@@ -30,8 +30,8 @@ async fn with_findings(snapshot: serde_json::Value) -> World {
     world
 }
 
-fn finding_nothing() -> RunRequest {
-    script(async |_, _| Ok(None))
+fn finding_nothing(policy: &str) -> RunRequest {
+    script_named(policy.into(), async |_, _| Ok(None))
 }
 
 #[tokio::test]
@@ -42,21 +42,23 @@ async fn findings_of_a_hidden_topic_or_a_dead_broker_stay_open_whatever_the_poli
         .as_array_mut()
         .unwrap()
         .push(json!({"name": "secret", "hidden": true, "partitions": partitions}));
-    let mut world = with_findings(snapshot).await;
+    let policy = "blind-watch";
+    let mut world = with_findings(policy, snapshot).await;
     world.apply(json!({"event": "broker-dies", "broker": 4}));
-    assert_eq!(open_after(&mut world, finding_nothing()).await, ["broker 4", "secret-0"]);
+    assert_eq!(open_after(&mut world, finding_nothing(policy)).await, ["broker 4", "secret-0"]);
     world.apply(json!({"event": "broker-returns", "broker": 4}));
-    assert_eq!(open_after(&mut world, finding_nothing()).await, ["secret-0"]);
+    assert_eq!(open_after(&mut world, finding_nothing(policy)).await, ["secret-0"]);
 }
 
 #[tokio::test]
 async fn a_failed_read_keeps_all_findings_open_unless_the_policy_says_which() {
     let mut snapshot = small_cluster();
     snapshot["brokers"][1]["configs_unknown"] = json!(true);
-    let mut world = with_findings(snapshot).await;
+    let policy = "reading-watch";
+    let mut world = with_findings(policy, snapshot).await;
     // The read fails in the first of two steps.
     let reading = |unchecked: Option<&'static [&'static str]>| {
-        script(move |host, step| async move {
+        script_named(policy.into(), move |host, step| async move {
             if step > 0 {
                 return Ok(None);
             }

@@ -108,9 +108,20 @@ pub fn script<F>(step: impl Fn(Arc<dyn Host>, u8) -> F + Send + Sync + 'static) 
 where
     F: Future<Output = HostResult<Option<Duration>>> + Send + 'static,
 {
-    let name = format!("script-{}", fastrand::u64(..));
+    script_named(format!("script-{}", fastrand::u64(..)), step)
+}
+
+/// Replaces any script of that name, as a new version of a policy does.
+pub fn script_named<F>(
+    name: String,
+    step: impl Fn(Arc<dyn Host>, u8) -> F + Send + Sync + 'static,
+) -> RunRequest
+where
+    F: Future<Output = HostResult<Option<Duration>>> + Send + 'static,
+{
+    let component = fastrand::u64(..).to_be_bytes();
     let policy = Script(Description::default(), Box::new(move |host, number| step(host, number).boxed()));
-    CATALOG.insert(Entry::new(name.clone(), false, name.as_bytes().into(), Arc::new(policy)));
+    CATALOG.insert(Entry::new(name.clone(), false, component.as_slice().into(), Arc::new(policy)));
     RunRequest { grants: Grants::of(GrantKind::ALL.iter().copied()), ..request(&name, json!({})) }
 }
 
