@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_sdk::storage::{self, Scope};
-use kastellan_sdk::{BrokerId, Code, Error, Result, Target, info, reassign, retention, warn};
+use kastellan_sdk::{BrokerId, Code, Error, Result, Target, info, metadata, reassign, retention, warn};
 
 use crate::cluster::{self, Partition};
 use crate::context::Context;
@@ -49,6 +49,10 @@ pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Res
             faults.extend(fault.map(|why| Error::new(format!("{}: {why}", entry.id))));
         }
         entries.push(entry);
+    }
+    // A rollback puts back what it can, even if a directory has failed since.
+    if !context.rollback {
+        faults.extend(unusable_dirs(&entries)?);
     }
     faults.extend(refusals(settings, &entries)?);
     if let Some(first) = faults.first() {
@@ -133,6 +137,31 @@ fn save_rollback(mut rollback: Vec<Assignment>) -> Result<()> {
         rollback.extend(earlier);
     }
     storage::put_bytes(Scope::Run, ROLLBACK_FILE, &plan::to_json(rollback)?)
+}
+
+/// The directories of the plan that can take no replica. Those of a broker that does not answer are judged at the move.
+fn unusable_dirs(entries: &[Entry]) -> Result<Vec<Error>> {
+    let named: BTreeMap<_, _> =
+        entries.iter().rev().flat_map(|entry| entry.dirs.iter().map(|place| (place, &entry.id))).collect();
+    if named.is_empty() {
+        return Ok(Vec::new());
+    }
+    let known = metadata::log_dirs()?;
+    let mut faults = Vec::new();
+    for ((broker, path), id) in named {
+        let own: Vec<_> = known.iter().filter(|dir| dir.broker == *broker).collect();
+        let cause = match own.iter().find(|dir| plan::is_same_dir(&dir.path, path)) {
+            Some(dir) if dir.offline => format!("log directory {path} of broker {broker} has failed"),
+            Some(dir) if dir.cordoned => format!("{path} is in the cordoned.log.dirs of broker {broker}"),
+            None if !own.is_empty() => {
+                let paths = words::list(own.iter().map(|dir| &dir.path), ", ");
+                format!("broker {broker} has no log directory {path}; it has {paths}")
+            }
+            _ => continue,
+        };
+        faults.push(Error::new(format!("{id}: {cause}")));
+    }
+    Ok(faults)
 }
 
 /// What the host would refuse for good.

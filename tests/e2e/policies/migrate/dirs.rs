@@ -82,6 +82,26 @@ fn log_dirs_are_honoured_for_new_replicas_and_old_ones() {
 }
 
 #[test]
+fn a_directory_that_can_take_no_replica_refuses_the_whole_plan() {
+    let mut layout = Layout::new(&[5; 4]);
+    layout.0["brokers"][1]["log_dirs"][1]["offline"] = json!(true);
+    layout.0["brokers"][3]["log_dirs"][1]["cordoned"] = json!(true);
+    let mut plan = layout.plan(&[("a", &[4, 2])]);
+    for (at, dirs) in [["/c", "any"], ["any", "/b"], ["/b", "any"]].into_iter().enumerate() {
+        plan["partitions"][at]["log_dirs"] = json!(dirs);
+    }
+    let run = Trial::on(&layout).start(migration(plan, json!({}))).end_as("failed");
+    for fault in [
+        "a-0: broker 4 has no log directory /c; it has /a, /b",
+        "a-1: log directory /b of broker 2 has failed",
+        "a-2: /b is in the cordoned.log.dirs of broker 4",
+    ] {
+        assert_has(&run["error"]["message"], fault);
+    }
+    assert_eq!(run["actions"], json!([]));
+}
+
+#[test]
 fn it_stays_throttled_in_a_pause() {
     let mut trial = under_way(request(json!({})));
     trial.pause();
