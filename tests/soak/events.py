@@ -59,7 +59,9 @@ class Frozen(Event):
 
 @dataclass(frozen=True)
 class TakenOver(Event):
-    """A takeover was acknowledged."""
+    """A takeover that was asked for at `since` has been acknowledged."""
+
+    since: float
 
 
 @dataclass(frozen=True)

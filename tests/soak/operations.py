@@ -254,9 +254,10 @@ def restore(world: World, rng: Random) -> Steps:
             yield rng.uniform(1, 4)
             if lost:
                 world.log.add(Frozen(new.instance, since))
+            since = time.time()
             yield from until(f"{new} to be unfrozen", lambda: new.post_cluster("unfreeze"))
             yield from until("the takeover", lambda: new.post_cluster("leases/release", {"take_over": True}))
-            world.log.add(TakenOver())
+            world.log.add(TakenOver(since))
             world.primary, new.up = new, True
         try_move(world, rng, new)
         if not lost:

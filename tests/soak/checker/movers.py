@@ -23,7 +23,7 @@ def one_mover(history: History) -> Iterator[str | None]:
             other
             for other in under_way
             if not any(request in causes for request in history.causes(other))
-            and not is_left_behind(history, other, move)
+            and not crossed_a_takeover(history, other, move)
         ]
         under_way.append(move)
         if rivals:
@@ -33,10 +33,11 @@ def one_mover(history: History) -> Iterator[str | None]:
             yield None
 
 
-def is_left_behind(history: History, old: Move, new: Move) -> bool:
-    """After a takeover, the old holder's moves in flight count as another tool's: only their brokers wait."""
-    asked = min(request.at for request in history.causes(old))
-    return not set(old.destinations) & set(new.destinations) and any(
-        asked < takeover.at < new.latest and history.in_transit(takeover.at, old.earliest)
+def crossed_a_takeover(history: History, *moves: Move) -> bool:
+    """Kafka cannot fence the old holder off, so a move that it has just sent may arrive unseen by the new one."""
+    return any(
+        history.causes(move)[0].at < takeover.since < move.latest
+        and history.in_transit(takeover.at, move.earliest)
         for takeover in history.events(TakenOver)
+        for move in moves
     )

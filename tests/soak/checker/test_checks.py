@@ -242,14 +242,20 @@ class OneMover(Case):
         self.second_move(15, None)
         self.passes()
 
-    def test_a_takeover_leaves_moves_to_other_brokers_running(self) -> None:
+    def test_the_old_holder_sent_a_move_during_a_takeover(self) -> None:
+        self.story.log(TakenOver(8, at=9))
         self.story.move(10, 20, "a")
-        self.story.log(TakenOver(at=12))
         self.second_move(15, to=4)
         self.passes()
 
+    def test_the_new_holder_does_not_wait_for_the_moves_that_it_took_over(self) -> None:
+        self.story.move(5, 20, "a")
+        self.story.log(TakenOver(8, at=9))
+        self.second_move(15, to=4)
+        self.fails("ran beside")
+
     def test_the_old_holder_goes_on_after_a_takeover(self) -> None:
-        self.story.log(TakenOver(at=5))
+        self.story.log(TakenOver(4, at=5))
         self.story.move(10, 20, "a")
         self.second_move(15, to=4)
         self.fails("ran beside")
