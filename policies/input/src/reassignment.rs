@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
-use serde_untagged::UntaggedEnumVisitor;
+use serde_json_lenient::value::RawValue;
 
 use crate::kafka::{check_version, first_repeat, json_block, topic_name};
 use crate::{InputError, json, lenient};
@@ -177,18 +177,21 @@ fn named_dirs(replicas: &[i32], written: Option<PerReplica<String>>) -> Result<V
         .collect()
 }
 
-/// A plan comes in requests, so a list or an object in a number's place is refused before it takes memory.
+/// A plan comes in requests, so a long list in a number's place is refused before it is parsed.
 struct Whole(i32);
+
+impl Whole {
+    const MAX_BYTES: usize = 100;
+}
 
 impl<'de> Deserialize<'de> for Whole {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let scalar: Value = UntaggedEnumVisitor::new()
-            .expecting("a whole number")
-            .i64(|number| Ok(number.into()))
-            .f64(|number| Ok(number.into()))
-            .string(|text| Ok(text.into()))
-            .deserialize(from)?;
-        lenient::number(scalar).map(Self).map_err(Error::custom)
+        let written = Box::<RawValue>::deserialize(from)?;
+        if written.get().len() > Self::MAX_BYTES {
+            return Err(Error::custom("it is too long for a whole number"));
+        }
+        let value: Value = serde_json_lenient::from_str(written.get()).map_err(Error::custom)?;
+        lenient::number(value).map(Self).map_err(Error::custom)
     }
 }
 

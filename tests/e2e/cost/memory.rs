@@ -43,7 +43,7 @@ fn no_refused_request_takes_ten_times_its_size() {
         (format!(r#"{{"dry_run": "{long}", "dry_run": true}}"#), "limit of 64 KiB"),
         (format!(r#"{{"windows": [{}]}}"#, many(r#""""#)), "limit of 100000 values"),
         (entry(format!(r#""replicas": [{}]"#, many("1"))), "limit of 1000 replicas"),
-        (entry(format!(r#""replicas": [[{}]]"#, many("1"))), "expected a whole number"),
+        (entry(format!(r#""replicas": [[{}]]"#, many("1"))), "too long for a whole number"),
         (format!(r#""{long}""#), "expected a JSON object"),
         (entry(format!(r#""replicas": "{long}""#)), "limit of 64 KiB"),
         (settings(format!(r#""plan": {{"partitions": [{entries}]}}"#)), "listed twice"),

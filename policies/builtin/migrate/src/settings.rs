@@ -34,13 +34,15 @@ pub struct Written {
     #[schemars(range(min = 1, max = 1000))]
     max_moves_per_broker: Option<u32>,
     /// Each broker's rate: a table, one fixed rate, or "none". Default: 20 MiB/s, adapting from 5 to 80.
-    throttle: Option<OrShort<Throttle, Fixed>>,
+    #[schemars(with = "Option<OrShort<Throttle, Fixed>>")]
+    throttle: Option<Value>,
     /// How often the rates are reconsidered. Default: 1m.
     adjust_every: Option<Span>,
     /// Probes each broker with a producer, and cuts the rate when an answer takes longer than this.
     max_produce_latency: Option<Span>,
     /// Lowers each topic's retention just before its moves, which deletes data for good: a table, or a time.
-    retention: Option<OrShort<Trim, Span>>,
+    #[schemars(with = "Option<OrShort<Trim, Span>>")]
+    retention: Option<Value>,
     /// How many small moves to make first. The run stops if they fail or the cluster suffers. Default: 0.
     canary: Option<u32>,
     /// How long the cluster is watched after the canary. Default: 30s.
@@ -187,9 +189,9 @@ impl Retention {
 
 impl Settings {
     pub fn new(written: &Written) -> Result<Self> {
-        let throttle = match &written.throttle {
+        let throttle = match OrShort::read("throttle", written.throttle.as_ref())? {
             None => Some(Throttle::default()),
-            Some(OrShort::Table(throttle)) => Some(throttle.clone()),
+            Some(OrShort::Table(throttle)) => Some(throttle),
             Some(OrShort::Short(Fixed(rate))) => {
                 rate.map(|rate| Throttle { initial: Some(rate), ..Throttle::default() })
             }
@@ -198,9 +200,9 @@ impl Settings {
         if probed && throttle.is_none() {
             bail!("max_produce_latency: there is no rate to cut, since throttle is \"none\"");
         }
-        let trim = written.retention.as_ref().map(|retention| match retention {
-            OrShort::Table(trim) => trim.clone(),
-            OrShort::Short(time) => Trim { time: Some(*time), ..Trim::default() },
+        let trim = OrShort::read("retention", written.retention.as_ref())?.map(|retention| match retention {
+            OrShort::Table(trim) => trim,
+            OrShort::Short(time) => Trim { time: Some(time), ..Trim::default() },
         });
         let max_moves_per_broker = written.max_moves_per_broker.unwrap_or(5) as usize;
         if !(1..=1000).contains(&max_moves_per_broker) {

@@ -1,9 +1,10 @@
 //! A setting that is either a table or one value, with the errors of whichever was written.
 
+use std::collections::BTreeMap;
+
+use kastellan_sdk::{Context, Result, Value, json, parse_settings};
 use schemars::JsonSchema;
-use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer};
-use serde_untagged::UntaggedEnumVisitor;
+use serde::de::DeserializeOwned;
 
 #[derive(Debug, JsonSchema)]
 #[schemars(untagged)]
@@ -12,14 +13,17 @@ pub enum OrShort<Table, Short> {
     Short(Short),
 }
 
-impl<'de, Table: Deserialize<'de>, Short: Deserialize<'de>> Deserialize<'de> for OrShort<Table, Short> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        UntaggedEnumVisitor::new()
-            .expecting("a table, or one value with its unit")
-            .map(|table| table.deserialize().map(Self::Table))
-            .string(|text| Short::deserialize(text.into_deserializer()).map(Self::Short))
-            .u64(|number| Short::deserialize(number.into_deserializer()).map(Self::Short))
-            .f64(|number| Short::deserialize(number.into_deserializer()).map(Self::Short))
-            .deserialize(from)
+impl<Table: DeserializeOwned, Short: DeserializeOwned> OrShort<Table, Short> {
+    pub fn read(key: &str, written: Option<&Value>) -> Result<Option<Self>> {
+        Ok(match written {
+            None => None,
+            Some(table @ Value::Object(_)) => Some(Self::Table(setting(key, table)?)),
+            Some(short) => Some(Self::Short(setting(key, short)?)),
+        })
     }
+}
+
+/// Under its key, so that an error has the whole path.
+fn setting<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {
+    parse_settings::<BTreeMap<String, T>>(&json!({ key: value }).to_string())?.remove(key).context(key)
 }
