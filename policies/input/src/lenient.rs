@@ -58,15 +58,21 @@ pub(crate) fn shown(value: &Value) -> String {
 
 #[inline]
 pub fn number<'de, D: Deserializer<'de>, T: Numeric>(from: D) -> Result<T, D::Error> {
-    let value = Value::deserialize(from)?;
-    let number = match &value {
-        Value::Number(number) => T::from_json(number),
-        Value::String(text) => text.trim().parse().ok().as_ref().and_then(T::from_json),
-        _ => None,
-    };
-    number.ok_or_else(|| {
-        Error::custom(format_args!("{} is not {}, or is out of range", shown(&value), T::NAME))
-    })
+    match Value::deserialize(from)? {
+        Value::Number(number) => T::from_json(&number).ok_or_else(|| refusal(number.into(), T::NAME)),
+        other => quoted(other),
+    }
+}
+
+#[cold]
+fn quoted<T: Numeric, E: Error>(value: Value) -> Result<T, E> {
+    let number = value.as_str().and_then(|text| T::from_json(&text.trim().parse().ok()?));
+    number.ok_or_else(|| refusal(value, T::NAME))
+}
+
+#[cold]
+fn refusal<E: Error>(value: Value, wanted: &str) -> E {
+    E::custom(format_args!("{} is not {wanted}, or is out of range", shown(&value)))
 }
 
 /// Use it with `#[serde(default)]`.
