@@ -1,5 +1,7 @@
 //! Numbers and booleans that may be in quotes, for `#[serde(deserialize_with = "...")]`.
 
+use std::num::NonZero;
+
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -38,6 +40,20 @@ macro_rules! whole {
 
 whole!("a whole number": i16, i32, i64);
 whole!("a whole number, 0 or more": u8, u16, u32, u64, usize);
+
+macro_rules! positive {
+    ($($kind:ty),+) => {$(
+        impl Numeric for NonZero<$kind> {
+            const NAME: &str = "a whole number above 0";
+
+            fn from_json(number: &serde_json::Number) -> Option<Self> {
+                Self::new(Numeric::from_json(number)?)
+            }
+        }
+    )+};
+}
+
+positive!(u32, u64);
 
 impl Numeric for f64 {
     const NAME: &str = "a number";

@@ -10,10 +10,14 @@ const SETTING: &str = "region_capacity_config";
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Entry {
+    #[serde(default, deserialize_with = "input::lenient::optional_number")]
     pub cluster_id: Option<i64>,
+    #[serde(default, deserialize_with = "input::lenient::optional_number")]
     pub duration: Option<NonZeroU32>,
+    #[serde(default, deserialize_with = "input::lenient::optional_number")]
     pub latest_time_unit_ms: Option<NonZeroU64>,
     /// For each broker, in bytes a second.
+    #[serde(default, deserialize_with = "input::lenient::optional_number")]
     pub max_capacity_unit_b: Option<NonZeroU64>,
 }
 
@@ -42,4 +46,17 @@ pub fn choose(mut entries: Vec<Entry>, id: Option<i64>, cluster: &str) -> Result
     let ids: Vec<String> =
         entries.iter().filter_map(|entry| entry.cluster_id).map(|id| id.to_string()).collect();
     bail!("logi_cluster_id: set it to this cluster's clusterId in {SETTING}, which has [{}]", ids.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn its_numbers_may_be_in_quotes() {
+        let entries = read(&r#"[{"clusterId": "4", "duration": 3.0}]"#.into()).unwrap();
+        assert_eq!((entries[0].cluster_id, entries[0].duration), (Some(4), NonZeroU32::new(3)));
+        let refusal = read(&r#"[{"duration": "0"}]"#.into()).unwrap_err().message;
+        assert!(refusal.contains("[0].duration: \"0\" is not a whole number above 0"), "{refusal}");
+    }
 }
