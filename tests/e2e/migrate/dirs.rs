@@ -87,7 +87,7 @@ fn it_stays_throttled_in_a_pause_and_in_a_freeze_and_a_cancel_stops_it() {
 fn its_dry_run_shows_the_bytes_and_the_time_and_a_rollback_undoes_it() {
     let kafka = TestCluster::with("--log-dirs 2");
     let (replica, before) = (Replica::new(&kafka, 9 * MB), kafka.overrides());
-    let kastellan = Kastellan::on(&kafka, "");
+    let kastellan = Kastellan::on(&kafka, "").env("KASTELLAN_CONFIG", Kastellan::CONFIG);
     kastellan.write("plan.json", replica.plan().to_string());
     let migrate = |more: &[&str]| {
         kastellan
