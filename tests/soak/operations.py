@@ -25,7 +25,7 @@ def pace(rng: Random) -> tuple[dict[str, Any], int]:
     return {
         "throttle": f"{rate}B/s",
         "max_moves_per_broker": rng.choice((1, 1, 2)),
-        "stall_timeout": "2m",
+        "stall_timeout": "40s",
     }, rate
 
 
@@ -231,7 +231,7 @@ def reload(world: World, rng: Random) -> Steps:
 def restore(world: World, rng: Random) -> Steps:
     """Starts a server from a backup, which takes over. The old one is lost, or is wrongly thought to be."""
     old, lost = world.serving(), rng.random() < 0.5
-    with world.holding("process", "ledger", "freeze", "drain"):
+    with world.holding("process", "ledger", "freeze"):
         world.say(f"back {old} up")
         new = world.new_server(old.instance, old.cluster)
         backup = old.run_command("backup", str(new.folder / "data/kastellan.db"))
@@ -259,6 +259,9 @@ def restore(world: World, rng: Random) -> Steps:
             yield from until("the takeover", lambda: new.post_cluster("leases/release", {"take_over": True}))
             world.log.add(TakenOver(since))
             world.primary, new.up = new, True
+        # The backup may have the cordon of a drain that is over.
+        for broker in set(BROKERS) - {world.draining}:
+            new.post_cluster(f"brokers/{broker}/restore")
         try_move(world, rng, new)
         if not lost:
             yield rng.uniform(5, 15)

@@ -107,6 +107,7 @@ class World:
         process  The primary's process and config.
         ledger   Who holds the cluster.
         freeze   The primary's freeze.
+        drain    Kafka's internal topics, and the cordon.
         """
         if self._held.intersection(names):
             raise NotNow
