@@ -80,9 +80,11 @@ fn a_renamed_job_resolves_its_old_findings_and_those_of_a_removed_one_expire() {
     trigger(&server, "new", json!({}));
     assert_eq!(column(&thin(&server, "a/findings?resolved=true"), "expired"), json!([false]));
 
-    assert!(!server.items("/v1/clusters/a/findings").is_empty());
+    reload(&kastellan, &server, "a", &[("last", "")]);
+    trigger(&server, "last", json!({}));
+    assert_eq!(thin(&server, "a/findings").len(), 1);
     reload(&kastellan, &server, "a", &[]);
-    wait_until("the rest to expire", || server.items("/v1/clusters/a/findings").is_empty());
+    wait_until("the findings to expire", || server.items("/v1/clusters/a/findings").is_empty());
     kastellan.run(&["findings", "list", "--resolved"]).success().says("(expired)");
 }
 
