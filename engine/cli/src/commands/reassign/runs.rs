@@ -1,12 +1,12 @@
 //! The runs behind `reassign`: those that are carrying out a reassignment, and those of its own commands.
 
-use kastellan_records::RunState;
+use kastellan_records::{FailureKind, RunState};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::files::{self, Plan};
 use crate::launch::{self, Followed};
-use crate::session::{self, Session, escape};
+use crate::session::{self, Conflict, Session, escape};
 use crate::target::Target;
 
 #[derive(Deserialize)]
@@ -68,8 +68,9 @@ pub async fn live(target: &Target) -> anyhow::Result<Vec<LiveRun>> {
 /// Starts the run of an operator's command, and fails unless that succeeds.
 pub async fn command(session: &Session, path: &str, body: &Value) -> anyhow::Result<Followed> {
     let run = launch::start(session, path, body, true).await?;
-    match run.error() {
-        Some(error) => anyhow::bail!("run {}: {error}", run.view.summary.id),
-        None => Ok(run),
-    }
+    let (Some(error), summary) = (run.error(), &run.view.summary) else { return Ok(run) };
+    let message = format!("run {}: {error}", summary.id);
+    // A freeze or a claim can come between the request and the run.
+    let is_refusal = summary.error.as_ref().is_some_and(|error| error.kind == FailureKind::Denied);
+    Err(if is_refusal { Conflict(message).into() } else { anyhow::Error::msg(message) })
 }
