@@ -2,7 +2,7 @@
 
 use kastellan_kafka::LEDGER_TOPIC;
 use kastellan_model::Scope;
-use kastellan_tests::{Kastellan, MB, TestCluster, wait_for, wait_until};
+use kastellan_tests::{Kastellan, MB, TestCluster, block_on, wait_for, wait_until};
 use serde_json::json;
 
 use super::{MOVE_JOB, Migration, list, on_cluster};
@@ -39,12 +39,14 @@ fn an_empty_folder_finds_and_undoes_what_a_lost_machine_left() {
     fresh.write("plan.json", idle.plan([[4, 2]]).to_string());
     run(&["run", "migrate", "--set", "plan=plan.json"]).exits(1).says(HELD).says("--take-over");
     run(&["leases", "release", "--all"]).exits(1).says(HELD);
-    assert_eq!((kafka.overrides(), idle.replicas()), (left, vec![vec![1, 2]]));
+    assert_eq!((kafka.overrides(), idle.replicas()), (left.clone(), vec![vec![1, 2]]));
 
-    run(&["leases", "release", "--all", "--take-over"]).success();
+    run(&["leases", "release", "--all", "--take-over"]).success().says("stay until their moves end");
+    assert_eq!(kafka.overrides(), left);
+    wait_until("the moves that were left to end", || kafka.moving().is_empty());
+    run(&["leases", "release"]).success();
     assert_eq!(kafka.overrides(), before);
     assert!(list(&run(&["leases", "list", "--json"]).success().json(), "items").is_empty());
-    wait_until("the moves that were left to end", || kafka.moving().is_empty());
     run(&["run", "migrate", "--set", "plan=plan.json"]).success();
     assert_eq!((kafka.overrides(), idle.replicas()), (before, vec![vec![4, 2]]));
 }
@@ -88,17 +90,18 @@ fn of_two_that_start_together_exactly_one_moves_data() {
 #[ignore = "needs Kafka"]
 fn a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
     let kafka = TestCluster::shared();
-    let migration = Migration::new(&kafka, 6, 15 * MB);
+    let migration = Migration::new(&kafka, 6, 10 * MB);
     let (first, second) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, ""));
     let server = first.serve();
     let id = migration.trigger(&server, "1MiB/s");
     migration.wait_until_copying();
 
+    let _successor = second.serve();
     on_cluster(&second, &["leases", "release", "--all", "--take-over"]).success();
     let ousted = server.wait_for_state(&id, "failed");
     assert!(ousted["error"]["message"].as_str().unwrap().contains("taken over"), "{ousted:#}");
     wait_until("the moves in flight to end", || kafka.moving().is_empty());
-    assert_eq!(kafka.overrides(), migration.before);
+    wait_until("the successor to lift their throttles", || kafka.overrides() == migration.before);
     assert_ne!(migration.topic.replicas(), migration.targets);
 }
 
@@ -130,6 +133,37 @@ fn a_server_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     server.wait_for_state(&id, "paused");
     on_cluster(&restored, &["runs", "resume", &id]).success();
     server.wait_for_state(&id, "succeeded");
+    migration.assert_done();
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_deleted_ledger_is_written_again_and_a_restored_backup_ousts_its_running_original() {
+    let kafka = TestCluster::shared();
+    let migration = Migration::new(&kafka, 6, 12 * MB);
+    let (original, restored) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, MOVE_JOB));
+    let first = original.serve();
+    let id = migration.trigger(&first, "1MiB/s");
+    migration.wait_until_copying();
+    // The topic may be back before its absence can be confirmed.
+    let _ = block_on(kafka.admin().delete_topic(LEDGER_TOPIC));
+    wait_until("the ledger to show the holder and its leases again", || {
+        let leases = Kastellan::new()
+            .run(&["leases", "list", "--json", "--bootstrap-server", kafka.bootstrap()])
+            .json();
+        leases["held_by"].is_string() && !list(&leases, "items").is_empty()
+    });
+
+    std::fs::create_dir_all(restored.data_dir()).unwrap();
+    on_cluster(&original, &["backup", restored.data_dir().join("kastellan.db").to_str().unwrap()]).success();
+    let second = restored.serve();
+    on_cluster(&restored, &["unfreeze"]).success();
+    let ousted = first.wait_for_state(&id, "failed");
+    assert!(ousted["error"]["message"].as_str().unwrap().contains("taken over"), "{ousted:#}");
+    on_cluster(&restored, &["runs", "throttle", &id, "100MB/s"]).success();
+    on_cluster(&restored, &["runs", "resume", &id]).success();
+    second.wait_for_state(&id, "succeeded");
+    wait_until("the throttles to go", || kafka.overrides() == migration.before);
     migration.assert_done();
 }
 

@@ -4,6 +4,7 @@ mod bad_input;
 mod leaders;
 mod ledger;
 mod migration;
+mod names;
 mod policy_faults;
 
 use kastellan_model::keys;

@@ -8,6 +8,7 @@ use kastellan_records::{Claim, Lease, Write};
 
 use super::Leases;
 use super::ledger::{Book, entry};
+use super::throttles::copies_between_dirs;
 use crate::clusters::identify;
 use crate::gate::Gate;
 use crate::{EngineResult, Runner};
@@ -62,13 +63,7 @@ impl Leases<'_> {
             dir_rates.filter_map(|it| it.setting.broker()).filter(|&it| metadata.is_alive(it)).collect();
         if !brokers.is_empty() {
             let storage = self.cluster.kafka()?.storage(Scope::All).await?;
-            for (topic, logs) in &storage.topics {
-                let future = logs.iter().filter(|log| log.future && brokers.contains(&log.broker));
-                copies
-                    .extend(future.map(|log| format!("{topic}-{} on broker {}", log.partition, log.broker)));
-            }
-            let silent = brokers.iter().filter(|&&id| storage.dirs.iter().all(|dir| dir.broker != id));
-            copies.extend(silent.map(|id| format!("any on broker {id}, which does not answer")));
+            copies.extend(brokers.into_iter().flat_map(|broker| copies_between_dirs(&storage, broker)));
         }
         if copies.is_empty() {
             self.release(is_inherited).await?;

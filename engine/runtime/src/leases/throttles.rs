@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_model::host::HostResult;
-use kastellan_model::{BrokerId, ConfigResource, Metadata, Scope, keys};
+use kastellan_model::{BrokerId, ConfigResource, Metadata, Scope, Storage, keys};
 use kastellan_records::{LeaseKind, Move, Setting};
 
 use super::Leases;
@@ -60,6 +60,16 @@ fn used_by_others(moving: &Metadata, own: &[Move]) -> BTreeSet<BrokerId> {
     let own: BTreeSet<_> = own.iter().map(|known| &known.partition).collect();
     let others = moving.partitions().filter(|(id, _)| !own.contains(id));
     others.flat_map(|(_, partition)| partition.replicas.clone()).collect()
+}
+
+/// What a live broker may be copying between its directories, in words.
+pub(super) fn copies_between_dirs(storage: &Storage, broker: BrokerId) -> Vec<String> {
+    if storage.dirs.iter().all(|dir| dir.broker != broker) {
+        return vec![format!("any copy on broker {broker}, which does not answer")];
+    }
+    let logs = storage.topics.iter().flat_map(|(topic, logs)| logs.iter().map(move |log| (topic, log)));
+    let copies = logs.filter(|(_, log)| log.future && log.broker == broker);
+    copies.map(|(topic, log)| format!("{topic}-{} on broker {broker}", log.partition)).collect()
 }
 
 impl Leases<'_> {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kastellan_model::ClusterError;
+use super::throttles::copies_between_dirs;
+use crate::text::some_of;
 use kastellan_model::host::HostResult;
-use kastellan_records::{Lease, RunId, Write};
+use kastellan_model::{ClusterError, Metadata, Scope, keys};
+use kastellan_records::{Lease, RunId, Setting, Write};
 
 use super::Leases;
 use super::drift::foreign_value;
@@ -25,6 +27,30 @@ impl Leases<'_> {
         Ok(())
     }
 
+    /// A broker that was down when its move between directories was cancelled goes on with it when it returns. Gives
+    /// the rates that must stay for that reason, each with the reason in words.
+    async fn resumed_copies(
+        &self,
+        leases: &[Lease],
+        metadata: &Metadata,
+    ) -> HostResult<BTreeMap<Setting, String>> {
+        let has_ended = |id| self.runner.runs.get(id).is_none_or(|run| run.has_ended());
+        let rates =
+            leases.iter().filter(|it| it.setting.key == keys::LOG_DIR_RATE && it.run.is_some_and(has_ended));
+        let rates = rates
+            .filter_map(|it| Some((&it.setting, it.setting.broker().filter(|&id| metadata.is_alive(id))?)));
+        let rates: Vec<_> = rates.collect();
+        if rates.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let storage = self.cluster.kafka()?.storage(Scope::All).await?;
+        let why = |(setting, broker): (&Setting, _)| {
+            let copies = copies_between_dirs(&storage, broker);
+            (!copies.is_empty()).then(|| (setting.clone(), format!("it still throttles {}", some_of(copies))))
+        };
+        Ok(rates.into_iter().filter_map(why).collect())
+    }
+
     /// Undoes the released leases. One that cannot be undone now stays pending, and is no error.
     pub async fn undo(&self) -> HostResult<()> {
         if !self.table().any(|lease| lease.released) {
@@ -42,6 +68,8 @@ impl Leases<'_> {
         let present = leases.iter().filter(|lease| !is_gone(lease, &metadata)).map(|lease| &lease.setting);
         let current = settings::read(&*self.cluster.kafka()?, &metadata, present).await?;
 
+        let mut copies = self.resumed_copies(&leases, &metadata).await?;
+
         let mut by_run: BTreeMap<Option<RunId>, (Vec<LeaseWrite>, Vec<Write>)> = BTreeMap::new();
         for lease in leases {
             let (writes, drops) = by_run.entry(lease.run).or_default();
@@ -56,7 +84,8 @@ impl Leases<'_> {
                 }
                 Some(Ok(before)) => before,
             };
-            if let Some(why) = min_isr::why_not_undo(&lease, &metadata) {
+            let still_copying = || copies.remove(&lease.setting);
+            if let Some(why) = min_isr::why_not_undo(&lease, &metadata).or_else(still_copying) {
                 self.table().set_obstacle(lease.setting, why);
                 continue;
             }

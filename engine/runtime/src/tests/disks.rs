@@ -93,3 +93,19 @@ async fn a_cancel_stops_a_move_between_directories() {
     world.assert_clean(&before, "cancelled").await;
     assert_eq!(world.dirs("old").await, [Some("/small".into()), None]);
 }
+
+#[tokio::test]
+async fn a_copy_between_directories_that_outlives_its_cancel_on_a_dead_broker_keeps_its_throttle() {
+    let mut world = World::new(cluster(1_000)).await;
+    let before = world.overrides().await;
+    let run = world.mid_copy(to_broker_2("old", "/big")).await;
+    world.apply(json!({"event": "broker-dies", "broker": 2}));
+    crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
+    assert_eq!(world.finish(run).await.state, RunState::Cancelled);
+    world.apply(json!({"event": "broker-returns", "broker": 2}));
+    world.pass(secs(20)).await;
+    assert_eq!(world.dirs("old").await, [Some("/small".into()), Some("/big".into())]);
+    assert_eq!(world.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
+    world.pass(secs(600)).await;
+    world.assert_clean(&before, "returned").await;
+}
