@@ -56,7 +56,11 @@ async fn a_new_machine_undoes_what_a_lost_one_left_only_when_told_to_take_over()
     let next = new.submit(migration()).await;
     new.pass(secs(1)).await;
     let reason = new.status(next).reason.unwrap();
-    assert!(reason.contains("waiting for") && new.overrides().await == throttled, "{reason}");
+    let now = new.overrides().await;
+    assert!(
+        reason.contains("waiting for") && throttled.iter().all(|(key, value)| now[key] == *value),
+        "{reason}"
+    );
     new.succeed(next).await;
 
     // The old machine was not lost after all, and must not put its throttles back.

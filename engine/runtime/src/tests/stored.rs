@@ -5,21 +5,22 @@ use std::sync::Arc;
 
 use kastellan_model::{Clock, VirtualClock};
 use kastellan_records::{RunFilter, RunId, RunState, Store, StoreError};
-use kastellan_sim::Sim;
 use kastellan_store::{FILE_NAME, SqliteStore};
 
 use super::world::*;
+use crate::runner::Polling;
 use crate::{Connection, Engine, Mode, Origin, Parts, RunRequest, Runner};
 
+/// The rig would look for intents in its own journal, so these go straight to its cluster.
+fn parts_for_a_store(world: &World) -> Parts {
+    let (sim, ledger) = (&world.rig.sim, world.rig.ledger.clone());
+    let connector = Arc::new(Connection { cluster: sim.clone(), ledger: Some(ledger), metrics: sim.clone() });
+    Parts { connector, ..parts(&world.rig, world.clock.clone()) }
+}
+
 /// The engine of `world`, but on a store.
-async fn runner_on(world: &World, sim: &Arc<Sim>, store: &Arc<dyn Store>) -> Arc<Runner> {
-    let connector = Arc::new(Connection {
-        cluster: sim.clone(),
-        ledger: Some(world.rig.ledger.clone()),
-        metrics: sim.clone(),
-    });
-    let parts = Parts { connector, ..parts(&world.rig, world.clock.clone()) };
-    Runner::open(parts, store.clone(), world.config.clone(), crate::runner::Polling::NONE).await.unwrap()
+async fn runner_on(world: &World, store: &Arc<dyn Store>) -> Arc<Runner> {
+    Runner::open(parts_for_a_store(world), store.clone(), world.config.clone(), Polling::NONE).await.unwrap()
 }
 
 async fn play(runner: &Arc<Runner>, clock: &VirtualClock, seconds: u64) {
@@ -33,7 +34,7 @@ async fn play(runner: &Arc<Runner>, clock: &VirtualClock, seconds: u64) {
 async fn mid_flight(folder: &Path) -> (World, Arc<dyn Store>, Arc<Runner>) {
     let world = World::new(small_cluster()).await;
     let store = SqliteStore::open(&folder.join(FILE_NAME)).await.unwrap();
-    let runner = runner_on(&world, &world.rig.sim, &store).await;
+    let runner = runner_on(&world, &store).await;
     crate::runs::submit(&runner, migration()).await.unwrap();
     play(&runner, &world.clock, 7).await;
     assert!(runner.runs.get(RunId(1)).unwrap().flights.is_copying());
@@ -73,7 +74,7 @@ async fn a_migration_stored_in_each_released_format_is_finished_by_its_own_compo
         .await;
         world.clock.set(world.runner.after(secs(8)));
         let store = SqliteStore::open(&folder.path().join(FILE_NAME)).await.unwrap();
-        play(&runner_on(&world, &world.rig.sim, &store).await, &world.clock, 600).await;
+        play(&runner_on(&world, &store).await, &world.clock, 600).await;
         assert_eq!(store.run(RunId(1)).await.unwrap().unwrap().status.state, RunState::Succeeded);
         assert_eq!((world.replicas().await, world.overrides().await), (planned(), before));
     }
@@ -85,7 +86,7 @@ async fn an_engine_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     let (world, _store, _) = mid_flight(folder.path()).await;
     SqliteStore::backup(&folder.path().join(FILE_NAME), &folder.path().join("backup.db")).await.unwrap();
     let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
-    let runner = runner_on(&world, &world.rig.sim, &backup).await;
+    let runner = runner_on(&world, &backup).await;
     let (throttled, counts) = (world.overrides().await, backup.counts(RunId(1)).await.unwrap());
     play(&runner, &world.clock, 600).await;
     assert_eq!((world.overrides().await, backup.counts(RunId(1)).await.unwrap()), (throttled, counts));
@@ -104,7 +105,7 @@ async fn a_restored_backup_takes_the_cluster_from_an_original_that_is_still_runn
     SqliteStore::backup(&folder.path().join(FILE_NAME), &folder.path().join("backup.db")).await.unwrap();
     play(&original, &world.clock, 3).await;
     let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
-    let restored = runner_on(&world, &world.rig.sim, &backup).await;
+    let restored = runner_on(&world, &backup).await;
     let (throttled, started) = (world.overrides().await, store.moves(RunId(1), 0, 99).await.unwrap().len());
     crate::leases::accept_restore(&restored).await.unwrap();
     crate::runs::resume(&restored, &restored.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
@@ -124,7 +125,7 @@ async fn a_restored_backup_takes_the_cluster_from_an_original_that_is_still_runn
 #[tokio::test]
 async fn bounds_that_a_silent_cluster_has_not_taken_are_answered_as_stored_and_applied_later() {
     let world = World::new(small_cluster()).await;
-    let (parts, store) = (parts(&world.rig, world.clock.clone()), SqliteStore::in_memory().await.unwrap());
+    let (parts, store) = (parts_for_a_store(&world), SqliteStore::in_memory().await.unwrap());
     let engine = Engine::open(parts, store, world.config.clone(), Mode::Foreground).await.unwrap();
     let run = engine.submit(migration()).await.unwrap().id;
     let throttled_at = async |rate: u64| {
