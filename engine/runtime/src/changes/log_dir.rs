@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kastellan_model::guardrails::MoveJudge;
-use kastellan_model::host::HostResult;
+use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{BrokerId, ClusterResult, GrantKind, Marks, Outcomes, PartitionId};
 use kastellan_records::{Action, ActionKind, DirChange, Move, RunStatus, Target};
 
@@ -60,6 +60,10 @@ impl Request for SetLogDir {
             return Err(no_such_partition(id));
         };
         let storage = &facts.storage;
+        if facts.metadata.broker(broker).is_some() && storage.dirs.iter().all(|dir| dir.broker != broker) {
+            let message = format!("{id}: broker {broker} is down, or does not answer for its disks");
+            return Err(HostError::new(ErrorCode::Busy, message));
+        }
         let dirs = || (0..).zip(&storage.dirs).filter(|(_, known)| known.broker == broker && !known.offline);
         let Some((at, destination)) = dirs().find(|(_, known)| self.names(&known.path)) else {
             let (dir, paths) = (&self.dir, some_of(dirs().map(|(_, known)| &known.path)));

@@ -42,7 +42,7 @@ impl Mover {
     pub fn release(&self, run: RunId) -> Option<Vec<RunId>> {
         let mut turns = self.0.lock();
         turns.holder.take_if(|holder| *holder == run)?;
-        Some(turns.behind.iter().filter(|&(_, &ahead)| ahead == run).map(|(&id, _)| id).collect())
+        Some(turns.behind.keys().copied().filter(|&id| id != run).collect())
     }
 
     pub fn ahead_of(&self, run: RunId) -> Option<RunId> {

@@ -109,3 +109,16 @@ async fn a_copy_between_directories_that_outlives_its_cancel_on_a_dead_broker_ke
     world.pass(secs(600)).await;
     world.assert_clean(&before, "returned").await;
 }
+
+#[tokio::test]
+async fn a_broker_that_shows_no_directory_is_waited_for() {
+    let mut world = World::new(cluster(1_000)).await;
+    world.apply(json!({"event": "broker-dies", "broker": 2}));
+    let place = once(|host| async move { host.set_log_dir(id("old", 0), BrokerId(2), "/big".into()).await });
+    let run = world.submit(place).await;
+    world.pass(secs(10)).await;
+    assert!(world.status(run).reason.unwrap().contains("does not answer for its disks"));
+    world.apply(json!({"event": "broker-returns", "broker": 2}));
+    world.succeed(run).await;
+    assert_eq!(world.dirs("old").await, [Some("/big".into()), None]);
+}
