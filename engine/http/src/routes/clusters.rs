@@ -82,6 +82,7 @@ fn show(api: &Api, view: ClusterView) -> Cluster {
 #[utoipa::path(get, path = "/v1/clusters", tag = "clusters",
     responses((status = OK, description = "By name", body = List<Cluster>)))]
 async fn list_clusters(State(api): State<Api>, caller: Caller) -> Json<List<Cluster>> {
+    api.engine().match_names().await;
     let visible = api.engine().clusters().into_iter().filter(|view| caller.sees_cluster(&view.name));
     Json(visible.map(|view| show(&api, view)).collect())
 }

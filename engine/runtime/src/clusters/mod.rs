@@ -182,6 +182,11 @@ impl Clusters {
         self.all().into_iter().filter(|it| it.is_configured() && it.id().is_none()).collect()
     }
 
+    /// The names that are remembered, whether or not the config has them.
+    pub fn count_names(&self, test: impl Fn(&ManagedCluster) -> bool) -> usize {
+        self.all().iter().filter(|cluster| test(cluster)).count()
+    }
+
     /// Makes the name mean the cluster with this id, and hands that one all that was stored under the name.
     async fn bind(&self, cluster: &Arc<ManagedCluster>, id: &str) -> StoreResult<()> {
         let (state, address) = (self.state_of(id), cluster.address());

@@ -114,7 +114,7 @@ impl ManagedCluster {
     }
 
     /// The other names that the config has for the cluster.
-    pub fn aliases(&self) -> Vec<Arc<Self>> {
+    fn aliases(&self) -> Vec<Arc<Self>> {
         self.state().configured_names().into_iter().filter(|other| other.name != self.name).collect()
     }
 
@@ -236,8 +236,20 @@ impl ManagedCluster {
         self.config().map(|config| config.regions.clone()).unwrap_or_default()
     }
 
+    /// Where the config gives guardrails to several of the cluster's names, the strictest of each holds for all.
     pub fn guardrails(&self) -> Guardrails {
-        self.config().map(|config| config.guardrails.clone()).unwrap_or_default()
+        let aliases = self.aliases();
+        let configs = aliases.iter().map(|other| other.own_config()).chain([self.config()]).flatten();
+        let written =
+            configs.map(|config| config.guardrails.clone()).filter(|it| *it != Guardrails::default());
+        let strictest = |mut all: Guardrails, more: Guardrails| {
+            all.max_disk_percent = all.max_disk_percent.min(more.max_disk_percent);
+            all.max_moves = all.max_moves.min(more.max_moves);
+            all.protected_topics.0.extend(more.protected_topics.0);
+            all.relaxed.retain(|rule| more.relaxed.contains(rule));
+            all
+        };
+        written.reduce(strictest).unwrap_or_default()
     }
 
     /// A freeze under any of the cluster's names holds for all of them.

@@ -42,15 +42,27 @@ impl Engine {
         Ok(clusters::copy(self.runner(), &*self.find(name)?).await?.0)
     }
 
-    /// Has a new name learn which cluster it means, so that it finds that one's state, if the cluster answers soon.
+    /// Has new names learn which clusters they mean, so that they find those clusters' state, if they answer soon.
+    async fn identify_soon(&self, clusters: Vec<Arc<ManagedCluster>>) {
+        let identified = clusters.into_iter().filter(|cluster| cluster.id().is_none()).map(|cluster| {
+            let engine = self.clone();
+            // Not among the tasks that a stop waits for, since the cluster may be down.
+            tokio::spawn(async move { identify(engine.runner(), &cluster).await })
+        });
+        let _ = tokio::time::timeout(IDENTIFY_PATIENCE, futures::future::join_all(identified)).await;
+    }
+
+    /// Finds out which of the config's names mean the same cluster as another name. A server does so by itself.
+    pub async fn match_names(&self) {
+        let clusters = &self.runner().clusters;
+        if self.0.mode == Mode::Foreground && clusters.count_names(|_| true) > 1 {
+            self.identify_soon(clusters.unidentified()).await;
+        }
+    }
+
     async fn find_identified(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
         let cluster = self.find(name)?;
-        if cluster.id().is_none() {
-            let (engine, cluster) = (self.clone(), cluster.clone());
-            // Not among the tasks that a stop waits for, since the cluster may be down.
-            let identified = tokio::spawn(async move { identify(engine.runner(), &cluster).await });
-            let _ = tokio::time::timeout(IDENTIFY_PATIENCE, identified).await;
-        }
+        self.identify_soon(vec![cluster.clone()]).await;
         Ok(cluster)
     }
 
@@ -103,15 +115,15 @@ impl Engine {
     }
 
     /// Lets the name mean whichever cluster its address now leads to. The old one's marks and leases are dropped,
-    /// unless the config has another name for it.
+    /// unless the data folder knows it by another name too.
     pub async fn forget_cluster(&self, name: &str) -> EngineResult<ClusterView> {
         let cluster = self.find(Some(name))?;
-        let alone = cluster.aliases().is_empty();
+        let alone = self.runner().clusters.count_names(|other| other.is(&cluster)) == 1;
         let mut runs = self.runner().runs.on(&cluster);
         runs.retain(|run| !run.has_ended() && (alone || run.cluster.name == name));
         let answer = cluster.metadata(Scope::Nothing).await;
         let replaced = answer.as_ref().is_err_and(|error| error.code == ErrorCode::Denied);
-        if (answer.is_ok() && !runs.is_empty()) || (!replaced && cluster.view().leases > 0) {
+        if (answer.is_ok() && !runs.is_empty()) || (alone && !replaced && cluster.view().leases > 0) {
             return Err(EngineError::Conflict(format!(
                 "cluster {name} has unfinished runs or leases, and no other cluster answers in its place. If it is \
                  gone for good, run `kastellan leases release --all --abandon` first"

@@ -41,6 +41,10 @@ impl Engine {
     }
 
     async fn start(&self, checked: Checked) -> EngineResult<RunSummary> {
+        if !checked.spec.dry_run {
+            // Another name's guardrails may hold for the run's cluster.
+            self.match_names().await;
+        }
         let run = runs::create(self.runner(), checked, Vec::new()).await?;
         let summary = (&run.record()).into();
         self.drive(&run);

@@ -1,12 +1,13 @@
 //! State belongs to Kafka's cluster id, whichever name the config gives it.
 
+use kastellan_config::EngineConfig;
 use kastellan_model::{BrokerId, Mark};
 use kastellan_records::RunState;
 use serde_json::json;
 
 use super::world::*;
-use crate::RunRequest;
 use crate::clusters::identify;
+use crate::{Engine, Mode, RunRequest};
 
 fn on_cluster(name: &str, request: RunRequest) -> RunRequest {
     RunRequest { cluster: Some(name.to_owned()), ..request }
@@ -86,4 +87,34 @@ async fn a_second_freeze_keeps_the_first_ones_reason() {
         world.freeze(Some(reason)).await;
     }
     assert_eq!(world.cluster().frozen().unwrap(), "incident 7; audit");
+}
+
+#[tokio::test]
+async fn a_second_name_escapes_no_guardrail_and_forgetting_it_lifts_no_freeze() {
+    let mut world = World::new(small_cluster()).await;
+    let plain = world.config.clusters["test"].clone();
+    world.config.clusters.get_mut("test").unwrap().guardrails.protected_topics.0.push("a".to_owned());
+    world.config.clusters.insert("default".to_owned(), plain.clone());
+    let store = kastellan_store::SqliteStore::in_memory().await.unwrap();
+    let open = async |config| {
+        Engine::open(parts(&world.rig, world.clock.clone()), store.clone(), config, Mode::Foreground)
+            .await
+            .unwrap()
+    };
+    let engine = open(world.config.clone()).await;
+    let mut milestones = engine.subscribe();
+    engine.submit(on_cluster("default", setting("a", "max.message.bytes", "100000"))).await.unwrap();
+    let (_started, ended) = (milestones.recv().await, milestones.recv().await.unwrap());
+    assert!(ended.error.unwrap().message.contains("it is protected"));
+    engine.freeze("test", Some("incident".to_owned())).await.unwrap();
+    engine.shutdown().await;
+
+    let only = |name: &str| EngineConfig {
+        clusters: [(name.to_owned(), plain.clone())].into(),
+        ..Default::default()
+    };
+    open(only("default")).await.forget_cluster("default").await.unwrap();
+    let renamed = open(only("new")).await;
+    renamed.match_names().await;
+    assert_eq!(renamed.clusters()[0].frozen.as_deref(), Some("incident"));
 }
