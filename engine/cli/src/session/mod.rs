@@ -61,8 +61,8 @@ fn warn_of_unfinished(node: &Node) {
             ));
         }
         None if leases > 0 => output::note(format_args!(
-            "No server is running, so nothing undoes {} until `kastellan serve` or \
-             `kastellan leases release --all`.",
+            "No server is running, so nothing undoes {} until `kastellan serve`, or \
+             `kastellan leases release` once they are no longer needed.",
             output::count(leases, "lease")
         )),
         None => {}

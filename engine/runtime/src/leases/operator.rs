@@ -44,9 +44,10 @@ pub(crate) async fn release_chosen(
     leases.release(chosen).await?;
 
     // The release is stored and will be carried out, so what fails from here on is a note and no refusal.
+    let inherited = leases.tend_inherited().await;
     let before = current_views(cluster, &foreign).await;
     let undo = async {
-        let inherited = leases.tend_inherited().await?;
+        let inherited = inherited.unwrap_or_else(|error| vec![format!("unknown ({error})")]);
         released.notes.extend((!inherited.is_empty()).then(|| {
             format!("the throttles that were taken over stay until their moves end: {}", some_of(&inherited))
         }));
