@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_config::{ApprovalRule, builtin};
 use kastellan_input::{Assignment, Reassignment};
-use kastellan_model::host::{HostResult, RateBounds};
+use kastellan_model::host::{ErrorCode, HostError, HostResult, RateBounds};
 use kastellan_model::{BrokerId, Guardrail, Partition, PartitionId, Scope};
 use kastellan_records::{Action, ActionKind, ActionOutcome, Move, MoveState, Part, Run, Trigger};
 
@@ -32,7 +32,7 @@ pub(crate) async fn plan(
     dry_run: bool,
     origin: Origin,
 ) -> EngineResult<Checked> {
-    let History { run, mut actions, moves } = history;
+    let History { run, mut actions, mut moves } = history;
     let (id, spec) = (run.id, &run.spec);
     if !run.status.state.is_final() {
         let message = format!("run {id} is {}; cancel it first, or let it end", run.status.state);
@@ -46,11 +46,15 @@ pub(crate) async fn plan(
     let cluster = runner.clusters.successor(&spec.cluster, &runner.runs)?;
     crate::clusters::identify(runner, &cluster).await?;
     actions.retain(|action| action.outcome == ActionOutcome::Applied);
-    let (plan, changed) = moves_back(&cluster, moves).await?;
+    let (plan, changed) = moves_back(&cluster, moves.clone()).await?;
+    moves.retain(|it| it.state == MoveState::Done && changed.binary_search(&it.partition).is_err());
     let (reverts, superseded) = reverts(&cluster, &actions).await?;
     let changed: Vec<String> = changed.iter().map(ToString::to_string).chain(superseded).collect();
     if plan.partitions.is_empty() && reverts.is_empty() {
         let why = match changed.is_empty() {
+            true if cluster.state().leases.any(|lease| lease.is_held_by(id)) => {
+                format!("it only holds leases, which `kastellan leases release --run {id}` ends")
+            }
             true => "it finished no move, and made no other change that can be undone".to_owned(),
             false => format!("{} changed since", some_of(&changed)),
         };
@@ -95,7 +99,19 @@ pub(crate) async fn plan(
     if !losses.is_empty() {
         checked.warnings.push(format!("no rollback brings back what run {id} deleted: {}", some_of(&losses)));
     }
-    Ok(if reverts.is_empty() { checked } else { checked.after(Task::Revert(reverts)) })
+    Ok(if reverts.is_empty() { checked } else { checked.after(Task::Revert { actions: reverts, moves }) })
+}
+
+pub(crate) async fn refuse_if_changed(cluster: &ManagedCluster, moves: Vec<Move>) -> HostResult<()> {
+    let (_, changed) = moves_back(cluster, moves).await?;
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "{} changed while the rollback waited; roll back again, which leaves that alone",
+        some_of(&changed)
+    );
+    Err(HostError::new(ErrorCode::Guardrail, message))
 }
 
 /// The settings that paced the run's moves, if the policy that rolls back made them too.

@@ -147,7 +147,10 @@ fn headline(view: &RunView) -> String {
 
 fn facts(view: &RunView) -> String {
     let run = &view.summary;
-    let policy = |name: &str, digest: &str| format!("{name} (sha256 {})", digest.get(..12).unwrap_or(digest));
+    let policy = |name: &str, digest: &str| match digest.get(..12) {
+        Some(start) => format!("{name} (sha256 {start})"),
+        None => name.to_owned(),
+    };
     let moment = |at| format!("{} ({})", time(at), ago(at));
     let list = |words: Vec<String>| (!words.is_empty()).then(|| words.join(", "));
     let grant = |(kind, topics): (&kastellan_model::GrantKind, &kastellan_model::TopicPatterns)| match topics

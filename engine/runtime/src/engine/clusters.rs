@@ -104,6 +104,17 @@ impl Engine {
     pub async fn freeze(&self, name: &str, reason: Option<String>) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
         let reason = reason.map(|reason| crate::printable(&reason, 500));
+        let is_frozen_former_name =
+            |other: &ManagedCluster| !other.is_configured() && other.frozen().is_some();
+        if reason.is_none()
+            && cluster.id().or_else(|| cluster.frozen()).is_none()
+            && self.runner().clusters.count_names(is_frozen_former_name) > 0
+        {
+            return Err(EngineError::Cluster(format!(
+                "cluster {name} has never answered under this name, so it may be one that is frozen under another; \
+                 try again when it answers"
+            )));
+        }
         if reason.is_none() && self.is_restored() {
             self.unbroken(async |engine| leases::accept_restore(engine.runner()).await).await?;
         }

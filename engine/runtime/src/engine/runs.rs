@@ -75,6 +75,7 @@ impl Engine {
             {
                 return Ok((&earlier).into());
             }
+            engine.match_names().await;
             let history = History {
                 run: engine.stored(id).await?,
                 actions: store.actions(id, 0, u32::MAX).await?,

@@ -93,3 +93,27 @@ async fn a_rollback_puts_a_config_back_unless_it_has_changed_since() {
     }
     assert_eq!(world.overrides().await, before);
 }
+
+#[tokio::test]
+async fn a_rollback_that_has_waited_overwrites_no_later_reassignment() {
+    let mut world = World::new(small_cluster()).await;
+    let run = world.submit(request("rebalance", json!({"remove_brokers": [3]}))).await;
+    world.succeed(run).await;
+    world.freeze(Some("incident")).await;
+    let back = world.roll_back(run).await.unwrap();
+    world.pass(secs(60)).await;
+    let mut reordered = world.replicas().await[&id("b", 0)].clone();
+    reordered.reverse();
+    kastellan_model::ClusterWriter::reassign(&*world.rig.sim, &[(id("b", 0), reordered.clone())])
+        .await
+        .unwrap();
+    world.freeze(None).await;
+    assert!(
+        world.finish(back).await.error.unwrap().message.starts_with("b-0 changed while the rollback waited")
+    );
+    assert_eq!(world.cluster().marks().len(), 1);
+
+    let again = world.roll_back(run).await.unwrap();
+    world.succeed(again).await;
+    assert_eq!(world.replicas().await[&id("b", 0)], reordered);
+}
