@@ -50,9 +50,11 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
 async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
     // Several names for one cluster share its leases.
     let mut ids = std::collections::BTreeSet::new();
-    let clusters = session.clusters().await?.into_iter().map(|cluster| cluster.summary);
-    let names: Vec<String> =
-        clusters.filter(|it| it.id.clone().is_none_or(|id| ids.insert(id))).map(|it| it.name).collect();
+    let clusters = session.clusters().await?.into_iter();
+    let names: Vec<String> = clusters
+        .filter(|it| it.id.clone().is_none_or(|id| ids.insert(id)))
+        .map(|it| it.summary.name)
+        .collect();
     if names.is_empty() {
         output::note(
             "No cluster was asked: --bootstrap-server or --config also shows what a lost machine has left.",
