@@ -57,10 +57,10 @@ async fn a_new_machine_undoes_what_a_lost_one_left_only_when_told_to_take_over()
     new.pass(secs(1)).await;
     let reason = new.status(next).reason.unwrap();
     let now = new.overrides().await;
-    assert!(
-        reason.contains("waiting for") && throttled.iter().all(|(key, value)| now[key] == *value),
-        "{reason}"
-    );
+    assert!(reason.contains("waiting for"), "{reason}");
+    for name in listed.iter().map(|lease| format!("{} {}", lease.resource, lease.key)) {
+        assert_eq!(now[&name], throttled[&name], "{name}");
+    }
     new.succeed(next).await;
 
     // The old machine was not lost after all, and must not put its throttles back.
