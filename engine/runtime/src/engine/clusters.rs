@@ -62,7 +62,9 @@ impl Engine {
 
     async fn find_identified(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
         let cluster = self.find(name)?;
-        self.identify_soon(vec![cluster.clone()]).await;
+        if self.runner().clusters.count_names(|_| true) > 1 {
+            self.identify_soon(vec![cluster.clone()]).await;
+        }
         Ok(cluster)
     }
 

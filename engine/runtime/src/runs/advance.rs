@@ -32,7 +32,7 @@ fn next(runner: &Runner, run: &ActiveRun) -> Next {
         now,
         // A dry run's own clock skips to its start.
         start_at: run.spec.start_at.filter(|_| !run.spec.dry_run),
-        restored: runner.identity.is_restored() && !run.spec.dry_run,
+        restored: runner.identity.is_restored() && runner.runs.was_recovered(run.id),
         not_before: run.alarm.not_before(),
         has_news: run.alarm.has_news(gate::block(runner, run).map(|block| block.reason)),
         look_at: window_edge.into_iter().chain(watch::due(runner, run)).min(),

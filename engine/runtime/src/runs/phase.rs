@@ -20,7 +20,7 @@ pub(super) enum Work {
 pub(super) struct Facts {
     pub now: Timestamp,
     pub start_at: Option<Timestamp>,
-    /// The store is a backup that may not act yet.
+    /// The run comes from a backup that may not act yet, so what it remembers is out of date.
     pub restored: bool,
     /// Set after a failure to reach the cluster or the store.
     pub not_before: Option<Timestamp>,
@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn a_restored_store_plays_dry_runs_and_nothing_else() {
+    fn of_a_backups_runs_only_dry_runs_go_on() {
         let restored = Facts { restored: true, has_news: true, ..Facts::default() };
         let cleaning = Phase::CleaningUp { outcome: RunState::Failed, deadline: at(0).unwrap() };
         assert_eq!([plan(Phase::Working, restored), plan(cleaning, restored)], [(None, None); 2]);

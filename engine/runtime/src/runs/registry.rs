@@ -15,16 +15,27 @@ use crate::clusters::ManagedCluster;
 pub(crate) struct Runs {
     active: Mutex<BTreeMap<RunId, Arc<ActiveRun>>>,
     last_id: AtomicI64,
+    /// The last that was created before the engine opened.
+    last_recovered: RunId,
     milestones: broadcast::Sender<RunSummary>,
 }
 
 impl Runs {
     pub fn new(last_id: i64) -> Self {
-        Self { active: Mutex::default(), last_id: last_id.into(), milestones: broadcast::channel(1_024).0 }
+        Self {
+            active: Mutex::default(),
+            last_id: last_id.into(),
+            last_recovered: RunId(last_id),
+            milestones: broadcast::channel(1_024).0,
+        }
     }
 
     pub fn next_id(&self) -> RunId {
         RunId(self.last_id.fetch_add(1, Ordering::SeqCst) + 1)
+    }
+
+    pub fn was_recovered(&self, id: RunId) -> bool {
+        id <= self.last_recovered
     }
 
     /// For a run that is in the journal.

@@ -88,7 +88,9 @@ async fn an_engine_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
     let runner = runner_on(&world, &backup).await;
     let (throttled, counts) = (world.overrides().await, backup.counts(RunId(1)).await.unwrap());
+    let reading = crate::runs::submit(&runner, request("audit", serde_json::json!({}))).await.unwrap();
     play(&runner, &world.clock, 600).await;
+    assert_eq!(backup.run(reading).await.unwrap().unwrap().status.state, RunState::Succeeded);
     assert_eq!((world.overrides().await, backup.counts(RunId(1)).await.unwrap()), (throttled, counts));
 
     crate::leases::accept_restore(&runner).await.unwrap();
