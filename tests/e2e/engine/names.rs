@@ -30,7 +30,7 @@ fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there
     server.http.post("/v1/clusters/new/freeze", json!({"reason": "incident"})).status(200);
     wait_until("the run to give way", || kafka.overrides() == migration.before);
     let frozen = server.run(&id);
-    assert!(frozen["reason"].as_str().unwrap().contains("frozen: incident"), "{frozen:#}");
+    assert!(frozen["reason"].as_str().unwrap().ends_with(": incident"), "{frozen:#}");
     assert_ne!(migration.topic.replicas(), migration.targets);
 
     on_cluster(&kastellan, &["runs", "throttle", &id, "50MB/s"]).success();

@@ -20,7 +20,7 @@ const DRY_RUNS_AT_ONCE: usize = 2;
 /// Dry runs queue by their purpose, so that slow ones hold up neither an approval nor a quick question.
 pub(crate) struct DryRunQueues {
     approvals: Semaphore,
-    /// Of runs with no grant, which only read.
+    /// Of built-in policies that only read, which end soon.
     questions: Semaphore,
     others: Semaphore,
 }
@@ -34,7 +34,8 @@ impl Default for DryRunQueues {
 
 impl DryRunQueues {
     fn of(&self, run: &ActiveRun) -> &Semaphore {
-        match (run.spec.dry_run, run.spec.grants.0.is_empty()) {
+        let is_question = run.spec.grants.0.is_empty() && kastellan_catalog::is_builtin(&run.spec.policy);
+        match (run.spec.dry_run, is_question) {
             (false, _) => &self.approvals,
             (true, true) => &self.questions,
             (true, false) => &self.others,
