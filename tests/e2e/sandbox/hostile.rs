@@ -66,7 +66,8 @@ fn a_trap_a_loop_and_exhausted_memory_or_stack_are_named_and_leave_no_lease() {
 #[test]
 fn floods_and_an_absurd_delay_are_named_and_leave_no_lease() {
     each_fails_cleanly(
-        "",
+        // On a busy machine the time limit would come first.
+        "[limits]\nstep_time = \"150s\"\n",
         &[
             ("flood-log", "limit", "lines"),
             ("flood-calls", "limit", "host calls"),
