@@ -6,6 +6,7 @@ mod ledger;
 mod migration;
 mod names;
 mod policy_faults;
+mod probe;
 
 use kastellan_model::keys;
 use kastellan_tests::{Kastellan, Overrides, Server, TestCluster, TestTopic, wait_until};

@@ -1,11 +1,10 @@
 //! A cluster that is renamed in mid-run.
 
-use kastellan_model::PROBE_TOPIC;
-use kastellan_tests::{Kastellan, MB, TestCluster, block_on, wait_until};
+use kastellan_tests::{Kastellan, MB, TestCluster, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{MOVE_JOB, Migration, list, on_cluster};
+use super::{MOVE_JOB, Migration, on_cluster};
 
 #[test]
 #[ignore = "needs Kafka"]
@@ -13,12 +12,10 @@ fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 6 * MB);
     let original = migration.topic.replicas();
-    block_on(kafka.admin().delete_topic(PROBE_TOPIC)).unwrap();
     let kastellan = Kastellan::on(&kafka, MOVE_JOB);
     let server = kastellan.serve();
     let mut settings = migration.settings("1MiB/s");
-    (settings["max_produce_latency"], settings["max_moves_per_broker"]) = (json!("20s"), json!(1));
-    settings["throttle"]["min"] = json!("1MiB/s");
+    settings["max_moves_per_broker"] = json!(1);
     let id = server.trigger("move", json!({"settings": settings}));
     wait_until("the moves to start", || !kafka.moving().is_empty());
 
@@ -37,7 +34,6 @@ fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there
     on_cluster(&kastellan, &["unfreeze"]).success();
     let done = server.wait_for_state(&id, "succeeded");
     migration.assert_done();
-    assert!(list(&done, "actions").iter().any(|action| action["kind"] == "probe"), "{done:#}");
     wait_until("the old name to go", || names() == ["new"]);
 
     let back = on_cluster(&kastellan, &["runs", "rollback", &id, "--wait", "--json"]).success().json();
