@@ -27,16 +27,16 @@ impl Leases<'_> {
         Ok(())
     }
 
-    /// A broker that was down when its move between directories was cancelled goes on with it when it returns. Gives
+    /// A broker goes on with a move between directories when it returns, even if its lease was released meanwhile. Gives
     /// the rates that must stay for that reason, each with the reason in words.
     async fn resumed_copies(
         &self,
         leases: &[Lease],
         metadata: &Metadata,
     ) -> HostResult<BTreeMap<Setting, String>> {
-        let has_ended = |id| self.runner.runs.get(id).is_none_or(|run| run.has_ended());
+        let is_forced = |id| self.runner.runs.get(id).is_some_and(|run| run.status().throttles_released);
         let rates =
-            leases.iter().filter(|it| it.setting.key == keys::LOG_DIR_RATE && it.run.is_some_and(has_ended));
+            leases.iter().filter(|it| it.setting.key == keys::LOG_DIR_RATE && !it.run.is_some_and(is_forced));
         let rates = rates
             .filter_map(|it| Some((&it.setting, it.setting.broker().filter(|&id| metadata.is_alive(id))?)));
         let rates: Vec<_> = rates.collect();

@@ -122,3 +122,19 @@ async fn a_broker_that_shows_no_directory_is_waited_for() {
     world.succeed(run).await;
     assert_eq!(world.dirs("old").await, [Some("/big".into()), None]);
 }
+
+#[tokio::test]
+async fn a_copy_between_directories_that_was_taken_over_while_its_broker_was_dead_keeps_its_throttle() {
+    let mut lost = World::new(cluster(1_000)).await;
+    let before = lost.overrides().await;
+    lost.mid_copy(to_broker_2("old", "/big")).await;
+    let mut new = lost.other_machine().await;
+    new.apply(json!({"event": "broker-dies", "broker": 2}));
+    let choice = crate::LeaseChoice { take_over: true, ..Default::default() };
+    crate::leases::release_chosen(&new.runner, &new.cluster(), choice).await.unwrap();
+    new.apply(json!({"event": "broker-returns", "broker": 2}));
+    new.pass(secs(20)).await;
+    assert_eq!(new.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
+    new.pass(secs(600)).await;
+    assert_eq!((new.dirs("old").await, new.overrides().await), ([Some("/big".into()), None], before));
+}
