@@ -60,7 +60,8 @@ impl Request for SetLogDir {
             return Err(no_such_partition(id));
         };
         let storage = &facts.storage;
-        if facts.metadata.broker(broker).is_some() && storage.dirs.iter().all(|dir| dir.broker != broker) {
+        let answers = storage.dirs.iter().any(|dir| dir.broker == broker);
+        if facts.metadata.broker(broker).is_some_and(|known| !known.alive || !answers) {
             let message = format!("{id}: broker {broker} is down, or does not answer for its disks");
             return Err(HostError::new(ErrorCode::Busy, message));
         }

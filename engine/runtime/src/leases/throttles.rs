@@ -110,9 +110,11 @@ impl Leases<'_> {
                 moves.iter().flat_map(|it| it.original.iter().chain(&it.target)).copied().collect();
             let theirs = &used_by_others(&moving, &moves) - &ours;
             // A dead broker gets its rate when it is back, and another tool's broker once the run moves data there.
-            let can_set = |broker| moving.is_alive(broker) && !theirs.contains(&broker);
-            let wants =
-                wants.into_values().filter(|want| want.setting.broker().is_none_or(can_set)).collect();
+            // The rate between directories does not touch that tool's moves.
+            let is_free =
+                |broker, setting: &Setting| setting.key == keys::LOG_DIR_RATE || !theirs.contains(&broker);
+            let can_set = |it: &Setting| it.broker().is_none_or(|id| moving.is_alive(id) && is_free(id, it));
+            let wants = wants.into_values().filter(|want| can_set(&want.setting)).collect();
             self.hold(run, wants, &moving, reason).await?;
         }
         if releasing {

@@ -138,3 +138,14 @@ async fn a_copy_between_directories_that_was_taken_over_while_its_broker_was_dea
     new.pass(secs(600)).await;
     assert_eq!((new.dirs("old").await, new.overrides().await), ([Some("/big".into()), None], before));
 }
+
+#[tokio::test]
+async fn a_move_between_directories_is_throttled_on_a_broker_that_another_tool_copies_from() {
+    let mut snapshot = cluster(10_000_000);
+    snapshot["topics"][1]["partitions"][1]["size_bytes"] = json!(1_000_000 * MB);
+    let mut world = World::new(snapshot).await;
+    world.rig.sim.reassign(&[(id("old", 1), on(&[1]))]).await.unwrap();
+    world.mid_copy(to_broker_2("old", "/big")).await;
+    assert_eq!(world.rig.sim.metadata(Scope::Moving).await.unwrap().partitions().count(), 1);
+    assert_eq!(world.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
+}
