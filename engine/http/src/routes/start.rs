@@ -196,7 +196,7 @@ pub(super) fn beyond_ceiling(caller: &Caller, refusal: &str) -> Problem {
     Problem::forbidden(format!("{refusal}; to allow it, add it to the grants of {place} in the config"))
 }
 
-/// Move the partitions that a run moved back where it found them
+/// Undo a run's moves, cordons, lasting configs and quotas
 #[utoipa::path(post, path = "/v1/runs/{id}/rollback", tag = "runs", params(("id" = RunId, Path), IdempotencyKey),
     request_body = Option<Rollback>, responses(Accepted))]
 async fn roll_back_run(
