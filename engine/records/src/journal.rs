@@ -114,6 +114,8 @@ pub enum Part {
     Task,
     /// What a rollback keeps of the settings that the run's moves were made with.
     RollbackSettings,
+    /// Where a rollback found the partitions that it moves back.
+    Premises,
 }
 
 impl Part {
@@ -129,6 +131,7 @@ impl Part {
             Self::Approved => "approved",
             Self::Task => "task",
             Self::RollbackSettings => "rollback-settings",
+            Self::Premises => "premises",
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use kastellan_model::host::{ErrorCode, HostError, Level};
 use kastellan_model::{BrokerId, GrantKind, Grants, PartitionId};
-use kastellan_records::{Action, Move};
+use kastellan_records::Action;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -83,11 +83,7 @@ impl Command {
 pub(crate) enum Task {
     Command(Command),
     /// Applies the inverse of each action that still stands.
-    Revert {
-        actions: Vec<Action>,
-        /// Those that the run's policy will undo afterwards.
-        moves: Vec<Move>,
-    },
+    Revert(Vec<Action>),
 }
 
 impl Task {
@@ -101,9 +97,8 @@ impl Task {
                 }
                 other => other,
             }),
-            Self::Revert { actions, moves } => {
-                // The task may have waited for long, and the policy knows only the cluster that it finds.
-                crate::rollback::refuse_if_changed(&run.cluster, moves).await?;
+            Self::Revert(actions) => {
+                gate::check_premises(runner, run).await?;
                 revert(runner, run, &actions).await
             }
         }

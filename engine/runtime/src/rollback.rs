@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use kastellan_config::{ApprovalRule, builtin};
 use kastellan_input::{Assignment, Reassignment};
-use kastellan_model::host::{ErrorCode, HostError, HostResult, RateBounds};
+use kastellan_model::host::{HostResult, RateBounds};
 use kastellan_model::{BrokerId, Guardrail, Partition, PartitionId, Scope};
-use kastellan_records::{Action, ActionKind, ActionOutcome, Move, MoveState, Part, Run, Trigger};
+use kastellan_records::{Action, ActionKind, ActionOutcome, Move, MoveState, Part, Run, Target, Trigger};
+use serde_json::json;
 
 use crate::clusters::ManagedCluster;
 use crate::commands::Task;
-use crate::gate::{Sight, Undo};
+use crate::gate::{Premise, Sight};
 use crate::runs::{self, Checked, read_part};
 use crate::text::some_of;
 use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, Runner, Settings, changes};
@@ -32,7 +33,7 @@ pub(crate) async fn plan(
     dry_run: bool,
     origin: Origin,
 ) -> EngineResult<Checked> {
-    let History { run, mut actions, mut moves } = history;
+    let History { run, mut actions, moves } = history;
     let (id, spec) = (run.id, &run.spec);
     if !run.status.state.is_final() {
         let message = format!("run {id} is {}; cancel it first, or let it end", run.status.state);
@@ -46,8 +47,7 @@ pub(crate) async fn plan(
     let cluster = runner.clusters.successor(&spec.cluster, &runner.runs)?;
     crate::clusters::identify(runner, &cluster).await?;
     actions.retain(|action| action.outcome == ActionOutcome::Applied);
-    let (plan, changed) = moves_back(&cluster, moves.clone()).await?;
-    moves.retain(|it| it.state == MoveState::Done && changed.binary_search(&it.partition).is_err());
+    let (plan, premises, changed) = moves_back(&cluster, moves).await?;
     let (reverts, superseded) = reverts(&cluster, &actions).await?;
     let changed: Vec<String> = changed.iter().map(ToString::to_string).chain(superseded).collect();
     if plan.partitions.is_empty() && reverts.is_empty() {
@@ -85,10 +85,10 @@ pub(crate) async fn plan(
         // What was there before is allowed back, whatever its racks and its length.
         request.relax.extend([Guardrail::RackSpread, Guardrail::ReplicationFactor]);
         request.policy = PolicySource::Name(mover.policy.clone());
-        request.settings = mover.settings(own_pace.unwrap_or_default(), serde_json::json!(plan));
+        request.settings = mover.settings(own_pace.unwrap_or_default(), json!(plan));
         runs::check(runner, request).await?
     };
-    checked.bounds = bounds;
+    (checked.bounds, checked.premises) = (bounds, premises);
     if !changed.is_empty() {
         checked
             .warnings
@@ -99,19 +99,7 @@ pub(crate) async fn plan(
     if !losses.is_empty() {
         checked.warnings.push(format!("no rollback brings back what run {id} deleted: {}", some_of(&losses)));
     }
-    Ok(if reverts.is_empty() { checked } else { checked.after(Task::Revert { actions: reverts, moves }) })
-}
-
-pub(crate) async fn refuse_if_changed(cluster: &ManagedCluster, moves: Vec<Move>) -> HostResult<()> {
-    let (_, changed) = moves_back(cluster, moves).await?;
-    if changed.is_empty() {
-        return Ok(());
-    }
-    let message = format!(
-        "{} changed while the rollback waited; roll back again, which leaves that alone",
-        some_of(&changed)
-    );
-    Err(HostError::new(ErrorCode::Guardrail, message))
+    Ok(if reverts.is_empty() { checked } else { checked.after(Task::Revert(reverts)) })
 }
 
 /// The settings that paced the run's moves, if the policy that rolls back made them too.
@@ -141,7 +129,7 @@ fn bounds(run: &Run, actions: &[Action], has_own_pace: bool) -> RateBounds {
 /// no longer have that last value.
 async fn reverts(cluster: &ManagedCluster, actions: &[Action]) -> HostResult<(Vec<Action>, Vec<String>)> {
     let mut net: BTreeMap<_, Action> = BTreeMap::new();
-    for action in actions.iter().filter(|it| changes::read(it).is_some_and(|it| it.undo() == Undo::Revert)) {
+    for action in actions.iter().filter(|it| changes::read(it).is_some_and(|it| it.is_revertible())) {
         let first = net.entry((action.kind, &action.target)).or_insert_with(|| action.clone());
         first.after = action.after.clone();
     }
@@ -159,11 +147,11 @@ async fn reverts(cluster: &ManagedCluster, actions: &[Action]) -> HostResult<(Ve
     Ok((standing, changed))
 }
 
-/// The plan that undoes the finished moves, and the partitions that have changed since.
+/// The plan that undoes the finished moves, where it finds its partitions, and the partitions that have changed since.
 async fn moves_back(
     cluster: &ManagedCluster,
     moves: Vec<Move>,
-) -> HostResult<(Reassignment, Vec<PartitionId>)> {
+) -> HostResult<(Reassignment, Vec<Premise>, Vec<PartitionId>)> {
     // For a partition's replicas, and for each broker's directory: the first origin, with the last target.
     let mut moved: BTreeMap<PartitionId, BTreeMap<Option<BrokerId>, Move>> = BTreeMap::new();
     for done in moves.into_iter().filter(|it| it.state == MoveState::Done) {
@@ -177,7 +165,7 @@ async fn moves_back(
     let ids: Vec<PartitionId> = moved.keys().cloned().collect();
     let metadata = cluster.metadata(Scope::Partitions(&ids)).await?;
     let storage = cluster.kafka()?.storage(Scope::Partitions(&ids)).await?;
-    let (mut partitions, mut changed) = (Vec::new(), Vec::new());
+    let (mut partitions, mut premises, mut changed) = (Vec::new(), Vec::new(), Vec::new());
     for (id, moves) in moved {
         let stands = |now: &Partition, done: &Move| {
             metadata.topic(&id.topic).is_some_and(|topic| topic.id == done.topic_id)
@@ -191,6 +179,11 @@ async fn moves_back(
             changed.push(id);
             continue;
         };
+        premises.push(Premise(ActionKind::Reassign, Target::Partition(id.clone()), json!(now.target())));
+        premises.extend(moves.values().filter_map(|done| done.between_dirs.as_ref()).map(|it| {
+            let replica = Target::Replica { partition: id.clone(), broker: it.broker };
+            Premise(ActionKind::LogDir, replica, json!(it.to))
+        }));
         let replicas = moves.get(&None).map_or_else(|| now.target(), |done| done.original.clone());
         let dir = |broker: &BrokerId| Some((broker.0, moves.get(&Some(*broker))?.between_dirs.clone()?.from));
         partitions.push(Assignment {
@@ -200,5 +193,5 @@ async fn moves_back(
             dirs: replicas.iter().filter_map(dir).collect(),
         });
     }
-    Ok((Reassignment { partitions }, changed))
+    Ok((Reassignment { partitions }, premises, changed))
 }

@@ -13,9 +13,7 @@ use kastellan_records::{Action, ActionKind, DirChange, Move, MoveState, Target};
 
 use super::values;
 use crate::clusters::ManagedCluster;
-use crate::gate::{
-    Batch, Change, Consent, Entry, Gate, Need, Request, Sight, Undo, Upkeep, Verdict, Wire, each,
-};
+use crate::gate::{Batch, Change, Consent, Entry, Gate, Need, Request, Sight, Upkeep, Verdict, Wire, each};
 use crate::moves::same_set;
 use crate::runs::ActiveRun;
 
@@ -225,7 +223,7 @@ impl Change for Cancel {
         Consent::Free
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

@@ -12,7 +12,7 @@ use kastellan_records::{Action, ActionKind, Resource, Setting, Target};
 use super::trim::{refuse_unread, topic_named};
 use super::{invalid, values};
 use crate::clusters::ManagedCluster;
-use crate::gate::{self, Change, Entry, Gate, Need, Request, Sight, Stop, Undo, Verdict, Wire};
+use crate::gate::{self, Change, Entry, Gate, Need, Request, Sight, Stop, Verdict, Wire};
 use crate::runs::ActiveRun;
 use crate::trim::{Bias, Logs};
 use crate::{Runner, settings};
@@ -152,8 +152,8 @@ impl Change for SetConfig {
         Ok(sight.has(&self.setting, self.after.as_deref()))
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Revert
+    fn is_revertible(&self) -> bool {
+        true
     }
 
     async fn revert(&self, runner: &Runner, run: &ActiveRun) -> Result<(), Stop> {

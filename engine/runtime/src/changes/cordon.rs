@@ -6,7 +6,7 @@ use kastellan_model::{BrokerId, ClusterError, ClusterResult, GrantKind, Mark, Ma
 use kastellan_records::{Action, ActionKind, ClusterRecord, Target};
 
 use crate::Runner;
-use crate::gate::{self, Change, Entry, Gate, Need, Request, Sight, Stop, Undo, Verdict, Wire};
+use crate::gate::{self, Change, Entry, Gate, Need, Request, Sight, Stop, Verdict, Wire};
 use crate::runs::ActiveRun;
 
 #[derive(Clone, Copy)]
@@ -68,8 +68,8 @@ impl Change for Cordon {
         Ok(Some(self.is_shown_by(&sight.cluster.marks())))
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Revert
+    fn is_revertible(&self) -> bool {
+        true
     }
 
     async fn revert(&self, runner: &Runner, run: &ActiveRun) -> Result<(), Stop> {

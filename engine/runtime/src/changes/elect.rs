@@ -6,7 +6,7 @@ use kastellan_model::{BrokerId, ClusterResult, GrantKind, Outcomes, Partition, P
 use kastellan_records::{Action, ActionKind, Target};
 
 use super::{no_such_partition, values};
-use crate::gate::{Change, Entry, Gate, Need, Request, Sight, Undo, Verdict, Wire};
+use crate::gate::{Change, Entry, Gate, Need, Request, Sight, Verdict, Wire};
 use crate::runs::ActiveRun;
 
 pub(crate) struct Elections(pub Vec<PartitionId>);
@@ -74,7 +74,7 @@ impl Change for Elect {
     }
 
     /// Kafka elects only a partition's first replica, so its leader follows the order of its replicas.
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

@@ -6,7 +6,7 @@ use kastellan_model::{ClusterResult, Outcomes, Timestamp};
 use kastellan_records::{Action, ActionKind, Lease, LeaseKind, Setting, Target};
 
 use super::values;
-use crate::gate::{Batch, Change, Consent, Entry, Sight, Undo, Upkeep, Wire};
+use crate::gate::{Batch, Change, Consent, Entry, Sight, Upkeep, Wire};
 use crate::leases::{LeaseWrite, is_list};
 use crate::{settings, since};
 
@@ -105,8 +105,8 @@ impl Change for Leased {
     }
 
     /// The host undoes every lease.
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 
     fn is_previewed(&self) -> bool {

@@ -8,7 +8,7 @@ use kastellan_records::{Action, ActionKind, DirChange, Move, RunStatus, Target};
 
 use super::{invalid, no_such_partition, values};
 use crate::gate::{
-    self, Admitted, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Stop, Undo, Verdict, Wire,
+    self, Admitted, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Stop, Verdict, Wire,
 };
 use crate::journal::unjournaled;
 use crate::runs::ActiveRun;
@@ -162,7 +162,8 @@ impl Change for LogDir {
         Ok(dir(true).or(dir(false)).map(|dir| dir == self.to))
     }
 
-    fn undo(&self) -> Undo {
-        Undo::MoveBack
+    /// A rollback plans the way back from the record of the move, which knows whether it finished.
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

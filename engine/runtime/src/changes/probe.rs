@@ -11,7 +11,7 @@ use kastellan_model::{
 use kastellan_records::{Action, ActionKind, Target};
 
 use super::elect::Elect;
-use crate::gate::{self, Change, Consent, Entry, Gate, Need, Request, Sight, Stop, Undo, Verdict, Wire};
+use crate::gate::{self, Change, Consent, Entry, Gate, Need, Request, Sight, Stop, Verdict, Wire};
 use crate::runs::ActiveRun;
 use crate::{Runner, since};
 
@@ -119,7 +119,7 @@ impl Change for ProbeTopic {
         Consent::Free
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

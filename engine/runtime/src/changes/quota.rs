@@ -8,7 +8,7 @@ use kastellan_model::{ClusterResult, GrantKind, Metadata, Outcomes, QuotaChange,
 use kastellan_records::{Action, ActionKind, Lease, Resource, Setting, Target};
 
 use super::{invalid, values};
-use crate::gate::{self, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Stop, Undo, Verdict, Wire};
+use crate::gate::{self, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Stop, Verdict, Wire};
 use crate::leases::OverrideRecord;
 use crate::runs::ActiveRun;
 use crate::{Runner, settings};
@@ -133,8 +133,8 @@ impl Change for SetQuota {
         })
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Revert
+    fn is_revertible(&self) -> bool {
+        true
     }
 
     async fn revert(&self, runner: &Runner, run: &ActiveRun) -> Result<(), Stop> {

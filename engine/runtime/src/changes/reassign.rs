@@ -14,9 +14,7 @@ use super::elect::Elect;
 use super::log_dir::LogDir;
 use super::{invalid, values};
 use crate::Runner;
-use crate::gate::{
-    self, Admitted, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Undo, Verdict, Wire,
-};
+use crate::gate::{self, Admitted, Batch, Change, Entry, Gate, Need, Request, Sent, Sight, Verdict, Wire};
 use crate::leases::MAX_OWN_LIST_BYTES;
 use crate::moves;
 use crate::runs::ActiveRun;
@@ -265,7 +263,8 @@ impl Change for Reassign {
         Some(Elect { partition, leader: None, preferred }.entry())
     }
 
-    fn undo(&self) -> Undo {
-        Undo::MoveBack
+    /// A rollback plans the way back from the record of the move, which knows whether it finished.
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

@@ -18,8 +18,7 @@ use super::{invalid, local_retention, values};
 use crate::Runner;
 use crate::clusters::ManagedCluster;
 use crate::gate::{
-    self, Admitted, Batch, Change, Consent, Entry, Gate, Need, Request, Sent, Sight, Stop, Undo, Verdict,
-    Wire,
+    self, Admitted, Batch, Change, Consent, Entry, Gate, Need, Request, Sent, Sight, Stop, Verdict, Wire,
 };
 use crate::journal::unjournaled;
 use crate::runs::ActiveRun;
@@ -345,8 +344,8 @@ impl Change for Trim {
         Consent::UpTo
     }
 
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 
     fn loss(&self) -> Option<String> {

@@ -8,7 +8,7 @@ use kastellan_model::{BrokerId, ClusterError, ClusterResult, GrantKind, Outcomes
 use kastellan_records::{Action, ActionKind, Target};
 
 use crate::clusters::ManagedCluster;
-use crate::gate::{Change, Entry, Gate, Need, Request, Sight, Undo, Verdict, Wire};
+use crate::gate::{Change, Entry, Gate, Need, Request, Sight, Verdict, Wire};
 use crate::runs::ActiveRun;
 use crate::text::some_of;
 
@@ -96,7 +96,7 @@ impl Change for Unregister {
     }
 
     /// A broker that starts registers itself again.
-    fn undo(&self) -> Undo {
-        Undo::Nothing
+    fn is_revertible(&self) -> bool {
+        false
     }
 }

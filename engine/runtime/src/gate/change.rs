@@ -86,9 +86,11 @@ pub(crate) trait Change: Send + Sync + 'static {
         None
     }
 
-    fn undo(&self) -> Undo;
+    /// Whether a rollback applies its inverse. Not if it has ended by itself, follows from other changes, or cannot
+    /// be taken back.
+    fn is_revertible(&self) -> bool;
 
-    /// Applies its inverse, if `undo` says [`Undo::Revert`].
+    /// Applies its inverse, if it is revertible.
     async fn revert(&self, _: &Runner, _: &ActiveRun) -> Result<(), Stop> {
         Ok(())
     }
@@ -113,17 +115,6 @@ pub(crate) enum Consent {
     Exact,
     /// A number that is at least its own.
     UpTo,
-}
-
-/// What a rollback does about a change.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Undo {
-    /// Nothing: it has ended by itself, follows from other changes, or cannot be taken back.
-    Nothing,
-    /// Its inverse is applied at once.
-    Revert,
-    /// A move back is added to the rollback's plan.
-    MoveBack,
 }
 
 /// A change as the journal keeps it.

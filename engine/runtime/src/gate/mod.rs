@@ -12,22 +12,24 @@ mod change;
 mod grants;
 mod line;
 mod permits;
+mod premises;
 mod recovery;
 mod send;
 
 pub(crate) use blocks::{block, freeze, unblocked};
-pub(crate) use change::{Change, Consent, Entry, Request, Sent, Undo, Verdict};
+pub(crate) use change::{Change, Consent, Entry, Request, Sent, Verdict};
 pub(crate) use grants::{Need, authorize};
 pub(crate) use line::Line;
 pub(crate) use permits::{Permits, approved, approved_so_far};
+pub(crate) use premises::{Premise, Premises, check_premises};
 pub(crate) use recovery::{Sight, settle_actions};
 pub(crate) use send::{Batch, Wire, each, refusals};
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use kastellan_model::ClusterError;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Refusals};
-use kastellan_model::{ClusterError, ClusterResult};
 use kastellan_records::Write;
 use tokio::sync::OwnedMutexGuard;
 
@@ -74,8 +76,9 @@ impl<C: Change> Applied<C> {
     }
 
     /// Fails unless every change was made.
-    pub fn whole(self) -> ClusterResult<()> {
-        self.sent.into_iter().try_for_each(|sent| sent.outcome)
+    pub fn whole(self) -> HostResult<()> {
+        self.sent.into_iter().try_for_each(|sent| sent.outcome)?;
+        self.refused.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 
@@ -94,6 +97,7 @@ pub(crate) async fn apply<R: Request>(
     // An operator may step in during each wait.
     unblocked(runner, run)?;
     let mut verdict = request.judge(&gate, run).await?;
+    premises::refuse_outdated(runner, run, &mut verdict).await?;
     let mut sent = Vec::new();
     if !verdict.changes.is_empty() {
         verdict.changes = approved(runner, run, verdict.changes).await?;

@@ -115,10 +115,14 @@ impl Book {
     }
 }
 
+fn key(lease: &Lease) -> String {
+    format!("{LEASE}{}", serde_json::json!(lease.setting))
+}
+
 /// Without what changes between a lease's values, so that it is written once for each.
 pub(super) fn entry(lease: &Lease) -> (String, Option<String>) {
     let lease = Lease { confirmed: false, released: false, ..lease.clone() };
-    (format!("{LEASE}{}", serde_json::json!(lease.setting)), Some(serde_json::json!(lease).to_string()))
+    (key(&lease), Some(serde_json::json!(lease).to_string()))
 }
 
 impl Leases<'_> {
@@ -203,7 +207,7 @@ impl Leases<'_> {
         let Some(book) = book.filter(|_| self.state.is_claimed()) else { return Ok(()) };
         let is_missing = |lease: &Lease| match is_quota(lease) {
             true => !book.overrides.contains_key(&lease.setting),
-            false => !book.leases.contains_key(&entry(lease).0),
+            false => !book.leases.contains_key(&key(lease)),
         };
         if self.table().any(is_missing) {
             self.table().set_ledger_behind(true);

@@ -12,7 +12,7 @@ use super::logs::{ActionLog, RunLog};
 use super::program::Program;
 use super::watch::Watch;
 use crate::clusters::ManagedCluster;
-use crate::gate::Permits;
+use crate::gate::{Permits, Premises};
 use crate::moves::Flights;
 use crate::trim::Trims;
 use crate::{Runner, journal};
@@ -32,6 +32,7 @@ pub(crate) struct ActiveRun {
     pub(super) program: Memo<Program>,
     /// With the time of the approval that they are as of.
     pub permits: Memo<(Timestamp, Arc<Permits>)>,
+    pub premises: Memo<Arc<Premises>>,
     pub(super) next_point_at: Memo<Timestamp>,
     pub probe_failed_at: Memo<Timestamp>,
 }
@@ -82,6 +83,7 @@ impl ActiveRun {
             watch: Watch::default(),
             program: Memo::default(),
             permits: Memo::default(),
+            premises: Memo::default(),
             next_point_at: Memo::default(),
             probe_failed_at: Memo::default(),
         }

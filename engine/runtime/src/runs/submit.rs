@@ -10,6 +10,7 @@ use kastellan_records::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
 
 use super::{ActiveRun, json_part};
 use crate::commands::Task;
+use crate::gate::Premise;
 use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, Runner, Settings};
 
 /// A request that has passed every check.
@@ -19,6 +20,7 @@ pub(crate) struct Checked {
     pub bounds: RateBounds,
     /// The first lines of its log.
     pub warnings: Vec<String>,
+    pub premises: Vec<Premise>,
     /// By digest, those that the store must keep for it.
     components: Vec<(String, Arc<[u8]>)>,
     task: Option<Task>,
@@ -27,8 +29,8 @@ pub(crate) struct Checked {
 impl Checked {
     /// With no policy.
     pub fn bare(spec: RunSpec) -> Self {
-        let (settings, bounds, warnings, components, task) = Default::default();
-        Self { spec, settings, bounds, warnings, components, task }
+        let (settings, bounds, warnings, premises, components, task) = Default::default();
+        Self { spec, settings, bounds, warnings, premises, components, task }
     }
 
     /// With no policy and no grant, shown under `name`.
@@ -159,7 +161,7 @@ pub(crate) async fn create(
     checked: Checked,
     mut writes: Vec<Write>,
 ) -> EngineResult<Arc<ActiveRun>> {
-    let Checked { spec, settings, bounds, warnings, components, task } = checked;
+    let Checked { spec, settings, bounds, warnings, premises, components, task } = checked;
     let (most, journal) = (runner.config().max_live_runs, &*runner.journal);
     if runner.runs.count() >= most {
         let message = format!("{most} runs are unfinished, which is the limit; try again later");
@@ -174,6 +176,7 @@ pub(crate) async fn create(
     let run = Run { id: runner.runs.next_id(), spec: Arc::new(spec), status };
     writes.extend([Write::CreateRun(run.clone()), json_part(run.id, Part::Settings, &settings)]);
     writes.extend(task.map(|task| json_part(run.id, Part::Task, &task)));
+    writes.extend((!premises.is_empty()).then(|| json_part(run.id, Part::Premises, &premises)));
     journal.commit(writes).await?;
     let run = runner.runs.adopt(LiveRun::new(run), cluster);
     warnings.into_iter().for_each(|warning| run.note(runner.now(), Level::Warn, warning));

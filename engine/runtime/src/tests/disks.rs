@@ -149,3 +149,25 @@ async fn a_move_between_directories_is_throttled_on_a_broker_that_another_tool_c
     assert_eq!(world.rig.sim.metadata(Scope::Moving).await.unwrap().partitions().count(), 1);
     assert_eq!(world.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
 }
+
+#[tokio::test]
+async fn a_rollback_that_has_waited_leaves_a_replica_in_the_directory_that_someone_else_chose() {
+    let mut snapshot = cluster(1_000);
+    let dir = |path| json!({"path": path, "total_bytes": 1_000 * MB});
+    snapshot["brokers"][1]["log_dirs"] = json!([dir("/small"), dir("/big"), dir("/other")]);
+    for meddles in [false, true] {
+        let mut world = World::new(snapshot.clone()).await;
+        let run = world.submit(to_broker_2("old", "/big")).await;
+        world.succeed(run).await;
+        world.freeze(Some("incident")).await;
+        let back = world.roll_back(run).await.unwrap();
+        if meddles {
+            world.rig.sim.set_log_dir(&id("old", 0), BrokerId(2), "/other").await.unwrap();
+        }
+        world.pass(secs(60)).await;
+        world.freeze(None).await;
+        let error = world.finish(back).await.error.map(|error| error.message).unwrap_or_default();
+        assert_eq!(error.contains("changed while the rollback waited"), meddles, "{error}");
+        assert_eq!(world.dirs("old").await, [Some(if meddles { "/other" } else { "/small" }.into()), None]);
+    }
+}

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -41,9 +42,65 @@ pub struct Rig {
     pub ledger: Arc<MemoryLedger>,
     pub journal: Arc<MemoryJournal>,
     pub breaks: Mutex<Breaks>,
+    /// All that the journal has committed, of which any first part is a backup.
+    pub commits: Mutex<Vec<Write>>,
+    restored: AtomicBool,
 }
 
 impl Rig {
+    pub fn new(sim: Arc<Sim>, ledger: Arc<MemoryLedger>) -> Self {
+        let (journal, breaks, commits, restored) = Default::default();
+        Self { sim, ledger, journal, breaks, commits, restored }
+    }
+
+    /// Another machine, with the backup that was taken when the journal had this many writes.
+    pub async fn restore(&self, writes: usize) -> Self {
+        let mut backup = vec![Write::Instance(self.journal.recover().await.unwrap().instance)];
+        backup.extend_from_slice(&self.commits.lock()[..writes]);
+        let rig = Self::new(self.sim.clone(), self.ledger.clone());
+        rig.commit(backup).await.unwrap();
+        Self { restored: true.into(), ..rig }
+    }
+
+    /// Every copy that a live broker is receiving has its throttle, if the test demands that.
+    pub async fn check_copies(&self) {
+        let (Ok(metadata), Ok(storage)) =
+            (self.sim.metadata(Scope::All).await, self.sim.storage(Scope::All).await)
+        else {
+            return;
+        };
+        for (id, partition) in metadata.partitions() {
+            for &broker in partition.replicas.iter().filter(|&&it| metadata.is_alive(it)) {
+                if partition.adding.contains(&broker) && !partition.isr.contains(&broker) {
+                    self.check_throttle(&id, broker).await.unwrap();
+                }
+                if storage.dir_of(&id, broker, true).is_some() {
+                    self.check_dir_throttle(&id, broker).await.unwrap();
+                }
+            }
+        }
+    }
+
+    async fn check_throttle(&self, id: &PartitionId, broker: BrokerId) -> ClusterResult<()> {
+        let resources = [ConfigResource::Broker(broker), ConfigResource::Topic(id.topic.clone())];
+        let configs: Vec<Configs> = self.sim.configs(&resources, &[]).await?.into_iter().flatten().collect();
+        let entry = format!("{}:{broker}", id.partition);
+        let listed = configs[1]
+            .value(keys::FOLLOWER_REPLICAS)
+            .is_some_and(|list| list.split(',').any(|it| it == entry));
+        let has_rate = configs[0].overridden(&resources[0], keys::FOLLOWER_RATE).is_some();
+        assert!(!self.breaks.lock().throttled || (listed && has_rate), "{id} is unthrottled");
+        Ok(())
+    }
+
+    async fn check_dir_throttle(&self, id: &PartitionId, broker: BrokerId) -> ClusterResult<()> {
+        let resources = [ConfigResource::Broker(broker)];
+        let configs = self.sim.configs(&resources, &[]).await?.remove(0)?;
+        let has_rate = configs.overridden(&resources[0], keys::LOG_DIR_RATE).is_some();
+        assert!(!self.breaks.lock().throttled || has_rate, "{id} is unthrottled between directories");
+        Ok(())
+    }
+
     fn next(&self) -> Option<Break> {
         let mut breaks = self.breaks.lock();
         breaks.calls += 1;
@@ -69,7 +126,11 @@ impl Rig {
                 journaled || stored.leases.iter().any(|(_, lease)| lease.run.is_none()),
                 "sent with no intent"
             );
-            call.await
+            let outcome = call.await;
+            if self.breaks.lock().throttled {
+                self.check_copies().await;
+            }
+            outcome
         };
         self.call(checked).await
     }
@@ -79,21 +140,10 @@ impl Rig {
         let Some(now) = metadata.partition(id) else { return Ok(()) };
         assert!(!now.is_moving(), "{id} was retargeted");
         assert_eq!(BTreeSet::from_iter(target).len(), target.len(), "{id} has a broker twice");
-        let throttled = self.breaks.lock().throttled;
         for &broker in target.iter().filter(|broker| !now.replicas.contains(broker)) {
             assert!(!self.breaks.lock().frozen, "{id} was started under a freeze");
             assert!(metadata.is_alive(broker), "{id} was sent to dead broker {broker}");
-            let resources = [ConfigResource::Broker(broker), ConfigResource::Topic(id.topic.clone())];
-            let configs: Vec<Configs> =
-                self.sim.configs(&resources, &[]).await?.into_iter().flatten().collect();
-            let entry = format!("{}:{broker}", id.partition);
-            let listed = configs[1]
-                .value(keys::FOLLOWER_REPLICAS)
-                .is_some_and(|list| list.split(',').any(|it| it == entry));
-            assert!(
-                !throttled || (listed && configs[0].value(keys::FOLLOWER_RATE).is_some()),
-                "{id} is unthrottled"
-            );
+            self.check_throttle(id, broker).await?;
         }
         Ok(())
     }
@@ -220,7 +270,12 @@ impl Journal for Rig {
         if self.next().is_some() || self.breaks.lock().disk_full {
             return Err(StoreError::Full);
         }
-        self.journal.commit(writes).await
+        self.journal.commit(writes.clone()).await?;
+        if writes.iter().any(|write| matches!(write, Write::AcceptRestore)) {
+            self.restored.store(false, Ordering::SeqCst);
+        }
+        self.commits.lock().extend(writes);
+        Ok(())
     }
 
     async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
@@ -236,6 +291,6 @@ impl Journal for Rig {
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {
-        self.journal.recover().await
+        Ok(Recovered { restored: self.restored.load(Ordering::SeqCst), ..self.journal.recover().await? })
     }
 }

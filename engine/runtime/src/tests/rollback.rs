@@ -10,7 +10,7 @@ use crate::rollback::{History, plan};
 use crate::{EngineResult, Origin, runs};
 
 impl World {
-    async fn roll_back(&self, id: RunId) -> EngineResult<RunId> {
+    pub async fn roll_back(&self, id: RunId) -> EngineResult<RunId> {
         let journal = &self.rig.journal;
         let (run, actions, moves) =
             (journal.run(id).unwrap(), journal.actions(id, |_| true), journal.moves(id));
@@ -116,4 +116,29 @@ async fn a_rollback_that_has_waited_overwrites_no_later_reassignment() {
     let again = world.roll_back(run).await.unwrap();
     world.succeed(again).await;
     assert_eq!(world.replicas().await[&id("b", 0)], reordered);
+}
+
+#[tokio::test]
+async fn a_rollback_of_moves_alone_that_has_waited_overwrites_no_later_reassignment() {
+    for by_pause in [false, true] {
+        let mut world = World::new(small_cluster()).await;
+        let run = world.submit(migration()).await;
+        world.succeed(run).await;
+        let back = world.roll_back(run).await.unwrap();
+        match by_pause {
+            true => runs::pause(&world.runner, &world.active(back), "ops").await.unwrap(),
+            false => drop(world.freeze(Some("incident")).await),
+        }
+        world.pass(secs(60)).await;
+        kastellan_model::ClusterWriter::reassign(&*world.rig.sim, &[(id("b", 0), on(&[4, 3]))])
+            .await
+            .unwrap();
+        match by_pause {
+            true => runs::resume(&world.runner, &world.active(back), "ops").await.unwrap(),
+            false => drop(world.freeze(None).await),
+        }
+        let error = world.finish(back).await.error.unwrap().message;
+        assert!(error.contains("b-0 changed while the rollback waited"), "{error}");
+        assert_eq!(world.replicas().await[&id("b", 0)], on(&[4, 3]), "{}", world.log(back));
+    }
 }

@@ -174,12 +174,7 @@ impl World {
             Arc::new(Sim::new(Snapshot::parse(snapshot.to_string().as_bytes()).unwrap(), clock.clone()));
         let cluster = ClusterConfig::new(ClusterSource::Snapshot(Default::default()));
         let config = EngineConfig { clusters: [("test".to_owned(), cluster)].into(), ..Default::default() };
-        Self::start(
-            Rig { sim, ledger: Default::default(), journal: Default::default(), breaks: Default::default() },
-            clock,
-            config,
-        )
-        .await
+        Self::start(Rig::new(sim, Default::default()), clock, config).await
     }
 
     async fn start(rig: Rig, clock: Arc<VirtualClock>, config: EngineConfig) -> Self {
@@ -197,9 +192,13 @@ impl World {
 
     /// Another Kastellan on the same cluster, with an empty store.
     pub async fn other_machine(&self) -> Self {
-        let (sim, ledger) = (self.rig.sim.clone(), self.rig.ledger.clone());
-        let rig = Rig { sim, ledger, journal: Default::default(), breaks: Default::default() };
+        let rig = Rig::new(self.rig.sim.clone(), self.rig.ledger.clone());
         Self::start(rig, self.clock.clone(), self.config.clone()).await
+    }
+
+    /// Another Kastellan on the same cluster, from the backup that was taken when the journal had this many writes.
+    pub async fn restored(&self, writes: usize) -> Self {
+        Self::start(self.rig.restore(writes).await, self.clock.clone(), self.config.clone()).await
     }
 
     /// Forgets all that is not in the journal.
