@@ -1,9 +1,10 @@
 """Checks on who changed the cluster, and when."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ..events import TakenOver
-from .changes import Move
+from .changes import DirMove, Move
 from .history import History, describe
 
 
@@ -24,6 +25,7 @@ def one_mover(history: History) -> Iterator[str | None]:
             for other in under_way
             if not any(request in causes for request in history.causes(other))
             and not crossed_a_takeover(history, other, move)
+            and not was_out_of_reach(history, other, move)
         ]
         under_way.append(move)
         if rivals:
@@ -40,4 +42,23 @@ def crossed_a_takeover(history: History, *moves: Move) -> bool:
         and history.in_transit(takeover.at, move.earliest)
         for takeover in history.events(TakenOver)
         for move in moves
+    )
+
+
+def was_out_of_reach(history: History, copy: Move, move: Move) -> bool:
+    """A broker that is down can be neither asked about a copy between its directories nor told to drop it.
+
+    If no run follows that copy any more, another may begin a move meanwhile. The copy goes on when the broker returns.
+    """
+    if not isinstance(copy, DirMove):
+        return False
+    abandoned = all(history.end_of(request) < move.latest for request in history.causes(copy)) or any(
+        copy.earliest < takeover.at and takeover.since < move.latest for takeover in history.events(TakenOver)
+    )
+    return abandoned and any(
+        copy.destinations[0] in down.fenced
+        and down.at <= move.latest
+        and history.in_transit(after.at, move.earliest)
+        for down, after in pairwise(history.states)
+        if after.at > copy.earliest
     )

@@ -237,6 +237,26 @@ class OneMover(Case):
         self.second_move(15)
         self.fails("ran beside the move of a-0 between directories")
 
+    def test_a_copy_that_was_taken_over_while_its_broker_was_down(self) -> None:
+        self.story.move_dirs(5.5, 40.5)
+        self.story.log(TakenOver(10, at=11))
+        self.story.fence(12, 1, until=20)
+        self.second_move(15)
+        self.passes()
+
+    def test_that_copy_is_waited_for_once_its_broker_is_back(self) -> None:
+        self.story.move_dirs(5.5, 40.5)
+        self.story.log(TakenOver(10, at=11))
+        self.story.fence(12, 1, until=20)
+        self.second_move(25)
+        self.fails("ran beside")
+
+    def test_a_run_keeps_its_turn_while_the_broker_of_its_copy_is_down(self) -> None:
+        self.story.move_dirs(5.5, 40.5)
+        self.story.fence(12, 1, until=20)
+        self.second_move(15)
+        self.fails("ran beside")
+
     def test_the_other_tool_is_not_kastellan(self) -> None:
         self.story.move(10, 20, "a")
         self.second_move(15, None)

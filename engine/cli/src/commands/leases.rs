@@ -1,7 +1,7 @@
 //! `kastellan leases`: the temporary changes that are in a cluster now.
 
 use kastellan_records::RunId;
-use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released};
+use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released, RunView};
 use serde_json::json;
 
 use crate::exit::Exit;
@@ -88,7 +88,13 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
 }
 
 async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::Result<Exit> {
-    let path = format!("/v1/clusters/{}/leases/release", escape(&session.cluster().await?));
+    let cluster = match args.run {
+        Some(id) if session.clusters().await?.len() > 1 => {
+            session.get::<RunView>(&format!("/v1/runs/{id}")).await?.summary.cluster
+        }
+        _ => session.cluster().await?,
+    };
+    let path = format!("/v1/clusters/{}/leases/release", escape(&cluster));
     session.admit_others();
     let released: Released = session.post(&path, &json!(args)).await?;
     released.notes.iter().for_each(output::note);

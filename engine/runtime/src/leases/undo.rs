@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::throttles::copies_between_dirs;
-use crate::text::some_of;
 use kastellan_model::host::HostResult;
 use kastellan_model::{ClusterError, Metadata, Scope, keys};
 use kastellan_records::{Lease, RunId, Setting, Write};
 
 use super::Leases;
 use super::drift::foreign_value;
+use super::throttles::copies_between_dirs;
 use super::{LeaseWrite, is_gone, is_quota, lists, min_isr};
 use crate::changes::leased::{Leased, Then};
 use crate::gate::{LATE, Sent};
+use crate::text::some_of;
 use crate::{settings, since};
 
 impl Leases<'_> {
@@ -28,12 +28,12 @@ impl Leases<'_> {
     }
 
     /// A broker goes on with a move between directories when it returns, even if its lease was released meanwhile. Gives
-    /// the rates that must stay for that reason, each with the reason in words.
+    /// the rates that must stay for that reason, each with its copies in words.
     async fn resumed_copies(
         &self,
         leases: &[Lease],
         metadata: &Metadata,
-    ) -> HostResult<BTreeMap<Setting, String>> {
+    ) -> HostResult<BTreeMap<Setting, Vec<String>>> {
         let is_forced = |id| self.runner.runs.get(id).is_some_and(|run| run.status().throttles_released);
         let rates =
             leases.iter().filter(|it| it.setting.key == keys::LOG_DIR_RATE && !it.run.is_some_and(is_forced));
@@ -46,9 +46,19 @@ impl Leases<'_> {
         let storage = self.cluster.kafka()?.storage(Scope::All).await?;
         let why = |(setting, broker): (&Setting, _)| {
             let copies = copies_between_dirs(&storage, broker);
-            (!copies.is_empty()).then(|| (setting.clone(), format!("it still throttles {}", some_of(copies))))
+            (!copies.is_empty()).then(|| (setting.clone(), copies))
         };
         Ok(rates.into_iter().filter_map(why).collect())
+    }
+
+    /// The copies between directories that no run follows any more, and that a released lease still throttles.
+    pub async fn leftover_copies(&self) -> HostResult<Vec<String>> {
+        let rates = self.table().select(|lease| lease.released && lease.setting.key == keys::LOG_DIR_RATE);
+        if rates.is_empty() {
+            return Ok(Vec::new());
+        }
+        let copies = self.resumed_copies(&rates, &self.survey(&rates).await?).await?;
+        Ok(copies.into_values().flatten().collect())
     }
 
     /// Undoes the released leases. One that cannot be undone now stays pending, and is no error.
@@ -84,7 +94,8 @@ impl Leases<'_> {
                 }
                 Some(Ok(before)) => before,
             };
-            let still_copying = || copies.remove(&lease.setting);
+            let still_copying =
+                || copies.remove(&lease.setting).map(|it| format!("it still throttles {}", some_of(it)));
             if let Some(why) = min_isr::why_not_undo(&lease, &metadata).or_else(still_copying) {
                 self.table().set_obstacle(lease.setting, why);
                 continue;

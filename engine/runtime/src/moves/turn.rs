@@ -21,11 +21,16 @@ pub(crate) fn take_turn(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
     Err(HostError::new(ErrorCode::Busy, format!("waiting for run {holder}, which is moving data")))
 }
 
-/// Succeeds only if no other run or Kastellan is copying, nor a move that this one has taken over.
+/// Succeeds only if no other run or Kastellan is copying, nor a move that an earlier run has left behind.
 pub(crate) async fn begin_copying(gate: &Gate<'_>, run: &ActiveRun) -> HostResult<()> {
     let inherited = gate.leases().tend_inherited().await?;
     if !inherited.is_empty() {
         let message = format!("waiting for the moves that were taken over: {}", some_of(&inherited));
+        return Err(HostError::new(ErrorCode::Busy, message));
+    }
+    let resumed = gate.leases().leftover_copies().await?;
+    if !resumed.is_empty() {
+        let message = format!("waiting for the copies that a broker has gone on with: {}", some_of(&resumed));
         return Err(HostError::new(ErrorCode::Busy, message));
     }
     take_turn(gate.runner, run)?;

@@ -106,7 +106,12 @@ async fn a_copy_between_directories_that_outlives_its_cancel_on_a_dead_broker_ke
     world.pass(secs(20)).await;
     assert_eq!(world.dirs("old").await, [Some("/small".into()), Some("/big".into())]);
     assert_eq!(world.overrides().await[&format!("broker 2 {}", keys::LOG_DIR_RATE)], "1000000");
-    world.pass(secs(600)).await;
+
+    let next = world.submit(to_broker_2("new", "/big")).await;
+    world.pass(secs(10)).await;
+    assert!(world.rig.journal.moves(next).is_empty(), "two movers");
+    assert!(world.log(next).contains("gone on with: old-0 on broker 2"), "{}", world.log(next));
+    world.succeed(next).await;
     world.assert_clean(&before, "returned").await;
 }
 

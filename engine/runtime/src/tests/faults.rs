@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::FutureExt;
 use kastellan_model::host::RateBounds;
-use kastellan_model::{BrokerId, Cluster, Scope};
+use kastellan_model::{BrokerId, Cluster, Ledger, LedgerRecord, Scope};
 use kastellan_records::{RunId, RunState};
 use serde_json::{Value, json};
 
@@ -203,10 +203,19 @@ async fn play(seed: u64) -> bool {
     assert!(ended, "{:?}\n{}", world.status(run), world.log(run));
     let succeeded = world.status(run).state == RunState::Succeeded;
     for machine in &mut former {
+        machine.pass(secs(1)).await;
+        crate::clusters::identify(&machine.runner, &machine.cluster()).await.unwrap();
         for run in machine.runner.runs.all() {
             let _ = runs::cancel(&machine.runner, &run, "ops").await;
         }
         machine.pass(secs(120)).await;
+    }
+    // A restore that is tried again ousts the name of its first try, which nobody will come back to read.
+    let names: Vec<_> = former.iter().chain([&world]).map(|it| it.runner.identity.instance()).collect();
+    for LedgerRecord { key, .. } in world.rig.ledger.read().await.unwrap() {
+        if key.strip_prefix("ousted/").is_some_and(|name| names.iter().all(|it| it != name)) {
+            world.rig.ledger.write(&[(key, None)]).await.unwrap();
+        }
     }
     world.assert_clean(&overrides, &world.log(run)).await;
     for machine in &mut former {
