@@ -6,28 +6,33 @@ use kastellan_model::{BrokerId, Partition, PartitionId, Replicas, keys};
 
 use crate::state::{State, TopicState};
 
+/// Kafka asks for no more replicas than there are, but counts those that are being added.
+fn is_short(partition: &Partition, min_isr: usize) -> bool {
+    partition.isr.len() < min_isr.min(partition.replicas.len())
+}
+
+fn takes_writes(partition: &Partition, min_isr: usize) -> bool {
+    partition.leader.is_some() && !is_short(partition, min_isr)
+}
+
 impl State {
-    /// Kafka asks for no more replicas than there are, but counts those that are being added.
-    fn min_isr(&self, topic: &TopicState, partition: &Partition) -> usize {
+    fn configured_min_isr(&self, topic: &TopicState) -> usize {
         let layers = [&topic.configs, &self.rest.cluster_configs, &self.rest.topic_defaults];
-        let configured = layers.iter().find_map(|values| values.get(keys::MIN_ISR)?.trim().parse().ok());
-        configured.unwrap_or(1).min(partition.replicas.len())
+        layers.iter().find_map(|values| values.get(keys::MIN_ISR)?.trim().parse().ok()).unwrap_or(1)
     }
 
     pub fn takes_writes(&self, topic: &TopicState, partition: &Partition) -> bool {
-        partition.leader.is_some() && partition.isr.len() >= self.min_isr(topic, partition)
+        takes_writes(partition, self.configured_min_isr(topic))
     }
 
     /// Call after anything changes that decides whether a partition, or any of a topic's, takes writes.
     pub fn review_writes(&mut self, name: &str, only: Option<usize>) {
         let Some(topic) = self.topics.get(name) else { return };
         let positions = only.map_or(0..topic.logs.len(), |at| at..at + 1);
-        let halted: Vec<bool> = topic.layout.partitions[positions.clone()]
-            .iter()
-            .map(|it| !self.takes_writes(topic, it))
-            .collect();
+        let min_isr = self.configured_min_isr(topic);
         let Some(topic) = self.topics.get_mut(name) else { return };
-        for (at, halted) in positions.zip(halted) {
+        for at in positions {
+            let halted = !takes_writes(&topic.layout.partitions[at], min_isr);
             topic.logs[at].set_halted(halted, self.now);
             if halted {
                 self.refused_writes.insert(topic.id(at));
@@ -70,7 +75,7 @@ impl State {
         if self.rest.elr && after.isr.is_empty() {
             after.isr.extend(replicas.iter().copied().find(|it| had_all(it) && !after.offline.contains(it)));
         }
-        let short = self.rest.elr && after.isr.len() < self.min_isr(topic, after);
+        let short = self.rest.elr && is_short(after, self.configured_min_isr(topic));
         after.eligible = those(&|broker| short && had_all(broker) && !after.isr.contains(broker));
         let can_lead = |broker: &BrokerId| after.isr.contains(broker) && !after.offline.contains(broker);
         after.leader = after.leader.filter(can_lead).or_else(|| replicas.iter().copied().find(can_lead));

@@ -45,12 +45,7 @@ impl Sim {
             partitions.chain(group.subscribed.iter().cloned()).collect::<Vec<_>>()
         };
         let read: HashSet<_> = groups.iter().flat_map(read).collect();
-        let unread: Vec<_> = state.topics.keys().filter(|name| !read.contains(*name)).cloned().collect();
-        for name in unread {
-            let logs = state.topics.get_mut(&name).into_iter().flat_map(|topic| &mut topic.logs);
-            logs.for_each(|log| log.assume_offsets(state.now));
-            state.review_writes(&name, None);
-        }
+        state.offsets_to_assume = state.topics.keys().filter(|name| !read.contains(*name)).cloned().collect();
         self
     }
 
@@ -69,30 +64,25 @@ impl Sim {
         self.now().snapshot()
     }
 
-    pub(crate) fn now(&self) -> MutexGuard<'_, State> {
+    fn now(&self) -> MutexGuard<'_, State> {
+        let mut state = self.look();
+        state.assume_offsets();
+        state
+    }
+
+    /// For a read that needs no offsets. A plan makes no other, and takes no time.
+    pub(crate) fn look(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         let now = state.seconds_at(self.clock.now());
-        state.advance_to(now);
+        if now > state.now {
+            state.assume_offsets();
+            state.advance_to(now);
+        }
         state
     }
 
     fn connect(&self) -> ClusterResult<MutexGuard<'_, State>> {
-        let state = self.now();
-        if !state.reachable || !state.nodes.iter().any(|node| node.broker.alive) {
-            return Err(ClusterError::Unreachable("the simulated cluster does not answer".to_owned()));
-        }
-        Ok(state)
-    }
-
-    /// A read that names a hidden topic fails as a whole; any other leaves such topics out.
-    fn connect_for(&self, scope: Scope<'_>) -> ClusterResult<MutexGuard<'_, State>> {
-        let state = self.connect()?;
-        match scope {
-            Scope::Topics(names) => names.iter().try_for_each(|name| state.check_visible(name))?,
-            Scope::Partitions(ids) => ids.iter().try_for_each(|id| state.check_visible(&id.topic))?,
-            Scope::All | Scope::Nothing | Scope::Moving | Scope::OutOfSync => {}
-        }
-        Ok(state)
+        answering(self.now(), Scope::Nothing)
     }
 
     fn each<T>(
@@ -105,6 +95,19 @@ impl Sim {
     }
 }
 
+/// A read that names a hidden topic fails as a whole; any other leaves such topics out.
+fn answering<'a>(state: MutexGuard<'a, State>, scope: Scope<'_>) -> ClusterResult<MutexGuard<'a, State>> {
+    if !state.reachable || !state.nodes.iter().any(|node| node.broker.alive) {
+        return Err(ClusterError::Unreachable("the simulated cluster does not answer".to_owned()));
+    }
+    match scope {
+        Scope::Topics(names) => names.iter().try_for_each(|name| state.check_visible(name))?,
+        Scope::Partitions(ids) => ids.iter().try_for_each(|id| state.check_visible(&id.topic))?,
+        Scope::All | Scope::Nothing | Scope::Moving | Scope::OutOfSync => {}
+    }
+    Ok(state)
+}
+
 fn check_access(state: &State, resource: &ConfigResource) -> ClusterResult<()> {
     match resource {
         ConfigResource::Topic(name) => state.check_visible(name),
@@ -115,15 +118,15 @@ fn check_access(state: &State, resource: &ConfigResource) -> ClusterResult<()> {
 #[async_trait]
 impl Cluster for Sim {
     async fn metadata(&self, scope: Scope<'_>) -> ClusterResult<Metadata> {
-        Ok(self.connect_for(scope)?.metadata(scope))
+        Ok(answering(self.look(), scope)?.metadata(scope))
     }
 
     async fn storage(&self, scope: Scope<'_>) -> ClusterResult<Storage> {
-        Ok(self.connect_for(scope)?.storage(scope))
+        Ok(answering(self.look(), scope)?.storage(scope))
     }
 
     async fn configs(&self, resources: &[ConfigResource], keys: &[&str]) -> ClusterResult<Outcomes<Configs>> {
-        let state = self.connect()?;
+        let state = answering(self.look(), Scope::Nothing)?;
         let read = |resource| check_access(&state, resource).and_then(|()| state.configs(resource, keys));
         Ok(resources.iter().map(read).collect())
     }
@@ -146,7 +149,7 @@ impl Cluster for Sim {
                 }
             }
         }
-        Ok(self.connect_for(scope)?.offsets(scope, spec))
+        Ok(answering(self.now(), scope)?.offsets(scope, spec))
     }
 
     async fn batches(&self, partition: &PartitionId, from: i64, max_bytes: u32) -> ClusterResult<Vec<Batch>> {

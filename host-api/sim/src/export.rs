@@ -18,7 +18,7 @@ impl State {
         let futures = futures.map(|(id, broker, _, copy)| ((id, broker), copy)).collect();
         Snapshot {
             taken_at: Some(self.time()),
-            brokers: self.node_of.values().map(|&at| self.broker_snapshot(&self.nodes[at])).collect(),
+            brokers: self.nodes_by_id().map(|node| self.broker_snapshot(node)).collect(),
             topics: self.topics.values().map(|topic| self.topic_snapshot(topic, &futures)).collect(),
             quotas: self.quotas.list().ok(),
             groups: self.groups().ok().map(|groups| groups.into_iter().map(Into::into).collect()),

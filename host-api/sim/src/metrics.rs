@@ -15,12 +15,12 @@ const VOTERS: &str = "controller.voter";
 impl Metrics for Sim {
     fn names(&self) -> Vec<String> {
         let names: BTreeSet<String> =
-            self.now().rest.metrics.iter().map(|series| series.metric.clone()).collect();
+            self.look().rest.metrics.iter().map(|series| series.metric.clone()).collect();
         names.into_iter().collect()
     }
 
     async fn latest(&self, metric: &str) -> ClusterResult<Vec<Reading>> {
-        if let Some(quorum) = self.now().rest.quorum.as_ref().filter(|_| metric == VOTERS) {
+        if let Some(quorum) = self.look().rest.quorum.as_ref().filter(|_| metric == VOTERS) {
             return Ok(quorum
                 .voters
                 .iter()
@@ -32,7 +32,7 @@ impl Metrics for Sim {
             Some(Reading { subject: series.subject.clone(), value, measured: series.measured })
         };
         Ok(self
-            .now()
+            .look()
             .rest
             .metrics
             .iter()
@@ -47,7 +47,7 @@ impl Metrics for Sim {
         subjects: &[String],
         since: Timestamp,
     ) -> ClusterResult<Vec<Series>> {
-        let state = self.now();
+        let state = self.look();
         let all = state.rest.metrics.iter().filter(|series| series.metric == metric);
         let wanted = all.filter(|series| subjects.is_empty() || subjects.contains(&series.subject));
         Ok(wanted.filter_map(|series| from(series, since, state.began)).collect())
@@ -56,7 +56,7 @@ impl Metrics for Sim {
     fn partition_bytes_in(&self, topic: &str) -> Vec<f64> {
         // A hand-written snapshot may skip partition numbers, by any amount.
         const MAX_PARTITION: usize = 1 << 20;
-        let state = self.now();
+        let state = self.look();
         let mut rates = Vec::new();
         let Ok(topic) = state.topic(topic) else { return rates };
         for (partition, log) in topic.layout.partitions.iter().zip(&topic.logs) {
@@ -71,7 +71,7 @@ impl Metrics for Sim {
     }
 
     fn missing_brokers(&self) -> Vec<Broker> {
-        self.now().nodes.iter().map(|node| &node.broker).filter(|broker| !broker.alive).cloned().collect()
+        self.look().nodes.iter().map(|node| &node.broker).filter(|broker| !broker.alive).cloned().collect()
     }
 }
 

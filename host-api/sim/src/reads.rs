@@ -81,7 +81,7 @@ impl State {
         };
         Metadata {
             cluster_id: self.rest.cluster_id.clone().unwrap_or_else(|| "simulated".to_owned()),
-            brokers: self.node_of.values().filter_map(|&at| listed(&self.nodes[at])).collect(),
+            brokers: self.nodes_by_id().filter_map(listed).collect(),
             topics,
         }
     }
@@ -90,8 +90,7 @@ impl State {
         let mut storage = Storage::default();
         // Where each directory that shows its replicas is in the answer.
         let mut listed: Vec<Option<u32>> = vec![None; self.dirs.len()];
-        let nodes = self.node_of.values().map(|&at| &self.nodes[at]);
-        for node in nodes.filter(|node| node.broker.alive && !node.dirs_unknown) {
+        for node in self.nodes_by_id().filter(|node| node.broker.alive && !node.dirs_unknown) {
             for &at in &node.dirs {
                 let (dir, volume) = (&self.dirs[at], &self.volumes[self.dirs[at].volume]);
                 listed[at] = u32::try_from(storage.dirs.len()).ok().filter(|_| !dir.offline);
@@ -113,7 +112,9 @@ impl State {
             copies.map(|(id, broker, future, copy)| ((id, broker, future), copy)).collect();
         let between_dirs = copies.keys().any(|&(.., future)| future);
         for selected in selected {
-            let (topic, mut logs) = (selected.topic, Vec::new());
+            let topic = selected.topic;
+            let replicas = selected.positions().map(|at| topic.layout.partitions[at].replicas.len());
+            let mut logs = Vec::with_capacity(replicas.sum());
             for at in selected.positions() {
                 let (id, partition) = (topic.id(at), &topic.layout.partitions[at]);
                 // Only its logs tell of a hidden topic, so they are listed whether or not their size is known.

@@ -8,6 +8,7 @@ use chrono::TimeDelta;
 use kastellan_model::{
     Broker, BrokerId, ClusterError, ClusterResult, Partition, PartitionId, Timestamp, Topic, TopicName,
 };
+use rustc_hash::FxBuildHasher;
 
 use crate::configs::ThrottleLists;
 use crate::copying::Copying;
@@ -32,13 +33,16 @@ pub(crate) struct State {
     pub rest: Snapshot,
     /// Never shrinks, so that an index stays good.
     pub nodes: Vec<Node>,
-    pub node_of: BTreeMap<BrokerId, NodeIndex>,
+    /// Asked for each replica of a large cluster, several times.
+    pub node_of: HashMap<BrokerId, NodeIndex, FxBuildHasher>,
     pub dirs: Vec<Dir>,
     pub volumes: Vec<Volume>,
     pub topics: BTreeMap<TopicName, TopicState>,
     pub topics_made: u32,
     /// The highest number in an id that the simulation gave a topic, this one or the one that the snapshot is of.
     pub last_topic_id: u64,
+    /// The topics that are given offsets, if they have none, as soon as anything depends on those.
+    pub offsets_to_assume: Vec<TopicName>,
     pub moving: BTreeSet<PartitionId>,
     pub out_of_sync: BTreeSet<PartitionId>,
     /// Replicas that make no progress until an event says so.
@@ -141,6 +145,14 @@ impl State {
         self.timers.insert(((due * 1e3).ceil() as u64, timer));
     }
 
+    pub fn assume_offsets(&mut self) {
+        for name in std::mem::take(&mut self.offsets_to_assume) {
+            let logs = self.topics.get_mut(&name).into_iter().flat_map(|topic| &mut topic.logs);
+            logs.for_each(|log| log.assume_offsets(self.now));
+            self.review_writes(&name, None);
+        }
+    }
+
     /// When something next changes by itself.
     pub fn next_change(&mut self) -> Seconds {
         let timer = self.timers.first().map_or(f64::INFINITY, |(due_ms, _)| *due_ms as f64 / 1e3);
@@ -164,6 +176,12 @@ impl State {
 
     pub fn node(&self, id: BrokerId) -> Option<&Node> {
         self.node_of.get(&id).map(|&at| &self.nodes[at])
+    }
+
+    pub fn nodes_by_id(&self) -> impl Iterator<Item = &Node> {
+        let mut nodes: Vec<&Node> = self.node_of.values().map(|&at| &self.nodes[at]).collect();
+        nodes.sort_unstable_by_key(|node| node.broker.id);
+        nodes.into_iter()
     }
 
     pub fn node_index(&self, id: BrokerId) -> ClusterResult<NodeIndex> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use kastellan_catalog::Entry;
 use kastellan_records::{FailureKind, Journal, Key, Part, RunError, RunId, StoreResult, Write};
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::sync::Mutex;
 
 use super::ActiveRun;
 use crate::Runner;
@@ -49,12 +49,14 @@ impl Components {
         journal: &dyn Journal,
         mut all: Vec<(String, Arc<[u8]>)>,
     ) -> StoreResult<()> {
-        all.retain(|(digest, _)| !self.0.lock().contains(digest));
+        // Held through the commit, or runs that start together would each write them all.
+        let mut stored = self.0.lock().await;
+        all.retain(|(digest, _)| !stored.contains(digest));
         if !all.is_empty() {
             let writes =
                 all.iter().cloned().map(|(digest, it)| Write::Value(Key::Component(digest), Some(it)));
             journal.commit(writes.collect()).await?;
-            self.0.lock().extend(all.into_iter().map(|(digest, _)| digest));
+            stored.extend(all.into_iter().map(|(digest, _)| digest));
         }
         Ok(())
     }

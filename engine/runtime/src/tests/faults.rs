@@ -157,8 +157,8 @@ impl Schedule {
                 false => leases::release_chosen(runner, &cluster, choice).await.map(drop),
             };
             let Err(error) = outcome else { break };
-            assert!(attempt < 20, "{error}");
-            self.apply(json!({"event": "cluster-reachable"}));
+            assert!(attempt < 30, "{error}");
+            self.remedies.pop().into_iter().for_each(|remedy| self.apply(remedy));
             self.world.pass(secs(1)).await;
         }
         self.resume().await;
