@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets};
+use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets, share_an_address};
 use kastellan_input::file;
 use kastellan_sandbox::Sandbox;
 use kastellan_server::Folder;
@@ -181,10 +181,6 @@ impl Target {
     pub fn catalog(&self, config: &Config) -> Arc<Catalog> {
         Arc::new(Catalog::new(Arc::new(Sandbox::new(self.cache_dir().as_deref())), config.policy_dir.clone()))
     }
-}
-
-pub fn share_an_address(ours: &str, theirs: &str) -> bool {
-    ours.split(',').any(|one| theirs.split(',').any(|other| one.trim().eq_ignore_ascii_case(other.trim())))
 }
 
 /// A file that the user named; `-` is standard input.

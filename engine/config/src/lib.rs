@@ -11,7 +11,9 @@ mod syntax;
 mod values;
 
 pub use load::{Config, ConfigError, Secrets};
-pub use resolved::{ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig};
+pub use resolved::{
+    ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig, share_an_address, strictest,
+};
 pub use server::{Role, ServerConfig, Tls, Token, Webhook, WebhookFormat};
 pub use settings::parse_table;
 pub use values::Secret;

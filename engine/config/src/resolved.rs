@@ -48,6 +48,24 @@ pub enum ClusterSource {
     Snapshot(PathBuf),
 }
 
+/// The guardrails of a cluster that has several names: the strictest of each, among the names that set any.
+pub fn strictest(guardrails: impl IntoIterator<Item = Guardrails>) -> Guardrails {
+    let written = guardrails.into_iter().filter(|it| *it != Guardrails::default());
+    let stricter = |mut all: Guardrails, more: Guardrails| {
+        all.max_disk_percent = all.max_disk_percent.min(more.max_disk_percent);
+        all.max_moves = all.max_moves.min(more.max_moves);
+        all.protected_topics.0.extend(more.protected_topics.0);
+        all.relaxed.retain(|rule| more.relaxed.contains(rule));
+        all
+    };
+    written.reduce(stricter).unwrap_or_default()
+}
+
+/// Whether two lists of bootstrap servers have one in common.
+pub fn share_an_address(ours: &str, theirs: &str) -> bool {
+    ours.split(',').any(|one| theirs.split(',').any(|other| one.trim().eq_ignore_ascii_case(other.trim())))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterConfig {
     pub source: ClusterSource,

@@ -30,7 +30,7 @@ pub mod simulation;
 pub use api::*;
 pub use clusters::{Connection, Connector, Reader};
 pub use commands::{Command, ReplicaId};
-pub use engine::{Engine, Mode};
+pub use engine::{Engine, IDENTIFY_PATIENCE, Mode};
 pub use runner::Parts;
 pub(crate) use runner::Runner;
 pub use text::printable;

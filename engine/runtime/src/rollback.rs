@@ -1,6 +1,6 @@
 //! Works out the run that undoes an earlier one, from that one's journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_config::{ApprovalRule, builtin};
 use kastellan_input::{Assignment, Reassignment};
@@ -150,11 +150,20 @@ async fn reverts(cluster: &ManagedCluster, actions: &[Action]) -> HostResult<(Ve
 /// The plan that undoes the finished moves, where it finds its partitions, and the partitions that have changed since.
 async fn moves_back(
     cluster: &ManagedCluster,
-    moves: Vec<Move>,
+    mut moves: Vec<Move>,
 ) -> HostResult<(Reassignment, Vec<Premise>, Vec<PartitionId>)> {
+    moves.retain(|it| matches!(it.state, MoveState::Done | MoveState::Lost));
+    let ids = Vec::from_iter(moves.iter().map(|it| it.partition.clone()).collect::<BTreeSet<_>>());
+    let metadata = cluster.metadata(Scope::Partitions(&ids)).await?;
+    let storage = cluster.kafka()?.storage(Scope::Partitions(&ids)).await?;
+    // A move that the run lost sight of, to a dead broker or a takeover, may have finished without it.
+    let has_arrived = |lost: &Move| match &lost.between_dirs {
+        Some(it) => storage.dir_of(&lost.partition, it.broker, false) == Some(&it.to),
+        None => metadata.partition(&lost.partition).is_some_and(|now| now.replicas == lost.target),
+    };
     // For a partition's replicas, and for each broker's directory: the first origin, with the last target.
     let mut moved: BTreeMap<PartitionId, BTreeMap<Option<BrokerId>, Move>> = BTreeMap::new();
-    for done in moves.into_iter().filter(|it| it.state == MoveState::Done) {
+    for done in moves.into_iter().filter(|it| it.state == MoveState::Done || has_arrived(it)) {
         let own = moved.entry(done.partition.clone()).or_default();
         let first = own.entry(done.between_dirs.as_ref().map(|it| it.broker)).or_insert_with(|| done.clone());
         first.target = done.target;
@@ -162,9 +171,6 @@ async fn moves_back(
             first.to = last.to;
         }
     }
-    let ids: Vec<PartitionId> = moved.keys().cloned().collect();
-    let metadata = cluster.metadata(Scope::Partitions(&ids)).await?;
-    let storage = cluster.kafka()?.storage(Scope::Partitions(&ids)).await?;
     let (mut partitions, mut premises, mut changed) = (Vec::new(), Vec::new(), Vec::new());
     for (id, moves) in moved {
         let stands = |now: &Partition, done: &Move| {

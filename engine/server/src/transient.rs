@@ -7,20 +7,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{ClusterConfig, ClusterSource, Config, EngineConfig};
-use kastellan_model::{Marks, NoMetrics};
+use kastellan_config::{ClusterConfig, ClusterSource, Config, EngineConfig, share_an_address, strictest};
+use kastellan_model::{Guardrails, Marks, NoMetrics};
 use kastellan_records::{ClusterRecord, Write};
-use kastellan_runtime::{Mode, Reader};
+use kastellan_runtime::{IDENTIFY_PATIENCE, Mode, Reader};
 use kastellan_sim::Snapshot;
 use kastellan_store::SqliteStore;
 
 use crate::clusters::Clusters;
-use crate::link::{Link, read_snapshot};
+use crate::link::{Link, cluster_id, read_snapshot};
 use crate::{Node, bad_input};
 
 pub struct Transient {
     pub catalog: Arc<Catalog>,
-    /// Its clusters, jobs and webhooks are not used.
+    /// Its jobs and webhooks are not used, and of its other clusters only the guardrails.
     pub config: EngineConfig,
     pub name: String,
     pub cluster: ClusterConfig,
@@ -59,6 +59,7 @@ impl Transient {
                 // A plan that ignored a cordon would refill a drained broker.
                 snapshot.marks =
                     snapshot.cluster_id.as_ref().and_then(|id| self.marks.remove(id)).unwrap_or_default();
+                self.cluster.guardrails = self.guardrails_of(snapshot.cluster_id.as_deref()).await;
                 (link, snapshot)
             }
         };
@@ -71,6 +72,32 @@ impl Transient {
             live.zip(clusters.sampler(&self.name)).map(|(cluster, metrics)| Reader { cluster, metrics });
         clusters.set_copy(snapshot, origin);
         self.start(clusters, None).await
+    }
+
+    /// A dry run meets the guardrails of each name that the config has for the cluster, as a real run does.
+    async fn guardrails_of(&self, id: Option<&str>) -> Guardrails {
+        let if_same_cluster = async |other: &ClusterConfig| {
+            let is_same = match (&self.cluster.source, &other.source) {
+                (_, ClusterSource::Snapshot(_)) => false,
+                (
+                    ClusterSource::Kafka { bootstrap_servers: ours, .. },
+                    ClusterSource::Kafka { bootstrap_servers: theirs, .. },
+                ) if share_an_address(ours, theirs) => true,
+                (_, source) => matches!(
+                    tokio::time::timeout(IDENTIFY_PATIENCE, cluster_id(source)).await,
+                    Ok(Ok(theirs)) if Some(theirs.as_str()) == id
+                ),
+            };
+            is_same.then(|| other.guardrails.clone())
+        };
+        let own = &self.cluster.guardrails;
+        let others = self
+            .config
+            .clusters
+            .values()
+            .filter(|it| ![own, &Guardrails::default()].contains(&&it.guardrails));
+        let others = futures::future::join_all(others.map(if_same_cluster)).await;
+        strictest(others.into_iter().flatten().chain([own.clone()]))
     }
 
     async fn start(self, clusters: Clusters, record: Option<ClusterRecord>) -> anyhow::Result<Node> {

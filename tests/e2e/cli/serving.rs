@@ -26,6 +26,21 @@ fn commands_find_the_server_that_holds_the_folder_and_ctrl_c_leaves_the_run_to_i
 }
 
 #[test]
+fn a_runs_leases_are_released_without_naming_its_cluster() {
+    let kastellan = simulated("[clusters.other]\nsnapshot = 'cluster.json'\ndefault_jobs = false");
+    let _server = kastellan.serve();
+    let limit = r#"override={"client_id": "loader", "producer_byte_rate": "1MB/s", "for": "2h"}"#;
+    let run =
+        kastellan.run(&["run", "quotas", "--set", limit, "--cluster", "other", "--json"]).success().json();
+    kastellan.run(&["leases", "release", "--all"]).exits(2).says("--cluster");
+    kastellan
+        .run(&["leases", "release", "--run", run["id"].as_str().unwrap()])
+        .success()
+        .says("Undid 1 lease");
+    kastellan.run(&["leases", "list"]).success().says("There are no leases");
+}
+
+#[test]
 fn a_job_waits_for_its_approval_and_shows_what_it_would_do() {
     let kastellan =
         simulated("[jobs.move]\npolicy = 'migrate'\napproval = 'manual'\ntrigger_settings = ['plan']");

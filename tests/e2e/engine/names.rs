@@ -1,4 +1,4 @@
-//! A cluster that is renamed in mid-run.
+//! A cluster that is renamed in mid-run, or has two names.
 
 use kastellan_tests::{Kastellan, MB, TestCluster, wait_until};
 use rustix::process::Signal;
@@ -24,7 +24,8 @@ fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there
     server.process.signal(Signal::HUP);
     let names = || Vec::from_iter(server.items("/v1/clusters").iter().map(|it| it["name"].clone()));
     wait_until("the new name", || names() == ["new", "test"]);
-    server.http.post("/v1/clusters/new/freeze", json!({"reason": "incident"})).status(200);
+    wait_until("its id", || server.items("/v1/clusters").iter().all(|it| it["id"].is_string()));
+    kastellan.run(&["freeze", "--reason", "incident"]).success();
     wait_until("the run to give way", || kafka.overrides() == migration.before);
     let frozen = server.run(&id);
     assert!(frozen["reason"].as_str().unwrap().ends_with(": incident"), "{frozen:#}");
@@ -39,4 +40,32 @@ fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there
     let back = on_cluster(&kastellan, &["runs", "rollback", &id, "--wait", "--json"]).success().json();
     assert_eq!((&back["cluster"], &back["throttle_bounds"]), (&json!("new"), &done["throttle_bounds"]));
     assert_eq!((migration.topic.replicas(), kafka.overrides()), (original, migration.before.clone()));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_topic_that_one_name_protects_is_safe_under_another_at_all_times() {
+    let kafka = TestCluster::shared();
+    let topic = kafka.topic("protected", [[1, 2]]);
+    let kastellan = Kastellan::new();
+    let (one, two) = (kafka.bootstrap(), kafka.bootstrap().replace("127.0.0.1", "localhost"));
+    let config = format!(
+        "[clusters.one]\nbootstrap_servers = '{one}'\nguardrails.protected_topics = ['*']\n\
+         [clusters.two]\nbootstrap_servers = '{two}'"
+    );
+    kastellan.write(Kastellan::CONFIG, config);
+    kastellan.write("plan.json", topic.plan([[3, 2]]).to_string());
+    let is_refused = |flags: &[&str]| {
+        let command =
+            ["run", "migrate", "--cluster", "two", "--set", "plan=plan.json", "--set", "throttle=none"];
+        on_cluster(&kastellan, &[&command, flags].concat()).exits(1).says("it is protected");
+    };
+    is_refused(&["--dry-run"]);
+    let _server = kastellan.serve();
+    for name in ["one", "two"] {
+        kastellan.run(&["clusters", "forget", name]).success();
+        is_refused(&["--dry-run"]);
+        is_refused(&[]);
+    }
+    assert_eq!(topic.replicas(), [[1, 2]]);
 }

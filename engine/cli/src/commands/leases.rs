@@ -116,7 +116,10 @@ async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::
         && !args.take_over
         && is_left(&[LeaseState::Held, LeaseState::Replaced])
     {
-        output::note("Those that are in use were left; --all undoes them too.");
+        output::note(
+            "Those that are in use were left. --all undoes them too, and a move that they throttle then copies at \
+             full speed.",
+        );
     }
     if args.run.is_none() && is_left(&[LeaseState::Foreign]) {
         output::note("Other Kastellans' overrides were left; --foreign-overrides ends them too.");

@@ -68,6 +68,8 @@ pub fn situation(run: &RunSummary) -> String {
     match (&run.error, &run.reason) {
         (Some(error), _) => format!("{}: {}", error.kind, error.message),
         (None, Some(reason)) => reason.clone(),
+        // What a cancelled run was last doing is no longer so.
+        (None, None) if run.state == RunState::Cancelled => String::new(),
         (None, None) if run.state.is_final() => Progress::of(run).message.unwrap_or_default(),
         (None, None) => Progress::of(run).words(),
     }

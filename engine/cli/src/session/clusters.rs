@@ -1,17 +1,22 @@
 //! Which of the engine's clusters a command is about.
 
-use kastellan_config::ClusterSource;
+use kastellan_config::{ClusterSource, share_an_address};
 use kastellan_http::Cluster;
 use kastellan_server::Folder;
 
 use super::{Session, escape};
 use crate::exit::bad_input;
-use crate::target::share_an_address;
 
 impl Session {
     /// The engine's name for the target's cluster.
     pub async fn cluster(&self) -> anyhow::Result<String> {
         let mut chosen = self.clusters().await?;
+        // After a rename, the former name is listed without an address until its runs have ended.
+        let addressed = chosen.iter().filter(|it| it.bootstrap_servers.is_some());
+        let ids: Vec<String> = addressed.filter_map(|it| it.id.clone()).collect();
+        chosen.retain(|it| {
+            it.bootstrap_servers.is_some() || !it.id.as_ref().is_some_and(|id| ids.contains(id))
+        });
         if chosen.len() > 1 {
             let names: Vec<&str> = chosen.iter().map(|cluster| cluster.summary.name.as_str()).collect();
             return Err(bad_input(format_args!("choose a cluster with --cluster: {}", names.join(", "))));

@@ -226,12 +226,18 @@ impl Clusters {
 /// Makes sure that the name leads to the cluster that it has always meant, or learns which one that is.
 pub(crate) async fn identify(runner: &Runner, cluster: &Arc<ManagedCluster>) -> HostResult<()> {
     let lasts = runner.polling.identity_lasts;
-    if cluster.identified_at().is_some_and(|at| since(at, runner.now()) < lasts) {
+    // The answer holds for the other names at this address, whose guardrails must count from the first change.
+    let mut unbound = runner.clusters.unidentified();
+    unbound.retain(|other| other.name != cluster.name && other.shares_an_address(cluster));
+    if unbound.is_empty() && cluster.identified_at().is_some_and(|at| since(at, runner.now()) < lasts) {
         return Ok(());
     }
     let id = cluster.metadata(Scope::Nothing).await?.cluster_id;
     if cluster.id().is_none() || cluster.has_new_address() {
-        runner.clusters.bind(cluster, &id).await.map_err(unjournaled)?;
+        unbound.push(cluster.clone());
+    }
+    for name in unbound {
+        runner.clusters.bind(&name, &id).await.map_err(unjournaled)?;
         // Another name's runs may now be frozen, or free to go on.
         runner.runs.wake_all();
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kastellan_config::{ClusterConfig, ClusterSource};
+use kastellan_config::{ClusterConfig, ClusterSource, share_an_address, strictest};
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{
     Cluster, ClusterError, ClusterResult, Guardrails, Hidden, Marks, Metadata, Region, Scope, Timestamp,
@@ -146,6 +146,13 @@ impl ManagedCluster {
         Some(Address { bootstrap_servers, command_config, ledger, guardrails })
     }
 
+    pub fn shares_an_address(&self, other: &Self) -> bool {
+        let both = self.address().zip(other.address());
+        both.is_some_and(|(ours, theirs)| {
+            share_an_address(&ours.bootstrap_servers, &theirs.bootstrap_servers)
+        })
+    }
+
     pub(super) fn has_new_address(&self) -> bool {
         self.address().is_some_and(|now| self.record.read(|record| record.address.as_ref() != Some(&now)))
     }
@@ -240,16 +247,7 @@ impl ManagedCluster {
     pub fn guardrails(&self) -> Guardrails {
         let aliases = self.aliases();
         let configs = aliases.iter().map(|other| other.own_config()).chain([self.config()]).flatten();
-        let written =
-            configs.map(|config| config.guardrails.clone()).filter(|it| *it != Guardrails::default());
-        let strictest = |mut all: Guardrails, more: Guardrails| {
-            all.max_disk_percent = all.max_disk_percent.min(more.max_disk_percent);
-            all.max_moves = all.max_moves.min(more.max_moves);
-            all.protected_topics.0.extend(more.protected_topics.0);
-            all.relaxed.retain(|rule| more.relaxed.contains(rule));
-            all
-        };
-        written.reduce(strictest).unwrap_or_default()
+        strictest(configs.map(|config| config.guardrails.clone()))
     }
 
     /// A freeze under any of the cluster's names holds for all of them.

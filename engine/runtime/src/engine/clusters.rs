@@ -16,8 +16,8 @@ use crate::{
     ClusterView, EngineError, EngineResult, LeaseChoice, LeaseList, Reader, Released, leases, moves,
 };
 
-/// A freeze must also work on a cluster that does not answer.
-const IDENTIFY_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a name is given to say which cluster it means. A freeze must also work on one that does not answer.
+pub const IDENTIFY_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub fn clusters(&self) -> Vec<ClusterView> {
@@ -137,9 +137,12 @@ impl Engine {
         let answer = cluster.metadata(Scope::Nothing).await;
         let replaced = answer.as_ref().is_err_and(|error| error.code == ErrorCode::Denied);
         if (answer.is_ok() && !runs.is_empty()) || (alone && !replaced && cluster.view().leases > 0) {
+            let advice = match answer {
+                Ok(_) => "It still answers, so let them end first",
+                Err(_) => "If it is gone for good, run `kastellan leases release --all --abandon` first",
+            };
             return Err(EngineError::Conflict(format!(
-                "cluster {name} has unfinished runs or leases, and no other cluster answers in its place. If it is \
-                 gone for good, run `kastellan leases release --all --abandon` first"
+                "cluster {name} has unfinished runs or leases, and no other cluster answers in its place. {advice}"
             )));
         }
         if let Some(run) = runs.iter().find(|run| !alone || !run.is_ending()) {
@@ -164,7 +167,12 @@ impl Engine {
                 gate.state.record.update(journal, forget).await?;
             }
             cluster.unbind(journal, ClusterRecord { id: None, frozen, ..cluster.record.get() }).await?;
-            Ok(engine.view(&cluster))
+            let forgotten = engine.view(&cluster);
+            if !alone {
+                // If it is still the same cluster, this name's guardrails hold for the other names without a gap.
+                engine.identify_soon(vec![cluster]).await;
+            }
+            Ok(forgotten)
         })
         .await
     }

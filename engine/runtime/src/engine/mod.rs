@@ -7,6 +7,8 @@ mod jobs;
 mod runs;
 mod tasks;
 
+pub use clusters::IDENTIFY_PATIENCE;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -41,7 +41,7 @@ impl Engine {
     }
 
     async fn start(&self, checked: Checked) -> EngineResult<RunSummary> {
-        if !checked.spec.dry_run {
+        if !checked.spec.dry_run || !checked.spec.grants.0.is_empty() {
             // Another name's guardrails may hold for the run's cluster.
             self.match_names().await;
         }

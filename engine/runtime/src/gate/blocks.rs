@@ -40,10 +40,9 @@ pub(crate) fn freeze(runner: &Runner, cluster: &ManagedCluster) -> Option<String
         return Some(format!("cluster {} is frozen: {why}", cluster.name));
     }
     // A name that has not answered yet may be a new one for this cluster.
-    let servers = |cluster: &ManagedCluster| cluster.address().map(|address| address.bootstrap_servers);
     runner.clusters.unidentified().iter().find_map(|other| {
         let why = other.frozen()?;
-        (!cluster.is_configured() || servers(other).is_some_and(|it| Some(it) == servers(cluster)))
+        (!cluster.is_configured() || other.shares_an_address(cluster))
             .then(|| format!("cluster {}, which may be the same cluster, is frozen: {why}", other.name))
     })
 }

@@ -96,7 +96,9 @@ async fn a_cancel_stops_a_move_between_directories() {
 
 #[tokio::test]
 async fn a_copy_between_directories_that_outlives_its_cancel_on_a_dead_broker_keeps_its_throttle() {
-    let mut world = World::new(cluster(1_000)).await;
+    let mut snapshot = cluster(1_000);
+    snapshot["brokers"][1]["log_dirs"][0]["total_bytes"] = json!(1_000 * MB);
+    let mut world = World::new(snapshot).await;
     let before = world.overrides().await;
     let run = world.mid_copy(to_broker_2("old", "/big")).await;
     world.apply(json!({"event": "broker-dies", "broker": 2}));
@@ -113,6 +115,10 @@ async fn a_copy_between_directories_that_outlives_its_cancel_on_a_dead_broker_ke
     assert!(world.log(next).contains("gone on with: old-0 on broker 2"), "{}", world.log(next));
     world.succeed(next).await;
     world.assert_clean(&before, "returned").await;
+
+    let back = world.roll_back(run).await.unwrap();
+    world.succeed(back).await;
+    assert_eq!(world.dirs("old").await, [Some("/small".into()), None]);
 }
 
 #[tokio::test]

@@ -70,6 +70,22 @@ async fn a_new_machine_undoes_what_a_lost_one_left_only_when_told_to_take_over()
 }
 
 #[tokio::test]
+async fn moves_that_finished_after_a_takeover_are_rolled_back() {
+    let mut old = World::new(small_cluster()).await;
+    let original = old.replicas().await;
+    let run = old.mid_copy(migration()).await;
+    let mut new = old.other_machine().await;
+    let choice = LeaseChoice { take_over: true, ..LeaseChoice::default() };
+    crate::leases::release_chosen(&new.runner, &new.cluster(), choice).await.unwrap();
+    assert!(old.finish(run).await.error.unwrap().message.contains("taken over"));
+    new.pass(secs(600)).await;
+    assert_ne!(old.replicas().await, original);
+    let back = old.roll_back(run).await.unwrap();
+    old.succeed(back).await;
+    assert_eq!(old.replicas().await, original);
+}
+
+#[tokio::test]
 async fn an_address_that_leads_to_another_cluster_is_refused() {
     let mut world = World::new(small_cluster()).await;
     let cluster = world.cluster();

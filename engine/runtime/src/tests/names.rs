@@ -1,6 +1,6 @@
 //! State belongs to Kafka's cluster id, whichever name the config gives it.
 
-use kastellan_config::EngineConfig;
+use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
 use kastellan_model::{BrokerId, Mark};
 use kastellan_records::RunState;
 use serde_json::json;
@@ -67,7 +67,7 @@ async fn marks_and_a_freeze_in_the_config_hold_under_every_name() {
     let mut world = World::new(small_cluster()).await;
     let run = world.submit(once(|host| async move { host.cordon(BrokerId(4)).await })).await;
     world.succeed(run).await;
-    let frozen = kastellan_config::ClusterConfig { frozen: true, ..world.config.clusters["test"].clone() };
+    let frozen = ClusterConfig { frozen: true, ..world.config.clusters["test"].clone() };
     world.config.clusters.insert("twin".to_owned(), frozen);
     world.restart().await;
     let twin = world.runner.clusters.find(Some("twin"), &world.runner.runs).unwrap();
@@ -117,4 +117,22 @@ async fn a_second_name_escapes_no_guardrail_and_forgetting_it_lifts_no_freeze() 
     let renamed = open(only("new")).await;
     renamed.match_names().await;
     assert_eq!(renamed.clusters()[0].frozen.as_deref(), Some("incident"));
+}
+
+#[tokio::test]
+async fn the_guardrails_of_a_name_at_the_same_address_hold_before_it_has_answered() {
+    let mut world = World::new(small_cluster()).await;
+    let at = |servers: &str| {
+        ClusterConfig::new(ClusterSource::Kafka {
+            bootstrap_servers: servers.to_owned(),
+            command_config: None,
+        })
+    };
+    let mut twin = at("kafka-2:9092, kafka-3:9092");
+    twin.guardrails.protected_topics.0.push("a".to_owned());
+    world.config.clusters =
+        [("test".to_owned(), at("kafka-1:9092,kafka-2:9092")), ("twin".to_owned(), twin)].into();
+    world.restart().await;
+    let run = world.submit(on_cluster("test", setting("a", "max.message.bytes", "100000"))).await;
+    assert!(world.finish(run).await.error.unwrap().message.contains("it is protected"));
 }
