@@ -392,6 +392,18 @@ class Configs(Case):
         self.story.config(8, "a", "key", None)
         self.fails("was 'its own'")
 
+    def test_only_a_broker_that_returns_revives_a_deleted_topics_config(self) -> None:
+        self.story.config(5, "a", "key", "leased")
+        self.story.config(5, "a", "other", "leased")
+        self.story.record(6, "REMOVE_TOPIC_RECORD", topicId="a")
+        self.story.create(7, "a", {})
+        self.story.config(8, "a", "other", "leased")
+        self.story.fence(9, 1, 10)
+        self.story.config(11, "a", "key", "leased")
+        self.fails("other of topic 'a' was None")
+        self.story.config(12, "a", "other", None)
+        self.passes()
+
 
 class AtRest(Case):
     check = "every partition at rest"
