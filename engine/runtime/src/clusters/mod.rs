@@ -125,7 +125,8 @@ impl Clusters {
 
     /// A cluster with unfinished work is reached at its last address, even if the config has dropped it.
     pub fn reconnect_unfinished(&self, connector: &dyn Connector, runs: &Runs) {
-        for cluster in self.all().iter().filter(|it| !it.is_configured() && it.has_unfinished_work(runs)) {
+        let matters = |it: &ManagedCluster| it.has_unfinished_work(runs) || it.holds_a_freeze_itself();
+        for cluster in self.all().iter().filter(|it| !it.is_configured() && matters(it)) {
             if let Some(config) = cluster.last_config() {
                 let connection = connector.connect(&cluster.name, &config);
                 cluster.connect(config, connection);
@@ -178,8 +179,14 @@ impl Clusters {
     }
 
     /// The names of the config that have yet to answer, so that nobody knows which cluster they mean.
+    /// One that was frozen and then renamed counts until it has handed its freeze over.
     pub fn unidentified(&self) -> Vec<Arc<ManagedCluster>> {
-        self.all().into_iter().filter(|it| it.is_configured() && it.id().is_none()).collect()
+        let all = self.all();
+        let was_renamed =
+            |it: &ManagedCluster| all.iter().any(|new| new.is_configured() && new.shares_an_address(it));
+        let counts =
+            |it: &ManagedCluster| it.is_configured() || (it.holds_a_freeze_itself() && was_renamed(it));
+        all.iter().filter(|it| it.id().is_none() && counts(it)).cloned().collect()
     }
 
     /// The names that are remembered, whether or not the config has them.

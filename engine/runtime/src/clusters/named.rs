@@ -68,7 +68,18 @@ impl ManagedCluster {
         change: impl FnOnce(&mut ClusterRecord),
     ) -> StoreResult<()> {
         let _binding = self.binding.lock().await;
+        // Until the id is known, only the address tells which cluster was meant.
+        let address = self.address().filter(|_| self.id().is_none());
+        let change = |record: &mut ClusterRecord| {
+            change(record);
+            record.address = address.or(record.address.take());
+        };
         self.state().record.update(journal, change).await
+    }
+
+    /// Whether it was frozen before it first answered, and has not answered since.
+    pub(super) fn holds_a_freeze_itself(&self) -> bool {
+        self.record.read(|record| record.id.is_none() && record.frozen.is_some())
     }
 
     pub(super) fn point_at(self: &Arc<Self>, state: Arc<ClusterState>) {

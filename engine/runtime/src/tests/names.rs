@@ -1,6 +1,6 @@
 //! State belongs to Kafka's cluster id, whichever name the config gives it.
 
-use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
+use kastellan_config::{ClusterConfig, EngineConfig};
 use kastellan_model::{BrokerId, Mark};
 use kastellan_records::RunState;
 use serde_json::json;
@@ -40,6 +40,31 @@ async fn a_run_obeys_a_freeze_of_its_clusters_new_name_even_before_that_has_answ
         world.succeed(run).await;
         world.assert_clean(&before, "renamed").await;
         assert_eq!(in_use(&world), ["new"]);
+    }
+}
+
+#[tokio::test]
+async fn a_freeze_outlives_a_name_that_never_answered() {
+    for restart in [false, true] {
+        let mut world = World::new(small_cluster()).await;
+        let before = world.overrides().await;
+        let run = world.mid_copy(migration()).await;
+        world.rename("second");
+        world.freeze(Some("incident")).await;
+        world.rename("third");
+        if restart {
+            world.restart().await;
+        }
+        let started = world.rig.journal.moves(run).len();
+        world.pass(secs(600)).await;
+        assert_eq!(world.rig.journal.moves(run).len(), started);
+
+        identify(&world.runner, &world.cluster()).await.unwrap();
+        assert_eq!(world.cluster().frozen().as_deref(), Some("incident"));
+        world.freeze(None).await;
+        world.succeed(run).await;
+        world.assert_clean(&before, "renamed twice").await;
+        assert_eq!(in_use(&world), ["third"]);
     }
 }
 
@@ -122,12 +147,6 @@ async fn a_second_name_escapes_no_guardrail_and_forgetting_it_lifts_no_freeze() 
 #[tokio::test]
 async fn the_guardrails_of_a_name_at_the_same_address_hold_before_it_has_answered() {
     let mut world = World::new(small_cluster()).await;
-    let at = |servers: &str| {
-        ClusterConfig::new(ClusterSource::Kafka {
-            bootstrap_servers: servers.to_owned(),
-            command_config: None,
-        })
-    };
     let mut twin = at("kafka-2:9092, kafka-3:9092");
     twin.guardrails.protected_topics.0.push("a".to_owned());
     world.config.clusters =

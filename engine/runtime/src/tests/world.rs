@@ -166,13 +166,18 @@ pub fn parts(rig: &Arc<Rig>, clock: Arc<dyn Clock>) -> Parts {
     }
 }
 
+/// Every address leads to the simulated cluster.
+pub fn at(servers: &str) -> ClusterConfig {
+    ClusterConfig::new(ClusterSource::Kafka { bootstrap_servers: servers.to_owned(), command_config: None })
+}
+
 impl World {
     /// At midnight UTC at the start of Monday 5 January 2026.
     pub async fn new(snapshot: Value) -> Self {
         let clock = Arc::new(VirtualClock::new("2026-01-05T00:00:00Z".parse().unwrap()));
         let sim =
             Arc::new(Sim::new(Snapshot::parse(snapshot.to_string().as_bytes()).unwrap(), clock.clone()));
-        let cluster = ClusterConfig::new(ClusterSource::Snapshot(Default::default()));
+        let cluster = at("kafka-1:9092");
         let config = EngineConfig { clusters: [("test".to_owned(), cluster)].into(), ..Default::default() };
         Self::start(Rig::new(sim, Default::default()), clock, config).await
     }
