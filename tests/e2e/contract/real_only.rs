@@ -1,5 +1,6 @@
 //! What only real Kafka can get wrong: races, silent brokers, and clients of its own.
 
+use std::collections::HashSet;
 use std::slice::from_ref;
 use std::time::Duration;
 
@@ -106,23 +107,29 @@ fn the_controller_is_reached_through_any_broker() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_move_that_has_just_ended_never_shows_as_extra_replicas() {
+fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
     let kafka = TestCluster::shared();
     let topic = kafka.topic("race", [[1, 2]; 20]);
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
     let names = [topic.name.as_str().into()];
-    for target in [[3, 4], [1, 2], [4, 3], [2, 1]] {
+    let mut watched = 0;
+    for target in [[3, 4], [1, 2], [4, 3], [2, 1]].repeat(2) {
         topic.reassign([target; 20]);
+        // Of a move that ends before it is first listed, only the broker's own, trailing copy tells.
+        let mut seen = HashSet::new();
         loop {
             let metadata = block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
-            for (id, partition) in metadata.partitions() {
+            seen.extend(metadata.partitions().filter(|(_, it)| it.is_moving()).map(|(id, _)| id));
+            for (id, partition) in metadata.partitions().filter(|(id, _)| seen.contains(id)) {
                 assert_eq!(partition.target(), replicas(&target), "{id}: {partition:?}");
             }
             if metadata.partitions().all(|(_, partition)| !partition.is_moving()) {
                 break;
             }
         }
+        watched += seen.len();
     }
+    assert!(watched > 0, "every move ended before it was seen");
 }
 
 #[test]
