@@ -1,11 +1,12 @@
 //! `[clusters.NAME]`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use kastellan_input::lenient::Number;
 use kastellan_input::{Rate, Span};
-use kastellan_model::{BrokerId, Guardrails, Region};
+use kastellan_model::{BrokerId, Capacity, Guardrails, Region};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -30,6 +31,9 @@ pub(crate) struct WrittenCluster {
     regions: BTreeMap<String, WrittenRegion>,
     #[serde(default)]
     logical_clusters: BTreeMap<String, List<String>>,
+    /// By a list of brokers.
+    #[serde(default)]
+    capacity: BTreeMap<String, WrittenCapacity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,6 +50,14 @@ struct WrittenGuardrails {
 struct WrittenRegion {
     brokers: Shape<Number<i32>, IgnoredAny>,
     broker_capacity: Option<Rate>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenCapacity {
+    produce: Option<Rate>,
+    network: Option<Rate>,
+    cores: Option<Number<u16>>,
 }
 
 fn bootstrap_servers(written: List<String>) -> Result<String, Fault> {
@@ -92,6 +104,9 @@ impl WrittenCluster {
             let region = check_name(&name).and_then(|()| region.resolve(&name, &cluster.regions));
             cluster.regions.push(region.within(&name).within("regions")?);
         }
+        for (brokers, capacity) in self.capacity {
+            capacity.declare(&brokers, &mut cluster).within(&brokers).within("capacity")?;
+        }
         for (logical, members) in self.logical_clusters {
             for member in members.0 {
                 let names = cluster.regions.iter().map(|region| region.name.as_str());
@@ -105,6 +120,24 @@ impl WrittenCluster {
             }
         }
         Ok(cluster)
+    }
+}
+
+impl WrittenCapacity {
+    fn declare(self, brokers: &str, cluster: &mut ClusterConfig) -> Result<(), Fault> {
+        let rate = |rate: Option<Rate>| positive(rate).map(|rate| NonZeroU64::new(rate?.0));
+        let capacity = Capacity {
+            produce_bytes_per_sec: rate(self.produce).within("produce")?,
+            network_bytes_per_sec: rate(self.network).within("network")?,
+        };
+        let cores = positive(self.cores).within("cores")?;
+        for id in kastellan_input::kafka::parse_broker_list(brokers).map_err(|error| error.to_string())? {
+            if cluster.capacities.insert(BrokerId(id), capacity).is_some() {
+                return Err(format!("broker {id} has another capacity too").into());
+            }
+            cluster.cores.extend(cores.as_ref().map(|cores| (BrokerId(id), cores.0)));
+        }
+        Ok(())
     }
 }
 

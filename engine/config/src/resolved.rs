@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kastellan_model::policy::Limits;
-use kastellan_model::{BrokerId, Grants, Guardrail, Guardrails, Region};
+use kastellan_model::{BrokerId, Capacities, Grants, Guardrail, Guardrails, Region};
 use kastellan_schedule::{Schedule, Windows};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +70,9 @@ pub fn share_an_address(ours: &str, theirs: &str) -> bool {
 pub struct ClusterConfig {
     pub source: ClusterSource,
     pub regions: Vec<Region>,
+    pub capacities: Capacities,
+    /// For the brokers whose Prometheus endpoint does not say how many processors they have.
+    pub cores: BTreeMap<BrokerId, u16>,
     pub guardrails: Guardrails,
     /// Whether open leases are also written to a topic in the cluster.
     pub ledger: bool,
@@ -85,6 +88,8 @@ impl ClusterConfig {
         Self {
             source,
             regions: Vec::new(),
+            capacities: Capacities::new(),
+            cores: BTreeMap::new(),
             guardrails: Guardrails::default(),
             ledger: true,
             frozen: false,

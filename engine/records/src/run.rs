@@ -214,6 +214,11 @@ impl RunSpec {
         let owner = self.job.clone().unwrap_or_else(|| format!("{}@{}", self.policy, self.cluster));
         format!("{}/{owner}", self.cluster)
     }
+
+    /// Whose values all runs of its policy on its cluster share. No job's name has a star.
+    pub fn shared_storage_owner(&self) -> String {
+        format!("{}/*{}", self.cluster, self.policy)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

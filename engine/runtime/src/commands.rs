@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::changes::cancel::CancelOthers;
+use crate::changes::removed_dirs::SetRemovedDirs;
 use crate::changes::throttle_reset::ClearThrottles;
 use crate::changes::unregister::Unregister;
 use crate::gate::{self, Sight, Stop};
@@ -26,6 +27,8 @@ pub enum Command {
     CancelMoves { partitions: Vec<PartitionId>, replicas: Vec<ReplicaId> },
     /// Makes Kafka forget a broker that is down and holds no replica.
     UnregisterBroker { broker: BrokerId },
+    /// Lets a broker's removed log directories take replicas again.
+    RestoreLogDirs { broker: BrokerId },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -42,6 +45,7 @@ impl Command {
             Self::ClearThrottles { .. } => "clear-throttles",
             Self::CancelMoves { .. } => "cancel-moves",
             Self::UnregisterBroker { .. } => "unregister-broker",
+            Self::RestoreLogDirs { .. } => "restore-log-dirs",
         }
     }
 
@@ -49,7 +53,9 @@ impl Command {
     pub fn grants(&self) -> Grants {
         Grants::of([match self {
             Self::ClearThrottles { .. } => GrantKind::Throttle,
-            Self::CancelMoves { .. } | Self::UnregisterBroker { .. } => GrantKind::Reassign,
+            Self::CancelMoves { .. } | Self::UnregisterBroker { .. } | Self::RestoreLogDirs { .. } => {
+                GrantKind::Reassign
+            }
         }])
     }
 
@@ -63,6 +69,11 @@ impl Command {
             Self::CancelMoves { partitions, replicas } => {
                 let replicas = replicas.into_iter().map(|it| (it.partition, it.broker)).collect();
                 refusals = gate::apply(runner, run, CancelOthers { partitions, replicas }).await?.refusals();
+            }
+            Self::RestoreLogDirs { broker } => {
+                gate::apply(runner, run, SetRemovedDirs::Exactly(broker, Default::default()))
+                    .await?
+                    .whole()?
             }
             Self::UnregisterBroker { broker } => {
                 gate::apply(runner, run, Unregister(broker)).await?.whole()?

@@ -8,8 +8,9 @@ use crate::disks::count_storage;
 use crate::lag::group_view;
 use crate::memory::{KnownBroker, Memory};
 use crate::observe::{Observation, PlainTopics};
+use crate::outflow::{self, Commits};
 use crate::prometheus::{self, Counter, Scrapes};
-use crate::topic::{Before, Inflow, PartitionSample, TopicSample, is_preferred};
+use crate::topic::{Before, Flow, PartitionSample, TopicSample, is_preferred};
 use crate::traffic::Tally;
 use crate::{BrokerView, ClientView, Figure, GroupView};
 
@@ -20,6 +21,8 @@ pub(crate) struct Sample {
     pub at: Timestamp,
     /// Since the sample before, if rates could be taken from it.
     pub interval_secs: Option<f64>,
+    /// By this and the samples before it.
+    pub covered_secs: f64,
     pub metadata: Metadata,
     pub storage: Storage,
     /// In the order of `metadata.topics`.
@@ -33,6 +36,7 @@ pub(crate) struct Sample {
     pub clients: Option<Vec<ClientView>>,
     pub problems: Vec<String>,
     scrapes: Scrapes,
+    commits: Option<Commits>,
 }
 
 pub(crate) struct BrokerSample {
@@ -42,7 +46,7 @@ pub(crate) struct BrokerSample {
     pub leaders_gained: usize,
     /// In-sync sets that it has fallen out of since the sample before.
     pub isr_shrinks: usize,
-    led: Inflow,
+    led: Flow,
     followed: Tally,
     served: Tally,
 }
@@ -83,12 +87,15 @@ impl Sample {
             memory.brokers.iter().map(|(&id, known)| (id, BrokerSample::new(id, known, &seen))).collect();
         let mut topics = Vec::with_capacity(seen.metadata.topics.len());
         let mut not_preferred_partitions = 0;
+        let commits = last.and_then(|last| last.commits.as_ref());
+        let advances = commits.zip(seen.groups.as_ref()).map(|(old, groups)| outflow::advances(old, groups));
         for topic in &seen.metadata.topics {
             let before = last.and_then(|last| Before::find(last, topic));
             let sample = TopicSample::new(
                 topic,
                 &seen,
                 before.as_ref().zip(interval_secs),
+                advances.as_ref().map(|all| all.get(&topic.name).map_or(&[][..], Vec::as_slice)),
                 plain.contains(&topic.name),
             );
             for (partition, figures) in topic.partitions.iter().zip(&sample.partitions) {
@@ -106,6 +113,8 @@ impl Sample {
         let mut sample = Self {
             at: seen.at,
             interval_secs,
+            covered_secs: last.zip(interval_secs).map_or(0.0, |(last, secs)| last.covered_secs + secs),
+            commits: seen.groups.map(|groups| groups.into_iter().map(|it| (it.id, it.committed)).collect()),
             metadata: seen.metadata,
             storage: seen.storage,
             topics,
@@ -136,14 +145,16 @@ impl Sample {
 
     /// Takes each rate from the brokers' own counters where they tell it, and from the estimates elsewhere.
     fn set_rates(&mut self, old: &Scrapes) {
-        let mut pairs = Vec::new();
+        let (mut pairs, knows_groups) = (Vec::new(), self.commits.is_some());
         for (id, broker) in self.brokers.iter_mut().filter(|(_, broker)| broker.view.alive) {
             let pair = old.get(id).zip(self.scrapes.get(id));
             let measured = |counter| pair.and_then(|(old, new)| new.rate(old, counter)).map(Figure::measured);
             let view = &mut broker.view;
             view.messages_in_per_sec = broker.led.messages();
             view.bytes_in_per_sec = measured(Counter::BytesIn).or(broker.led.bytes());
-            view.bytes_out_per_sec = measured(Counter::BytesOut);
+            view.bytes_out_per_sec =
+                measured(Counter::BytesOut).or(broker.led.bytes_out().filter(|_| knows_groups));
+            view.cpu_percent = pair.and_then(|(old, new)| new.cpu_percent(old));
             view.replication_in_bytes_per_sec =
                 measured(Counter::ReplicationIn).or(broker.followed.total().map(Figure::estimated));
             view.replication_out_bytes_per_sec =
@@ -158,7 +169,8 @@ impl Sample {
             let name = view.name.as_str();
             view.bytes_in_per_sec =
                 bytes_in.get(name).copied().map(Figure::measured).or(view.bytes_in_per_sec);
-            view.bytes_out_per_sec = bytes_out.get(name).copied().map(Figure::measured);
+            view.bytes_out_per_sec =
+                bytes_out.get(name).copied().map(Figure::measured).or(view.bytes_out_per_sec);
         }
     }
 }
@@ -188,6 +200,7 @@ impl BrokerSample {
             messages_in_per_sec: None,
             replication_in_bytes_per_sec: None,
             replication_out_bytes_per_sec: None,
+            cpu_percent: None,
         };
         let (led, followed, served) = Default::default();
         Self { view, leaders_gained: 0, isr_shrinks: 0, led, followed, served }

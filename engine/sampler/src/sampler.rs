@@ -1,6 +1,6 @@
 //! Takes samples, on request or in a loop, and answers policies' questions about them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -8,6 +8,7 @@ use chrono::TimeDelta;
 use kastellan_config::ClusterConfig;
 use kastellan_model::{
     Broker, BrokerId, Clock, Cluster, ClusterError, ClusterResult, Metrics, Reading, Series, Timestamp,
+    Traffic,
 };
 use kastellan_records::{SampleBlock, Store};
 use parking_lot::RwLock;
@@ -37,6 +38,8 @@ pub struct Sampler {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) history: History,
     pub(crate) state: RwLock<State>,
+    /// A simulated cluster, which knows its traffic.
+    pub(crate) stated: OnceLock<Arc<dyn Metrics>>,
     cluster: Arc<dyn Cluster>,
     store: Option<Arc<dyn Store>>,
     scraper: Scraper,
@@ -90,6 +93,7 @@ impl Sampler {
                 memory,
                 sample_ms: None,
             }),
+            stated: OnceLock::new(),
             cluster,
             store,
             scraper: Scraper::default(),
@@ -99,6 +103,11 @@ impl Sampler {
     /// Takes new regions, endpoints and interval.
     pub fn reconfigure(&self, config: &ClusterConfig) {
         self.state.write().config = config.clone();
+    }
+
+    /// Has sustained traffic come from a simulated cluster, where its snapshot states it.
+    pub fn take_traffic_from(&self, source: Arc<dyn Metrics>) {
+        self.stated.get_or_init(|| source);
     }
 
     /// Takes one sample. It fails only if the cluster's metadata cannot be read.
@@ -152,7 +161,7 @@ impl Sampler {
         answer.map_err(|error| self.unavailable(&error))
     }
 
-    async fn fresh(&self) -> ClusterResult<Arc<Sample>> {
+    pub(crate) async fn fresh(&self) -> ClusterResult<Arc<Sample>> {
         self.sample_unless(|state| {
             let max_age = TimeDelta::milliseconds(millis(state.config.sample_every) * FRESH_FOR_INTERVALS);
             state
@@ -205,13 +214,16 @@ impl Sampler {
             let state = self.state.read();
             (state.config.prometheus.clone(), state.last.clone(), state.memory.clone())
         };
-        let (seen, (scrapes, failures)) = tokio::join!(
+        let (seen, (mut scrapes, failures)) = tokio::join!(
             observe(&*self.cluster, &*self.clock),
             self.scraper.scrape(&endpoints, &*self.clock)
         );
         let mut seen = seen.inspect_err(|error| self.state.write().error = Some(error.clone()))?;
         for (broker, cause) in failures.into_iter().filter(|&(broker, _)| seen.metadata.is_alive(broker)) {
             seen.problems.push(format!("cannot read the Prometheus endpoint of broker {broker}: {cause}"));
+        }
+        for (broker, &cores) in &self.state.read().config.cores {
+            scrapes.entry(*broker).and_modify(|scrape| scrape.cores = Some(cores.into()));
         }
         if last.is_some() {
             turn.plain_topics.refresh(&*self.cluster, &seen.metadata).await;
@@ -340,6 +352,10 @@ impl Metrics for Sampler {
         let numbered =
             topic.partitions.iter().zip(0..).take_while(|(partition, index)| partition.index == *index);
         numbered.zip(&figures.partitions).map(|(_, each)| each.bytes_in_per_sec.unwrap_or(f64::NAN)).collect()
+    }
+
+    async fn traffic(&self, measure: Duration) -> ClusterResult<Traffic> {
+        self.sustained(measure).await
     }
 
     fn missing_brokers(&self) -> Vec<Broker> {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use kastellan_model::{BrokerId, Partition, PartitionId, ReplicaLog, Storage, Topic};
 
 use crate::observe::Observation;
+use crate::outflow::{self, Advance};
 use crate::sample::Sample;
+use crate::sustained::Mean;
 use crate::traffic::{Estimator, Interval, Tally};
 use crate::{Figure, TopicView};
 
@@ -21,7 +23,10 @@ pub(crate) struct PartitionSample {
     pub start: Option<i64>,
     pub end: Option<i64>,
     pub bytes_in_per_sec: Option<f64>,
+    pub bytes_out_per_sec: Option<f64>,
     pub messages_in_per_sec: Option<f64>,
+    pub mean_in: Mean,
+    pub mean_out: Mean,
     /// It had a leader now and was in the last sample, so sums of rates should include it.
     pub counts: bool,
     estimator: Estimator,
@@ -58,8 +63,14 @@ fn witnesses(partition: &Partition) -> impl Iterator<Item = BrokerId> {
 }
 
 impl TopicSample {
-    /// `before` comes with the seconds since it.
-    pub fn new(topic: &Topic, seen: &Observation, before: Option<(&Before, f64)>, plain: bool) -> Self {
+    /// `before` comes with the seconds since it. `advances` is `None` if the groups are unknown.
+    pub fn new(
+        topic: &Topic,
+        seen: &Observation,
+        before: Option<(&Before, f64)>,
+        advances: Option<&[Advance]>,
+        plain: bool,
+    ) -> Self {
         let logs = logs_of(&seen.storage, topic);
         let mut id = PartitionId::new(topic.name.clone(), 0);
         let mut partitions = Vec::with_capacity(topic.partitions.len());
@@ -83,6 +94,11 @@ impl TopicSample {
                     });
                 now.counts = partition.leader.is_some();
                 now.follow(then, growth, plain, secs);
+                let own = advances.map(|all| {
+                    let all = &all[all.partition_point(|it| it.partition < partition.index)..];
+                    &all[..all.partition_point(|it| it.partition == partition.index)]
+                });
+                now.follow_readers(then, own, plain, secs);
             }
             partitions.push(now);
         }
@@ -104,6 +120,24 @@ impl PartitionSample {
         });
         self.bytes_in_per_sec = bytes.map(|bytes| bytes / secs);
         self.messages_in_per_sec = records.map(|records| records as f64 / secs);
+        self.mean_in = then.mean_in.after(self.bytes_in_per_sec, secs);
+    }
+
+    fn follow_readers(&mut self, then: &Self, advances: Option<&[Advance]>, plain: bool, secs: f64) {
+        let written = self.bytes_in_per_sec.zip(self.messages_in_per_sec.filter(|&records| records > 0.0));
+        let new = written.map(|(bytes, records)| bytes / records).or(self.estimator.learned_record_bytes());
+        // The offsets of a compacted or tiered log count records that are not on the disk.
+        let mean = self.mean_record_bytes();
+        let log = outflow::Log {
+            secs,
+            start: then.start,
+            ends: then.end.zip(self.end),
+            new_record_bytes: new,
+            old_record_bytes: if plain { mean.or(new) } else { new.or(mean) },
+        };
+        self.bytes_out_per_sec =
+            advances.and_then(|advances| outflow::bytes(advances, &log)).map(|bytes| bytes / secs);
+        self.mean_out = then.mean_out.after(self.bytes_out_per_sec, secs);
     }
 
     fn mean_record_bytes(&self) -> Option<f64> {
@@ -112,23 +146,29 @@ impl PartitionSample {
     }
 }
 
-/// The produced bytes and messages of a set of partitions.
+/// The traffic of a set of partitions.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Inflow {
+pub(crate) struct Flow {
     bytes: Tally,
+    bytes_out: Tally,
     messages: Tally,
 }
 
-impl Inflow {
+impl Flow {
     pub fn add(&mut self, partition: &PartitionSample) {
         if partition.counts {
             self.bytes.add(partition.bytes_in_per_sec);
+            self.bytes_out.add(partition.bytes_out_per_sec);
             self.messages.add(partition.messages_in_per_sec);
         }
     }
 
     pub fn bytes(&self) -> Option<Figure> {
         self.bytes.total().map(Figure::estimated)
+    }
+
+    pub fn bytes_out(&self) -> Option<Figure> {
+        self.bytes_out.total().map(Figure::estimated)
     }
 
     pub fn messages(&self) -> Option<Figure> {
@@ -158,8 +198,8 @@ fn view(topic: &Topic, samples: &[PartitionSample], live_brokers: usize) -> Topi
     let fair_leaders = partitions.div_ceil(brokers.max(1));
     let under_replicated = count(is_under_replicated);
 
-    let mut inflow = Inflow::default();
-    samples.iter().for_each(|sample| inflow.add(sample));
+    let mut flow = Flow::default();
+    samples.iter().for_each(|sample| flow.add(sample));
     let has_rates = samples.iter().any(|sample| sample.counts);
     TopicView {
         name: topic.name.to_string(),
@@ -181,9 +221,9 @@ fn view(topic: &Topic, samples: &[PartitionSample], live_brokers: usize) -> Topi
         moving_partitions: count(Partition::is_moving),
         size_bytes: samples.iter().try_fold(0u64, |sum, sample| sum.checked_add(sample.size_bytes?)),
         end_offsets: samples.iter().try_fold(0i64, |sum, sample| sum.checked_add(sample.end?)),
-        bytes_in_per_sec: inflow.bytes().filter(|_| has_rates),
-        bytes_out_per_sec: None,
-        messages_in_per_sec: inflow.messages().filter(|_| has_rates),
+        bytes_in_per_sec: flow.bytes().filter(|_| has_rates),
+        bytes_out_per_sec: flow.bytes_out().filter(|_| has_rates),
+        messages_in_per_sec: flow.messages().filter(|_| has_rates),
     }
 }
 

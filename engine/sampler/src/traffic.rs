@@ -63,8 +63,12 @@ impl Estimator {
         expected.map(|record_bytes| (records * record_bytes).max(growth.unwrap_or(0.0)))
     }
 
+    pub fn learned_record_bytes(&self) -> Option<f64> {
+        (self.records > 0.0).then(|| self.bytes / self.records)
+    }
+
     fn record_bytes(&self, interval: &Interval, records: f64) -> Option<f64> {
-        let learned = (self.records > 0.0).then(|| self.bytes / self.records);
+        let learned = self.learned_record_bytes();
         // The offsets of a compacted or tiered log count records that are not on the disk.
         let mean = interval.mean_record_bytes.filter(|_| interval.plain);
         // Sizes and offsets are read a moment apart, which can ruin a lesson from a few records, as when a

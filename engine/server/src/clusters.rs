@@ -113,12 +113,9 @@ impl Clusters {
             Sampler::open(name, link.cluster.clone(), config, Arc::new(SystemClock), self.store.clone());
         // One short read of the store, from a call that cannot be async.
         let sampler = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(opening));
-        Ok(Connected {
-            source: config.source.clone(),
-            link,
-            sampler: sampler.map_err(|error| error.to_string())?,
-            sampling: None,
-        })
+        let sampler = sampler.map_err(|error| error.to_string())?;
+        link.sim.clone().into_iter().for_each(|sim| sampler.take_traffic_from(sim));
+        Ok(Connected { source: config.source.clone(), link, sampler, sampling: None })
     }
 }
 

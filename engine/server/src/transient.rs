@@ -66,6 +66,7 @@ impl Transient {
         if !self.cluster.regions.is_empty() {
             snapshot.regions.clone_from(&self.cluster.regions);
         }
+        snapshot.capacities.extend(&self.cluster.capacities);
         let live = link.sim.is_none().then(|| link.cluster.clone());
         let clusters = Clusters::of(&self.name, &self.cluster, link).map_err(anyhow::Error::msg)?;
         let origin =

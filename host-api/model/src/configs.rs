@@ -14,6 +14,7 @@ pub mod keys {
     pub const LOG_DIR_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
     pub const LEADER_REPLICAS: &str = "leader.replication.throttled.replicas";
     pub const FOLLOWER_REPLICAS: &str = "follower.replication.throttled.replicas";
+    pub const CORDONED_DIRS: &str = "cordoned.log.dirs";
     pub const MIN_ISR: &str = "min.insync.replicas";
     pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
     pub const CLEANUP_POLICY: &str = "cleanup.policy";

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BrokerId, ClusterError, ConfigChange, ConfigResource, Configs, Hidden, Marks, Metadata, PartitionId,
-    Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
+    BrokerId, Capacities, ClusterError, ConfigChange, ConfigResource, Configs, Hidden, Marks, Metadata,
+    PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Traffic,
+    Voter,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +114,8 @@ pub struct Unchecked {
 pub enum StorageScope {
     Run,
     Job,
+    /// All runs of the policy on the cluster.
+    Policy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -181,10 +184,13 @@ pub trait Host: Send + Sync {
     async fn hidden(&self) -> HostResult<Hidden>;
     fn marks(&self) -> Marks;
     fn regions(&self) -> Vec<Region>;
+    /// Without those of the regions.
+    fn capacities(&self) -> Capacities;
     /// Whether the topic is protected, or outside the topics that the job's grants are limited to.
     fn off_limits(&self, topic: &str) -> bool;
     /// By partition number; NaN or absent where unknown.
     fn partition_bytes_in(&self, topic: &str) -> Vec<f64>;
+    async fn traffic(&self, measure: Duration) -> HostResult<Traffic>;
 
     async fn latest(&self, metric: &str) -> HostResult<Vec<Reading>>;
     async fn history(&self, metric: &str, subjects: &[String], since: Timestamp) -> HostResult<Vec<Series>>;
@@ -198,6 +204,7 @@ pub trait Host: Send + Sync {
     fn moves_in_flight(&self) -> Vec<MoveInFlight>;
     async fn set_log_dir(&self, partition: PartitionId, broker: BrokerId, dir: String) -> HostResult<()>;
     async fn cordon(&self, broker: BrokerId) -> HostResult<()>;
+    async fn remove_log_dir(&self, broker: BrokerId, dir: String) -> HostResult<()>;
 
     async fn set_rates(&self, rates: Vec<(BrokerId, u64)>, reason: &str) -> HostResult<()>;
     async fn clear_rates(&self, brokers: Vec<BrokerId>) -> HostResult<()>;

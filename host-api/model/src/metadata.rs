@@ -1,6 +1,7 @@
 //! Brokers, topics and replicas at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -120,23 +121,59 @@ impl Partition {
 }
 
 /// An operator's lasting word on a broker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub enum Mark {
     /// Gets no replicas.
     Cordoned,
     /// Gets no leaders.
     Demoted,
+    /// This log directory is to stay empty.
+    RemovedDir(String),
 }
 
 impl Mark {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cordoned => "cordoned",
-            Self::Demoted => "demoted",
+    const REMOVED_DIR: &str = "removed-dir:";
+
+    pub fn removed_dir(&self) -> Option<&str> {
+        if let Self::RemovedDir(path) = self { Some(path) } else { None }
+    }
+}
+
+impl From<Mark> for String {
+    fn from(mark: Mark) -> Self {
+        match mark {
+            Mark::Cordoned => "cordoned".to_owned(),
+            Mark::Demoted => "demoted".to_owned(),
+            Mark::RemovedDir(path) => format!("{}{path}", Mark::REMOVED_DIR),
         }
     }
 }
+
+impl TryFrom<String> for Mark {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match (&*name, name.strip_prefix(Self::REMOVED_DIR)) {
+            ("cordoned", _) => Ok(Self::Cordoned),
+            ("demoted", _) => Ok(Self::Demoted),
+            (_, Some(path)) if !path.is_empty() => Ok(Self::RemovedDir(path.to_owned())),
+            _ => Err(format!("{name:?} is not `cordoned`, `demoted` or `removed-dir:PATH`")),
+        }
+    }
+}
+
+impl utoipa::PartialSchema for Mark {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+        text.description(Some(
+            "`cordoned`, `demoted`, or `removed-dir:PATH` for a log directory that is to stay empty",
+        ))
+        .into()
+    }
+}
+
+impl ToSchema for Mark {}
 
 pub type Marks = BTreeMap<BrokerId, BTreeSet<Mark>>;
 
@@ -150,3 +187,17 @@ pub struct Region {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logical_clusters: Vec<String>,
 }
+
+/// What an operator has declared of one broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Capacity {
+    /// What can be produced to it. It outranks its region's figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub produce_bytes_per_sec: Option<NonZeroU64>,
+    /// What its network carries each way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_bytes_per_sec: Option<NonZeroU64>,
+}
+
+pub type Capacities = BTreeMap<BrokerId, Capacity>;

@@ -1,9 +1,12 @@
 //! Sampled figures, as policies read them.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Broker, BrokerId, ClusterResult, Timestamp};
+use crate::{Broker, BrokerId, ClusterResult, Timestamp, TopicName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
@@ -21,6 +24,38 @@ pub struct Series {
     /// NaN where there is no sample.
     pub values: Vec<f64>,
     pub measured: bool,
+}
+
+impl Series {
+    /// Of the points that have a sample.
+    pub fn mean(&self) -> Option<f64> {
+        let known = self.values.iter().filter(|value| !value.is_nan());
+        let (sum, count) = known.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+        (count > 0.0).then_some(sum / count)
+    }
+}
+
+/// What is produced to a partition and consumed from it, in bytes a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Rates {
+    pub bytes_in: Option<f64>,
+    pub bytes_out: Option<f64>,
+}
+
+/// Sustained traffic. Each topic's partitions are sorted by number.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traffic(pub HashMap<TopicName, Vec<(i32, Rates)>>);
+
+impl Traffic {
+    pub fn of(&self, topic: &str, partition: i32) -> Rates {
+        self.of_topic(topic)(partition)
+    }
+
+    /// Finds the topic once for all its partitions.
+    pub fn of_topic(&self, topic: &str) -> impl Fn(i32) -> Rates {
+        let all = self.0.get(topic).map_or(&[][..], Vec::as_slice);
+        |partition| all.binary_search_by_key(&partition, |it| it.0).map(|at| all[at].1).unwrap_or_default()
+    }
 }
 
 /// A metric that policies may read. `docs/metrics.md` says what each means.
@@ -45,6 +80,7 @@ impl MetricName {
         Self::kept("broker.messages_in_per_sec"),
         Self::kept("broker.replication_in_bytes_per_sec"),
         Self::kept("broker.replication_out_bytes_per_sec"),
+        Self::kept("broker.cpu_percent"),
         Self::kept("broker.log_bytes"),
         Self::kept("broker.disk_used_bytes"),
         Self::kept("broker.leaders"),
@@ -55,7 +91,7 @@ impl MetricName {
         Self::kept("log_dir.disk_used_bytes"),
         Self::latest_only("controller.voter"),
         Self::kept("topic.bytes_in_per_sec"),
-        Self::latest_only("topic.bytes_out_per_sec"),
+        Self::kept("topic.bytes_out_per_sec"),
         Self::kept("topic.messages_in_per_sec"),
         Self::kept("topic.size_bytes"),
         Self::kept("group.lag"),
@@ -95,6 +131,11 @@ pub trait Metrics: Send + Sync {
 
     /// Bytes produced a second, by partition number; NaN or absent where unknown.
     fn partition_bytes_in(&self, topic: &str) -> Vec<f64>;
+
+    /// If the samples cover less than `measure`, it first watches the cluster for that long.
+    async fn traffic(&self, _measure: Duration) -> ClusterResult<Traffic> {
+        Ok(Traffic::default())
+    }
 
     /// Brokers that were seen once and are gone, with the rack that they had.
     fn missing_brokers(&self) -> Vec<Broker>;

@@ -4,7 +4,7 @@ use kastellan_model::{BrokerId, ClusterError, ClusterResult, PartitionId};
 
 use crate::state::{DirIndex, Node, NodeIndex, State};
 
-pub(crate) const CORDONED_DIRS: &str = "cordoned.log.dirs";
+pub(crate) use kastellan_model::keys::CORDONED_DIRS;
 
 fn same_path(a: &str, b: &str) -> bool {
     a.trim_end_matches('/') == b.trim_end_matches('/')

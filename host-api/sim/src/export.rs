@@ -87,6 +87,11 @@ impl State {
             snapshot::Partition {
                 size_bytes: log.size_bytes(),
                 bytes_in_per_sec: log.known_traffic(),
+                sustained_bytes_in_per_sec: log
+                    .sustained()
+                    .bytes_in
+                    .filter(|&it| Some(it) != log.known_traffic()),
+                bytes_out_per_sec: log.sustained().bytes_out,
                 start_offset: log.start_offset(self.now),
                 end_offset: log.end_offset(self.now),
                 records: log.describe(self.now),

@@ -3,7 +3,7 @@
 //! A log is taken to be in its steady state, where retention deletes as fast as producers write: its offsets
 //! advance and its size holds.
 
-use kastellan_model::Batch;
+use kastellan_model::{Batch, Rates};
 
 use crate::records::Records;
 use crate::snapshot;
@@ -17,6 +17,9 @@ pub(crate) struct Log {
     /// and any bytes beyond the records' own are deleted ones, in a segment that is not yet all deleted.
     size_bytes: f64,
     bytes_in_per_sec: f64,
+    /// As the snapshot states them. Nothing in the simulation follows from these two.
+    sustained_bytes_in_per_sec: f64,
+    bytes_out_per_sec: f64,
     /// Absent when the snapshot has no offsets.
     offsets: Option<Box<Offsets>>,
 }
@@ -78,7 +81,13 @@ impl Log {
             Some(records)
         };
         let offsets = records.map(|records| Offsets::of(records, now));
-        let mut log = Self { size_bytes, bytes_in_per_sec: f64::NAN, offsets };
+        let mut log = Self {
+            size_bytes,
+            bytes_in_per_sec: f64::NAN,
+            sustained_bytes_in_per_sec: given.sustained_bytes_in_per_sec.unwrap_or(f64::NAN),
+            bytes_out_per_sec: given.bytes_out_per_sec.unwrap_or(f64::NAN),
+            offsets,
+        };
         log.set_traffic(given.bytes_in_per_sec.unwrap_or(f64::NAN), now);
         log
     }
@@ -120,6 +129,14 @@ impl Log {
 
     pub fn known_traffic(&self) -> Option<f64> {
         (!self.bytes_in_per_sec.is_nan()).then_some(self.bytes_in_per_sec)
+    }
+
+    pub fn sustained(&self) -> Rates {
+        let known = |rate: f64| (!rate.is_nan()).then_some(rate);
+        Rates {
+            bytes_in: known(self.sustained_bytes_in_per_sec).or(self.known_traffic()),
+            bytes_out: known(self.bytes_out_per_sec),
+        }
     }
 
     pub fn traffic(&self) -> f64 {

@@ -1,10 +1,11 @@
 //! The snapshot's metrics, as policies read them.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use kastellan_model::{Broker, ClusterResult, Metrics, Reading, Series, Timestamp};
+use kastellan_model::{Broker, ClusterResult, Metrics, Reading, Series, Timestamp, Traffic};
 
 use crate::{Sim, snapshot};
 
@@ -68,6 +69,15 @@ impl Metrics for Sim {
             }
         }
         rates
+    }
+
+    async fn traffic(&self, _: Duration) -> ClusterResult<Traffic> {
+        let state = self.look();
+        let topics = state.topics.iter().map(|(name, topic)| {
+            let partitions = topic.layout.partitions.iter().zip(&topic.logs);
+            (name.clone(), partitions.map(|(partition, log)| (partition.index, log.sustained())).collect())
+        });
+        Ok(Traffic(topics.collect()))
     }
 
     fn missing_brokers(&self) -> Vec<Broker> {

@@ -36,6 +36,7 @@ struct PartitionEntry {
     replicas: Vec<i32>,
     size_bytes: u64,
     bytes_in_per_sec: f64,
+    bytes_out_per_sec: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -58,12 +59,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             partitions.add(Partition {
                 number: entry.partition,
                 replicas: &ids(&entry.replicas),
-                out_of_sync: &[],
-                lost: &[],
                 min_isr: Some(1),
                 size_bytes: Some(entry.size_bytes),
                 bytes_in_per_sec: Some(entry.bytes_in_per_sec),
-                moving: false,
+                bytes_out_per_sec: entry.bytes_out_per_sec,
+                ..Partition::default()
             });
         }
     }

@@ -1,8 +1,10 @@
 //! What the planner is told about a cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
+
+use crate::resource::Terms;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct BrokerId(pub i32);
@@ -30,6 +32,41 @@ pub struct Broker {
     pub other_bytes: u64,
     /// The parts of `disk_bytes`, if it has several. A new replica must fit on one of them.
     pub volumes: Vec<Volume>,
+    /// Its working log directories, if it has several.
+    pub dirs: Vec<Dir>,
+    /// The most bytes a second that can be produced to it.
+    pub max_produce: Option<u64>,
+    /// The most bytes a second that its network carries each way.
+    pub max_network: Option<u64>,
+    /// Its sustained use of its processors.
+    pub cpu_percent: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dir {
+    pub path: String,
+    /// An index into the broker's volumes; `None` if the space is unknown.
+    pub volume: Option<usize>,
+    pub state: DirState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DirState {
+    Open,
+    /// Keeps its replicas, and takes no more.
+    Cordoned,
+    /// Is to be emptied.
+    Removed,
+}
+
+/// A replica on a broker that has several directories.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Log {
+    /// An index into the broker's directories.
+    pub dir: u16,
+    pub bytes: u64,
+    /// It is being copied to `dir` from another directory.
+    pub is_arriving: bool,
 }
 
 /// A working file system of a broker.
@@ -55,6 +92,10 @@ impl Broker {
             disk_bytes: None,
             other_bytes: 0,
             volumes: Vec::new(),
+            dirs: Vec::new(),
+            max_produce: None,
+            max_network: None,
+            cpu_percent: None,
         }
     }
 }
@@ -66,7 +107,7 @@ pub enum Scope {
     Excluded,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Partition<'a> {
     pub number: i32,
     /// The preferred leader first. A broker that the cluster does not list counts as dead.
@@ -78,6 +119,12 @@ pub struct Partition<'a> {
     pub min_isr: Option<u16>,
     pub size_bytes: Option<u64>,
     pub bytes_in_per_sec: Option<f64>,
+    /// What its consumers read.
+    pub bytes_out_per_sec: Option<f64>,
+    /// In the order of `replicas`, or empty if no broker has several directories.
+    pub logs: &'a [Option<Log>],
+    /// The order that its replicas had before a demotion that is now over. Empty if there is none.
+    pub usual_order: &'a [BrokerId],
     /// Someone is moving it to `replicas`, so it is left alone.
     pub moving: bool,
 }
@@ -108,11 +155,18 @@ pub struct Cluster {
     /// Zero where unknown.
     pub(crate) traffic: Vec<f64>,
     pub(crate) traffic_known: Vec<bool>,
+    /// Zero where unknown.
+    pub(crate) consumed: Vec<f64>,
+    pub(crate) consumed_known: Vec<bool>,
     pub(crate) min_isr: Vec<Option<u16>>,
     pub(crate) moving: Vec<bool>,
     pub(crate) replica_counts: Vec<u32>,
     pub(crate) replicas: Vec<BrokerId>,
     pub(crate) states: Vec<ReplicaState>,
+    /// One entry a replica, as far as any is known.
+    pub(crate) logs: Vec<Option<Log>>,
+    /// By partition.
+    pub(crate) usual_orders: BTreeMap<usize, Vec<BrokerId>>,
     /// The brokers that have a lost replica.
     pub(crate) faulty: BTreeSet<BrokerId>,
 }
@@ -129,6 +183,14 @@ impl Cluster {
         TopicBuilder(self)
     }
 
+    /// What the partition weighs when it has this many replicas.
+    #[inline(always)]
+    pub(crate) fn terms(&self, partition: usize, replicas: usize) -> Terms {
+        let produced = self.traffic[partition];
+        let sent = self.consumed[partition] + produced * (replicas - 1) as f64;
+        Terms { count: 1.0, size: self.sizes[partition], produced, sent }
+    }
+
     pub(crate) fn topic_of(&self, partition: usize) -> &Topic {
         &self.topics[self.topics.partition_point(|topic| topic.partitions.end <= partition)]
     }
@@ -138,16 +200,32 @@ impl Cluster {
     }
 }
 
+/// Bytes a second. It keeps the squares of sums within `f32`.
+const MAX_RATE: f64 = 1e13;
+
 pub struct TopicBuilder<'a>(&'a mut Cluster);
 
 impl TopicBuilder<'_> {
     pub fn add(&mut self, partition: Partition<'_>) {
         let cluster = &mut *self.0;
-        let traffic = partition.bytes_in_per_sec.unwrap_or(0.0);
+        let rate = |rate: Option<f64>| match rate {
+            Some(rate) if rate > MAX_RATE => MAX_RATE,
+            Some(rate) if rate > 0.0 => rate,
+            _ => 0.0,
+        };
+        if !partition.usual_order.is_empty() {
+            cluster.usual_orders.insert(cluster.numbers.len(), partition.usual_order.to_vec());
+        }
+        if !partition.logs.is_empty() {
+            cluster.logs.resize(cluster.replicas.len(), None);
+            cluster.logs.extend(partition.logs.iter().take(partition.replicas.len()));
+        }
         cluster.numbers.push(partition.number);
         cluster.sizes.push(partition.size_bytes.unwrap_or(0) as f64);
         cluster.size_known.push(partition.size_bytes.is_some());
-        cluster.traffic.push(if traffic > 0.0 { traffic.min(u64::MAX as f64) } else { 0.0 });
+        cluster.traffic.push(rate(partition.bytes_in_per_sec));
+        cluster.consumed.push(rate(partition.bytes_out_per_sec));
+        cluster.consumed_known.push(partition.bytes_out_per_sec.is_some());
         cluster.traffic_known.push(partition.bytes_in_per_sec.is_some());
         cluster.min_isr.push(partition.min_isr);
         cluster.moving.push(partition.moving);

@@ -55,6 +55,20 @@ impl<'a> Disks<'a> {
         size <= self.budget
     }
 
+    pub fn budget(&self) -> f64 {
+        self.budget
+    }
+
+    /// What is left of the cap on bytes, for disks that were made for `layout`.
+    pub fn budget_after(&self, layout: &Layout) -> f64 {
+        let site = self.site;
+        let copies = |partition| {
+            layout.of(partition).iter().filter(|it| !site.original.of(partition).contains(it)).count()
+        };
+        let bytes = || layout.partitions().map(|it| site.cluster.sizes[it] * copies(it) as f64).sum::<f64>();
+        if self.budget.is_finite() { self.budget - bytes() } else { self.budget }
+    }
+
     /// `home` is where the partition is today; a replica anywhere else has to be copied.
     #[inline]
     pub fn add(&mut self, partition: usize, node: Node, home: &[Node]) {
@@ -90,8 +104,7 @@ impl<'a> Disks<'a> {
 
 /// The volumes of one broker that take new replicas, and the replicas that the plan sends there.
 ///
-/// A plan says neither in which order they arrive nor on which volume, so they must fit in any order, each on
-/// any volume that has room for it. Space that the plan frees is not counted, since it may be on another volume.
+/// Their volumes are chosen later, so they must fit in any order, each on any volume that has room for it. Space that the plan frees is not counted, since it may be on another volume.
 #[derive(Clone)]
 struct Volumes {
     rooms: Vec<f64>,

@@ -17,7 +17,10 @@ pub struct Goal {
     pub leaders_only: bool,
     /// Copies only the replicas that are lost or that the goal displaces, and balances only by where those go.
     pub only_required: bool,
+    /// Evens out each broker's log directories.
+    pub even_dirs: bool,
     pub max_disk_percent: f64,
+    pub max_cpu_percent: f64,
     /// The most that the plan may copy.
     pub max_bytes: Option<u64>,
     /// Below this imbalance, the plan holds only what the hard rules and the goal demand.
@@ -35,7 +38,9 @@ impl Default for Goal {
             ignore_racks: false,
             leaders_only: false,
             only_required: false,
+            even_dirs: false,
             max_disk_percent: 85.0,
+            max_cpu_percent: 80.0,
             max_bytes: None,
             trigger_percent: None,
         }

@@ -42,11 +42,11 @@ impl Layout {
         &self.nodes[self.slots_of(partition)]
     }
 
-    /// Puts each leader first, and disturbs the original order of the rest as little as it can.
-    pub fn put_in_order(&mut self, site: &Site<'_>, leaders: &[Node]) {
+    /// Puts each leader first, and disturbs the order in `base` of the rest as little as it can.
+    pub fn put_in_order(&mut self, site: &Site<'_>, base: &Layout, leaders: &[Node]) {
         let (mut row, mut newcomers) = (Vec::new(), Vec::new());
         for (partition, &leader) in leaders.iter().enumerate() {
-            let (old, new) = (site.original.of(partition), self.of(partition));
+            let (old, new) = (base.of(partition), self.of(partition));
             if leader == old[0] && old == new {
                 continue;
             }
@@ -64,4 +64,10 @@ impl Layout {
             self.nodes[slots].copy_from_slice(&row);
         }
     }
+}
+
+/// Puts followers in the order that they have in `home`, newcomers next, and a demoted broker last if the leader is new.
+pub fn sort_followers(site: &Site<'_>, home: &[Node], leader: Node, followers: &mut [Node]) {
+    let place = |node: Node| home.iter().position(|&it| it == node).unwrap_or(usize::MAX);
+    followers.sort_unstable_by_key(|&node| (leader != home[0] && site[node].demoted, place(node), node));
 }

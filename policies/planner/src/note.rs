@@ -10,6 +10,7 @@ pub enum NoteKind {
     NotReplaced,
     KafkaCordon,
     NoRoom,
+    NoCapacity,
     NoSource,
     AlreadyMoving,
     Capped,
@@ -17,6 +18,8 @@ pub enum NoteKind {
     RackSpread,
     RackLost,
     DiskOverLimit,
+    OverCapacity,
+    CpuOverLimit,
     NoOtherLeader,
     ReceivesNothing,
     BelowMinIsr,
@@ -36,6 +39,7 @@ impl NoteKind {
             Self::NotReplaced => "not-replaced",
             Self::KafkaCordon => "kafka-cordon",
             Self::NoRoom => "no-room",
+            Self::NoCapacity => "no-capacity",
             Self::NoSource => "no-source",
             Self::AlreadyMoving => "already-moving",
             Self::Capped => "capped",
@@ -43,6 +47,8 @@ impl NoteKind {
             Self::RackSpread => "rack-spread",
             Self::RackLost => "rack-lost",
             Self::DiskOverLimit => "disk-over-limit",
+            Self::OverCapacity => "over-capacity",
+            Self::CpuOverLimit => "cpu-over-limit",
             Self::NoOtherLeader => "no-other-leader",
             Self::ReceivesNothing => "receives-nothing",
             Self::BelowMinIsr => "below-min-isr",
@@ -64,6 +70,7 @@ impl NoteKind {
                 | Self::NotReplaced
                 | Self::KafkaCordon
                 | Self::NoRoom
+                | Self::NoCapacity
                 | Self::NoSource
                 | Self::AlreadyMoving
         )
@@ -77,6 +84,10 @@ impl NoteKind {
             Self::NoRoom | Self::RackSpread | Self::DiskOverLimit | Self::Cramped => {
                 "Add disk space or brokers, delete data, or raise max_disk_percent."
             }
+            Self::NoCapacity | Self::OverCapacity => {
+                "Add brokers, or declare a higher capacity if they have it."
+            }
+            Self::CpuOverLimit => "Add brokers, or raise max_cpu_percent.",
             Self::NoSource => "Bring back a broker that holds an in-sync replica.",
             Self::AlreadyMoving => "Plan again when those moves have finished.",
             Self::Capped => "Run again for the rest, or raise max_bytes.",

@@ -5,7 +5,9 @@ use std::ops::Index;
 
 use crate::cluster::ReplicaState;
 use crate::layout::Layout;
-use crate::{Broker, BrokerId, Cluster, Error, Goal, Scope};
+use crate::limits::Processor;
+use crate::resource::{Resource, Vector};
+use crate::{Broker, BrokerId, Cluster, Error, Goal, Log, Scope};
 
 /// A broker's position in [`Site::hosts`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,11 +41,17 @@ pub struct Host {
     pub zone: u16,
     pub alive: bool,
     pub demoted: bool,
+    pub may_lead: bool,
     pub cordoned_in_kafka: bool,
     /// The space that it has for replicas, or 1 for all if any is unknown.
     pub capacity: f64,
+    /// What its shares of inbound traffic, and of leadership, go by.
+    pub inbound_capacity: f64,
+    pub lead_capacity: f64,
     /// The most bytes of partitions that it may hold.
     pub limit: f64,
+    /// The most traffic and work that it may have.
+    pub limits: Vector,
 }
 
 /// The receiving brokers of one rack in one zone.
@@ -81,6 +89,10 @@ pub struct Site<'a> {
     pub zones: usize,
     pub original: Layout,
     pub conditions: Vec<Condition>,
+    /// Whether any broker has a limit on its traffic or work.
+    pub has_limits: bool,
+    /// By broker, if it is known what its work takes of its processors.
+    pub processors: Vec<Option<Processor>>,
     any_cordoned_in_kafka: bool,
 }
 
@@ -107,14 +119,30 @@ impl<'a> Site<'a> {
         let lanes = lanes.into_iter().map(|((zone, rack), nodes)| Lane { zone, rack, nodes }).collect();
         let zones = hosts.iter().map(|host| usize::from(host.zone) + 1).max().unwrap_or(0);
         let any_cordoned_in_kafka = hosts.iter().any(|host| host.cordoned_in_kafka);
-        let conditions = Vec::new();
-        let mut site =
-            Self { cluster, goal, brokers, hosts, lanes, zones, original, conditions, any_cordoned_in_kafka };
+        let mut site = Self {
+            conditions: Vec::new(),
+            has_limits: false,
+            processors: Vec::new(),
+            cluster,
+            goal,
+            brokers,
+            hosts,
+            lanes,
+            zones,
+            original,
+            any_cordoned_in_kafka,
+        };
         site.conditions = (cluster.topics.iter())
             .flat_map(|topic| {
                 topic.partitions.clone().map(|partition| site.condition(topic.scope, partition))
             })
             .collect();
+        site.processors = Processor::all(&site);
+        for (host, processor) in site.hosts.iter_mut().zip(&site.processors) {
+            host.limits[Resource::Work] =
+                processor.map_or(f64::INFINITY, |it| it.work_at(goal.max_cpu_percent));
+        }
+        site.has_limits = site.hosts.iter().any(|host| host.limits != Vector::UNLIMITED);
         Ok(site)
     }
 
@@ -160,6 +188,25 @@ impl<'a> Site<'a> {
     #[inline(always)]
     pub fn is_down(&self, partition: usize, node: Node) -> bool {
         !self[node].alive || self.is_lost(partition, node)
+    }
+
+    /// Where the replica in this slot of the original layout is, if its broker has several directories.
+    #[inline(always)]
+    pub fn log(&self, slot: usize) -> Option<Log> {
+        let log = self.cluster.logs.get(slot).copied().flatten()?;
+        (usize::from(log.dir) < self.brokers[self.original.nodes[slot].index()].dirs.len()).then_some(log)
+    }
+
+    /// The first of `replicas` that is not down.
+    #[inline(always)]
+    pub fn acting_leader(&self, partition: usize, replicas: &[Node]) -> Node {
+        *replicas.iter().find(|&&node| !self.is_down(partition, node)).unwrap_or(&replicas[0])
+    }
+
+    /// The follower that Kafka would elect if the first replica were lost.
+    #[inline(always)]
+    pub fn heir(&self, partition: usize, replicas: &[Node]) -> Option<Node> {
+        replicas[1..].iter().copied().find(|&node| !self.lags(partition, node))
     }
 
     #[inline(always)]
@@ -333,19 +380,38 @@ fn hosts(brokers: &[Broker], goal: &Goal) -> Result<Vec<Host>, Error> {
     let disks_known =
         brokers.iter().all(|broker| role(broker, goal) != Role::Receives || disk(broker).is_some());
     let (mut racks, mut zones) = (BTreeMap::new(), BTreeMap::new());
-    let hosts = brokers.iter().map(|broker| Host {
-        id: broker.id,
-        role: role(broker, goal),
-        rack: number(&mut racks, named(&broker.rack, use_racks)),
-        zone: number(&mut zones, named(&broker.region, !goal.cross_regions)),
-        alive: broker.alive,
-        demoted: broker.demoted || goal.demote_brokers.contains(&broker.id),
-        cordoned_in_kafka: broker.cordoned_in_kafka,
-        capacity: disk(broker)
-            .filter(|_| disks_known)
-            .map_or(1.0, |bytes| (bytes - unusable(broker)).max(1.0)),
-        limit: disk(broker)
-            .map_or(f64::INFINITY, |bytes| bytes * goal.max_disk_percent / 100.0 - broker.other_bytes as f64),
+    // Shares go by a declared capacity only if every broker has one. Otherwise it is just a limit.
+    let declared: [fn(&Broker) -> Option<u64>; 2] = [|it| it.max_network, |it| it.max_produce];
+    let declared =
+        declared.into_iter().find(|figure| staying().all(|it| figure(it).is_some_and(|it| it > 0)));
+    let hosts = brokers.iter().map(|broker| {
+        let (role, demoted) =
+            (role(broker, goal), broker.demoted || goal.demote_brokers.contains(&broker.id));
+        let capacity =
+            disk(broker).filter(|_| disks_known).map_or(1.0, |it| (it - unusable(broker)).max(1.0));
+        let speed = declared.map(|figure| figure(broker).unwrap_or(1).max(1) as f64);
+        let limit = |resource| match resource {
+            Resource::Produce => broker.max_produce,
+            Resource::Inbound | Resource::Outbound => broker.max_network,
+            _ => None,
+        };
+        Host {
+            id: broker.id,
+            role,
+            rack: number(&mut racks, named(&broker.rack, use_racks)),
+            zone: number(&mut zones, named(&broker.region, !goal.cross_regions)),
+            alive: broker.alive,
+            demoted,
+            may_lead: broker.alive && !demoted && role != Role::Leaves,
+            cordoned_in_kafka: broker.cordoned_in_kafka,
+            capacity,
+            inbound_capacity: speed.unwrap_or(capacity),
+            lead_capacity: speed.unwrap_or(1.0),
+            limit: disk(broker).map_or(f64::INFINITY, |bytes| {
+                bytes * goal.max_disk_percent / 100.0 - broker.other_bytes as f64
+            }),
+            limits: Vector::from_fn(|resource| limit(resource).map_or(f64::INFINITY, |it| it as f64)),
+        }
     });
     Ok(hosts.collect())
 }

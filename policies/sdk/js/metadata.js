@@ -19,7 +19,7 @@ import { call, known, lowerId, names } from "./host.js";
 
 /**
  * The columns that are fetched only if a policy asks for them.
- * @typedef {{ layout: host.Layout, sizes?: BigInt64Array, bytesIn?: Float64Array }} Figures
+ * @typedef {{ layout: host.Layout, sizes?: BigInt64Array, bytesIn?: Float64Array, sustained?: host.Traffic }} Figures
  */
 
 const [INTERNAL, OFF_LIMITS] = [1, 2];
@@ -78,6 +78,13 @@ export class Partition {
   get bytesInPerSec() {
     const rate = (this.#figures.bytesIn ??= this.#figures.layout.bytesInPerSec())[this.#at];
     return Number.isNaN(rate) ? undefined : rate;
+  }
+
+  /** What is produced to it and consumed from it, as a mean over the last day's samples. */
+  get sustainedBytesPerSec() {
+    const traffic = (this.#figures.sustained ??= call(() => this.#figures.layout.sustainedTraffic(0n)));
+    const rate = (/** @type {Float64Array} */ all) => (Number.isNaN(all[this.#at]) ? undefined : all[this.#at]);
+    return { produced: rate(traffic.produced), consumed: rate(traffic.consumed) };
   }
 
   /**
@@ -149,6 +156,25 @@ export const regions = () =>
     brokerCapacityBytesPerSec: known(region.brokerCapacityBytesPerSec()),
     logicalClusters: region.logicalClusters(),
   }));
+
+/**
+ * What the config declares, by broker. One for which it declares nothing is left out.
+ * @type {() => { broker: number, produce?: number, network?: number }[]}
+ */
+export const capacities = () =>
+  host.capacities().map((it) => ({ broker: it.broker, produce: known(it.produce), network: known(it.network) }));
+
+/**
+ * The log directories that are to stay empty.
+ * @type {() => { broker: number, path: string }[]}
+ */
+export const removedLogDirs = () =>
+  call(host.brokers).flatMap((broker) =>
+    broker
+      .marks()
+      .filter((mark) => mark.startsWith("removed-dir:"))
+      .map((mark) => ({ broker: broker.id(), path: mark.slice(mark.indexOf(":") + 1) })),
+  );
 
 /**
  * Every topic, or those of these names that exist.

@@ -45,3 +45,9 @@ export const setLogDir = (partition, broker, dir) =>
  * @type {(broker: number) => void}
  */
 export const cordon = (broker) => call(() => host.cordon(id(broker)));
+
+/**
+ * Marks a log directory so that no run puts a replica there until an operator restores its broker.
+ * @type {(broker: number, dir: string) => void}
+ */
+export const removeLogDir = (broker, dir) => call(() => host.removeLogDir(id(broker), dir));

@@ -13,3 +13,16 @@ export const put = (scope, key, value) => call(() => host.put(scope, key, encode
 
 /** @type {(scope: Scope, key: string) => void} */
 export const remove = (scope, key) => call(() => host.delete(scope, key));
+
+/**
+ * A value that all of this policy's runs on the cluster share, whichever job starts them.
+ * @type {(key: string) => any}
+ */
+export const getShared = (key) => decode(call(() => host.getShared(key)));
+
+/**
+ * `undefined` deletes.
+ * @type {(key: string, value: unknown) => void}
+ */
+export const putShared = (key, value) =>
+  call(() => host.putShared(key, value === undefined ? undefined : encode(value)));

@@ -74,10 +74,9 @@ async fn list(target: &Target) -> anyhow::Result<Exit> {
     let clusters = session::with(target, async |session| session.clusters().await).await?;
     let mut table = Table::new(["CLUSTER", "ID", ">LEASES", ">PENDING", ">MOVING RUN", "MARKS", "FROZEN"]);
     for cluster in &clusters {
-        let marks = cluster
-            .marks
-            .iter()
-            .flat_map(|(id, marks)| marks.iter().map(move |mark| format!("{id} {}", mark.name())));
+        let marks = cluster.marks.iter().flat_map(|(id, marks)| {
+            marks.iter().map(move |mark| format!("{id} {}", String::from(mark.clone())))
+        });
         let marks: Vec<String> = marks.collect();
         table.row([
             cluster.summary.name.clone(),

@@ -2,6 +2,7 @@
 //!
 //! Text from policies, topics and clients passes through here, so nothing written can hold a terminal escape.
 
+pub mod loads;
 mod report;
 pub mod run;
 mod table;

@@ -9,7 +9,7 @@ use kastellan_runtime::{Load, Preview, RunSummary, RunView};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Table, ago, bytes, count, duration, one_line, rate, report, shorten, time};
+use super::{Table, ago, bytes, count, duration, loads, one_line, rate, report, shorten, time};
 
 /// `runs show --actions` has the rest.
 const MAX_ACTIONS: usize = 20;
@@ -248,10 +248,7 @@ pub fn before_and_after(preview: &Preview) -> String {
 
     let mut table = Table::new([">BROKER", "RACK", ">REPLICAS", ">LEADERS", ">SIZE", ">RECEIVES", ">SENDS"]);
     for broker in &preview.brokers {
-        let change = |show: fn(&Load) -> String| match (show(&broker.before), show(&broker.after)) {
-            (before, after) if before == after => after,
-            (before, after) => format!("{before} -> {after}"),
-        };
+        let change = |show: fn(&Load) -> String| loads::change(show(&broker.before), show(&broker.after));
         table.row([
             broker.id.to_string(),
             broker.rack.clone().unwrap_or_else(|| "-".to_owned()),
@@ -263,6 +260,29 @@ pub fn before_and_after(preview: &Preview) -> String {
         ]);
     }
     lines.extend((!preview.brokers.is_empty()).then(|| indent(&table.to_string())));
+
+    let traffic = |load: Load| loads::Traffic {
+        leader_bytes_per_sec: load.leader_bytes_per_sec,
+        inbound_bytes_per_sec: load.inbound_bytes_per_sec,
+        outbound_bytes_per_sec: load.outbound_bytes_per_sec,
+        failover_bytes_per_sec: load.failover_bytes_per_sec,
+        cpu_percent: load.cpu_percent,
+        ..Default::default()
+    };
+    let rows: Vec<_> =
+        preview.brokers.iter().map(|it| (it.id, traffic(it.before), traffic(it.after))).collect();
+    let dirs =
+        preview.dirs.iter().map(|it| (it.broker.to_string(), &*it.path, it.bytes_before, it.bytes_after));
+    let (traffic, unknown) = (loads::traffic(&rows), preview.partitions_of_unknown_traffic as usize);
+    let caveat = (traffic.is_some() && unknown > 0)
+        .then(|| format!("Some traffic of {} is unknown.", count(unknown, "partition")));
+    lines.extend(traffic.into_iter().chain(loads::dirs(dirs)).map(|table| indent(&format!("\n{table}"))));
+    lines.extend(caveat);
+    lines.extend(loads::worst_failure(preview.worst_failure_before, preview.worst_failure_after));
+    let replication = preview
+        .replication_across_racks_bytes_per_sec_before
+        .zip(preview.replication_across_racks_bytes_per_sec_after);
+    lines.extend(loads::across_racks(preview.bytes_across_racks, replication));
     lines.join("\n")
 }
 

@@ -231,7 +231,7 @@ async fn mark(
     mark: Option<Mark>,
 ) -> Answer<Json<Cluster>> {
     needs_control(caller, Role::Operator, cluster)?;
-    let view = api.engine().mark(cluster, id, mark).await?;
+    let view = api.engine().mark(cluster, id, mark.clone()).await?;
     tracing::info!(cluster, broker = id.0, ?mark, by = caller.name(), "changed a broker's marks");
     Ok(Json(show(api, view)))
 }
@@ -266,8 +266,11 @@ async fn demote_broker(
 async fn restore_broker(
     State(api): State<Api>,
     caller: Caller,
+    Asked(origin): Asked,
     Path((cluster, id)): Path<(String, BrokerId)>,
 ) -> Answer<Json<Cluster>> {
+    needs_control(&caller, Role::Operator, &cluster)?;
+    api.engine().restore_log_dirs(&cluster, id, origin).await?;
     mark(&api, &caller, &cluster, id, None).await
 }
 

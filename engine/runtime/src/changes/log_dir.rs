@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use kastellan_model::guardrails::MoveJudge;
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
-use kastellan_model::{BrokerId, ClusterResult, GrantKind, Marks, Outcomes, PartitionId};
+use kastellan_model::{BrokerId, ClusterResult, GrantKind, Outcomes, PartitionId};
 use kastellan_records::{Action, ActionKind, DirChange, Move, RunStatus, Target};
 
 use super::{invalid, no_such_partition, values};
@@ -77,7 +77,7 @@ impl Request for SetLogDir {
             return Ok(Vec::new().into());
         }
         if from != Some(to) {
-            MoveJudge::new(&rules, &Marks::new(), &facts).judge_dir(id, at)?;
+            MoveJudge::new(&rules, &run.cluster.marks(), &facts).judge_dir(id, at)?;
         }
         let copy = from.filter(|&from| from != to).map(|from| Move {
             seq: run.flights.of_replica(id, broker).map_or(0, |known| known.seq),

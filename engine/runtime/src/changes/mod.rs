@@ -12,6 +12,7 @@ pub(crate) mod probe;
 pub(crate) mod quota;
 pub(crate) mod quota_override;
 pub(crate) mod reassign;
+pub(crate) mod removed_dirs;
 pub(crate) mod throttle_reset;
 pub(crate) mod trim;
 pub(crate) mod unregister;
@@ -32,6 +33,7 @@ pub(crate) fn read(action: &Action) -> Option<Box<dyn Change>> {
         ActionKind::Reassign => of::<reassign::Reassign>(action),
         ActionKind::Cancel => of::<cancel::Cancel>(action),
         ActionKind::LogDir => of::<log_dir::LogDir>(action),
+        ActionKind::Cordon if action.target.setting().is_some() => of::<removed_dirs::RemovedDirs>(action),
         ActionKind::Cordon => of::<cordon::Cordon>(action),
         ActionKind::Config if !action.leased => of::<config::SetConfig>(action),
         ActionKind::Quota => of::<quota::SetQuota>(action),

@@ -243,11 +243,16 @@ impl ManagedCluster {
         let reader = self.reader()?;
         let mut snapshot = Snapshot::capture(&*reader.cluster, &*reader.metrics).await?;
         (snapshot.marks, snapshot.regions) = (self.marks(), self.regions());
+        snapshot.capacities = self.capacities();
         Ok(snapshot)
     }
 
     pub fn marks(&self) -> Marks {
         self.state().record.read(|record| record.marks.clone())
+    }
+
+    pub fn capacities(&self) -> kastellan_model::Capacities {
+        self.config().map(|config| config.capacities.clone()).unwrap_or_default()
     }
 
     pub fn regions(&self) -> Vec<Region> {

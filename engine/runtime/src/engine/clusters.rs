@@ -60,7 +60,7 @@ impl Engine {
         }
     }
 
-    async fn find_identified(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
+    pub(super) async fn find_identified(&self, name: Option<&str>) -> EngineResult<Arc<ManagedCluster>> {
         let cluster = self.find(name)?;
         if self.runner().clusters.count_names(|_| true) > 1 {
             self.identify_soon(vec![cluster.clone()]).await;

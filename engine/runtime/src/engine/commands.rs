@@ -7,6 +7,7 @@ use kastellan_model::host::ErrorCode;
 use kastellan_records::{FailureKind, RunId};
 
 use super::Engine;
+use crate::changes::removed_dirs::removed_dirs;
 use crate::changes::unregister::Unregister;
 use crate::clusters::identify;
 use crate::commands::Task;
@@ -30,6 +31,7 @@ impl Engine {
                     _ => error.into(),
                 })?
             }
+            Command::RestoreLogDirs { .. } => {}
             _ => Gate::enter_locally(runner, &cluster).await.leases().refuse_if_held().await?,
         }
         if let Some(freeze) = gate::freeze(runner, &cluster) {
@@ -48,7 +50,19 @@ impl Engine {
         broker: BrokerId,
         origin: Origin,
     ) -> EngineResult<RunId> {
-        let id = self.command(name, Command::UnregisterBroker { broker }, origin).await?.id;
+        self.complete(name, Command::UnregisterBroker { broker }, origin).await
+    }
+
+    /// Starts a run only if the broker has a removed log directory.
+    pub async fn restore_log_dirs(&self, name: &str, broker: BrokerId, origin: Origin) -> EngineResult<()> {
+        if !removed_dirs(&self.find_identified(Some(name)).await?.marks(), broker).is_empty() {
+            self.complete(name, Command::RestoreLogDirs { broker }, origin).await?;
+        }
+        Ok(())
+    }
+
+    async fn complete(&self, name: &str, command: Command, origin: Origin) -> EngineResult<RunId> {
+        let id = self.command(name, command, origin).await?.id;
         let ended = async {
             while self.runner().runs.get(id).is_some_and(|run| !run.has_ended()) {
                 tokio::time::sleep(POLL).await;

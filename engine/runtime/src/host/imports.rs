@@ -10,8 +10,9 @@ use kastellan_model::host::{
     RetentionLimit, StorageScope, Unchecked,
 };
 use kastellan_model::{
-    BrokerId, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks, Metadata,
-    PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Voter,
+    BrokerId, Capacities, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks,
+    Metadata, PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp,
+    Traffic, Voter,
 };
 use kastellan_records::{Lease, Move, MoveState, Resource};
 
@@ -22,6 +23,7 @@ use crate::changes::log_dir::SetLogDir;
 use crate::changes::quota::SetQuotas;
 use crate::changes::quota_override::OverrideQuota;
 use crate::changes::reassign::StartMoves;
+use crate::changes::removed_dirs::SetRemovedDirs;
 use crate::changes::{local_retention, probe, trim};
 use crate::clusters::identify;
 use crate::gate::{self, Gate, Need};
@@ -144,6 +146,10 @@ impl Host for StepHost {
         self.run.cluster.regions()
     }
 
+    fn capacities(&self) -> Capacities {
+        self.run.cluster.capacities()
+    }
+
     fn off_limits(&self, topic: &str) -> bool {
         let grants = &self.run.spec.grants;
         let main = [GrantKind::Reassign, GrantKind::Elect, GrantKind::Configs]
@@ -154,6 +160,11 @@ impl Host for StepHost {
 
     fn partition_bytes_in(&self, topic: &str) -> Vec<f64> {
         self.run.cluster.reader().map(|to| to.metrics.partition_bytes_in(topic)).unwrap_or_default()
+    }
+
+    async fn traffic(&self, measure: Duration) -> HostResult<Traffic> {
+        const LONGEST: Duration = Duration::from_secs(60);
+        self.ask(async |to| to.metrics.traffic(measure.min(LONGEST)).await).await
     }
 
     async fn latest(&self, metric: &str) -> HostResult<Vec<Reading>> {
@@ -212,6 +223,10 @@ impl Host for StepHost {
 
     async fn cordon(&self, broker: BrokerId) -> HostResult<()> {
         self.apply_whole(Cordon { broker, on: true }).await
+    }
+
+    async fn remove_log_dir(&self, broker: BrokerId, dir: String) -> HostResult<()> {
+        self.apply_whole(SetRemovedDirs::Add(broker, dir)).await
     }
 
     async fn set_rates(&self, rates: Vec<(BrokerId, u64)>, reason: &str) -> HostResult<()> {

@@ -88,5 +88,6 @@ fn storage_key(run: &ActiveRun, scope: StorageScope, name: &str) -> Key {
     match scope {
         StorageScope::Run => Key::File(run.id, name.to_owned()),
         StorageScope::Job => Key::Job(run.spec.storage_owner(), name.to_owned()),
+        StorageScope::Policy => Key::Job(run.spec.shared_storage_owner(), name.to_owned()),
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kastellan_model::host::{ErrorCode, HostError, HostResult, StorageScope};
+use kastellan_records::Key;
 
 use super::{StepHost, invalid, storage_key};
 use crate::journal::unjournaled;
@@ -32,11 +33,13 @@ impl StepHost {
             return Err(invalid(format!("a storage key is 1 to {KEY_BYTES} bytes of printable text")));
         }
         let size = |value: Option<&[u8]>| value.map_or(0, |value| (key.len() + value.len()) as u64);
-        let (used, most) = match scope {
-            StorageScope::Run => (self.run.status().file_bytes + self.draft.lock().file_bytes, RUN_BYTES),
-            StorageScope::Job => {
+        let (used, most) = match storage_key(&self.run, scope, key) {
+            Key::File(..) | Key::Part(..) | Key::Component(_) => {
+                (self.run.status().file_bytes + self.draft.lock().file_bytes, RUN_BYTES)
+            }
+            Key::Job(owner, _) => {
                 let journal = &self.runner.journal;
-                let stored = journal.job_bytes(&self.run.spec.storage_owner()).await.map_err(unjournaled)?;
+                let stored = journal.job_bytes(&owner).await.map_err(unjournaled)?;
                 let replaced =
                     journal.value(&storage_key(&self.run, scope, key)).await.map_err(unjournaled)?;
                 let draft = self.draft.lock();

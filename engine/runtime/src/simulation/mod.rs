@@ -2,6 +2,7 @@
 
 mod operator;
 mod summary;
+mod traffic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
 use kastellan_model::policy::Limits;
-use kastellan_model::{Clock, Guardrails, SystemClock, Timestamp, VirtualClock};
+use kastellan_model::{Clock, Guardrails, Metrics, SystemClock, Timestamp, VirtualClock};
 use kastellan_records::{
     Action, ActionOutcome, ClusterRecord, FailureKind, Journal, Key, MemoryJournal, Part, Phase, Run,
     RunError, RunId, RunSpec, RunStatus, Write,
@@ -55,6 +56,7 @@ impl Connector for Connection {
 pub struct Simulation {
     sim: Arc<Sim>,
     clock: Arc<VirtualClock>,
+    metrics: Arc<dyn Metrics>,
     journal: Arc<MemoryJournal>,
     runner: Arc<Runner>,
     start: Timestamp,
@@ -106,6 +108,7 @@ impl Simulation {
         journal.commit(vec![Write::Cluster(setup.cluster.clone(), Box::new(record))]).await?;
         let cluster = ClusterConfig {
             regions: snapshot.regions.clone(),
+            capacities: snapshot.capacities.clone(),
             guardrails: setup.guardrails,
             ..ClusterConfig::new(ClusterSource::Snapshot(Default::default()))
         };
@@ -115,7 +118,7 @@ impl Simulation {
             None => sim.assuming_offsets(),
         });
         let metrics = setup.origin.map_or_else(|| sim.clone() as _, |origin| origin.metrics);
-        let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics });
+        let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics: metrics.clone() });
         let config = EngineConfig {
             clusters: [(setup.cluster, cluster)].into(),
             limits: setup.limits,
@@ -123,7 +126,7 @@ impl Simulation {
         };
         let parts = Parts { catalog, connector, clock: clock.clone(), holder: String::new() };
         let runner = Runner::open(parts, journal.clone(), config, Polling::NONE).await?;
-        Ok(Self { sim, clock, journal, runner, start: setup.start, events: BTreeMap::new() })
+        Ok(Self { sim, metrics, clock, journal, runner, start: setup.start, events: BTreeMap::new() })
     }
 
     pub fn cluster(&self) -> &Arc<Sim> {
@@ -178,7 +181,7 @@ impl Simulation {
         id: RunId,
         stop: &(dyn Fn() -> bool + Sync),
     ) -> EngineResult<RunView> {
-        let before = Before::read(&*self.sim).await?;
+        let before = Before::read(&*self.sim, self.metrics.clone(), self.start).await?;
         self.play_until(id, stop).await?;
         let mut view =
             self.view(id, |action| changes::read(action).is_none_or(|it| it.is_previewed())).await?;

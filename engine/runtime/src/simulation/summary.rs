@@ -1,23 +1,32 @@
 //! Sums up a dry run: its bytes, its duration, and each broker before and after.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Scope, Storage};
+use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Metrics, Scope, Storage, Timestamp};
 use kastellan_records::{Action, ActionKind, Move, MoveState};
 
-use crate::{BrokerChange, Load, Preview};
+use crate::{BrokerChange, DirChange, Load, Preview};
 
 pub(super) struct Before {
     metadata: Metadata,
     storage: Storage,
+    metrics: Arc<dyn Metrics>,
+    at: Timestamp,
 }
 
 impl Before {
-    pub async fn read(cluster: &dyn Cluster) -> ClusterResult<Self> {
+    pub async fn read(
+        cluster: &dyn Cluster,
+        metrics: Arc<dyn Metrics>,
+        at: Timestamp,
+    ) -> ClusterResult<Self> {
         Ok(Self {
             metadata: cluster.metadata(Scope::All).await?,
             storage: cluster.storage(Scope::All).await?,
+            metrics,
+            at,
         })
     }
 
@@ -33,6 +42,9 @@ impl Before {
         for done in moves.iter().filter(|done| done.state == MoveState::Done && done.between_dirs.is_some()) {
             preview.bytes_to_copy += done.size_bytes.unwrap_or(0);
             preview.moves_of_unknown_size += u64::from(done.size_bytes.is_none());
+        }
+        if !moves.is_empty() && self.storage.dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker) {
+            preview.dirs = dir_changes(&self.storage, &cluster.storage(Scope::All).await?);
         }
         if !actions.iter().any(|action| matches!(action.kind, ActionKind::Elect | ActionKind::Reassign)) {
             return Ok(preview);
@@ -54,7 +66,8 @@ impl Before {
         let is_trimmed = actions.iter().any(|action| action.kind == ActionKind::Retention);
         let trimmed = if is_trimmed { Some(cluster.storage(Scope::All).await?) } else { None };
         let before = loads(&self.metadata, &self.storage, None);
-        let after = loads(&cluster.metadata(Scope::All).await?, &self.storage, trimmed.as_ref());
+        let metadata = cluster.metadata(Scope::All).await?;
+        let after = loads(&metadata, &self.storage, trimmed.as_ref());
         let change = |broker: &kastellan_model::Broker| BrokerChange {
             id: broker.id,
             rack: broker.rack.clone(),
@@ -64,6 +77,13 @@ impl Before {
             after: after.get(&broker.id).copied().unwrap_or_default(),
         };
         preview.brokers = self.metadata.brokers.iter().map(change).collect();
+        super::traffic::add(
+            &mut preview,
+            (&self.metadata, &self.storage, &metadata),
+            &*self.metrics,
+            self.at,
+        )
+        .await;
         Ok(preview)
     }
 }
@@ -81,4 +101,25 @@ fn loads(metadata: &Metadata, storage: &Storage, trimmed: Option<&Storage>) -> B
         }
     }
     loads
+}
+
+/// The directories of the brokers that have several, if any of them changes.
+fn dir_changes(before: &Storage, after: &Storage) -> Vec<DirChange> {
+    let mut dirs: BTreeMap<BrokerId, BTreeMap<&str, [u64; 2]>> = BTreeMap::new();
+    for (side, storage) in [before, after].into_iter().enumerate() {
+        let mut bytes = vec![0u64; storage.dirs.len()];
+        storage.topics.values().flatten().for_each(|log| bytes[log.dir as usize] += log.bytes);
+        for (dir, bytes) in storage.dirs.iter().zip(bytes).filter(|(dir, _)| !dir.offline) {
+            dirs.entry(dir.broker).or_default().entry(&dir.path).or_default()[side] = bytes;
+        }
+    }
+    dirs.retain(|_, own| own.len() > 1 && own.values().any(|[before, after]| before != after));
+    let rows = dirs.into_iter().flat_map(|(broker, own)| own.into_iter().map(move |dir| (broker, dir)));
+    rows.map(|(broker, (path, [bytes_before, bytes_after]))| DirChange {
+        broker,
+        path: path.to_owned(),
+        bytes_before,
+        bytes_after,
+    })
+    .collect()
 }

@@ -29,6 +29,10 @@ pub(crate) struct Scrape {
     totals: HashMap<Counter, f64>,
     by_topic: HashMap<Counter, HashMap<String, f64>>,
     clients: BTreeMap<Client, Charged>,
+    cpu_secs: Option<f64>,
+    /// From 0 to 1, over a moment.
+    cpu_load: Option<f64>,
+    pub cores: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +58,17 @@ impl Scrape {
     fn read_line(&mut self, line: &str) {
         let Some((name, rest)) = split_name(line) else { return };
         let name = name.to_ascii_lowercase();
+        let figure = || Line::parse(rest).map(|line| line.value).filter(|&value| is_figure(value));
+        match &*name {
+            "process_cpu_seconds_total" => self.cpu_secs = figure(),
+            "java_lang_operatingsystem_processcpuload" => {
+                self.cpu_load = figure().filter(|&load| load <= 1.0)
+            }
+            "java_lang_operatingsystem_availableprocessors" => {
+                self.cores = figure().filter(|&cores| cores > 0.0)
+            }
+            _ => {}
+        }
         let Some(name) = name.strip_prefix("kafka_server_") else { return };
         if let Some(name) = name.strip_prefix("brokertopicmetrics_") {
             self.read_counter(name, rest);
@@ -101,6 +116,15 @@ impl Scrape {
             _ => charged.throttle_ms = value.unwrap_or(0.0),
         }
         Some(())
+    }
+
+    pub fn cpu_percent(&self, old: &Self) -> Option<f64> {
+        let secs = (self.at - old.at).as_seconds_f64();
+        let counted = || {
+            Some((self.cpu_secs? - old.cpu_secs?) / secs / self.cores?)
+                .filter(|load| load.is_finite() && *load >= 0.0)
+        };
+        counted().or(self.cpu_load).map(|load| load.min(1.0) * 100.0)
     }
 
     /// Unknown if the counter fell, as it does when the broker restarts.
@@ -191,6 +215,16 @@ mod tests {
                 HashMap::from([("a", 50.0), ("b", 10.0)])
             );
         }
+    }
+
+    #[test]
+    fn processor_time_needs_the_number_of_cores_and_else_the_gauge_is_taken() {
+        let (old, used) = (scrape(0, "process_cpu_seconds_total 100"), "process_cpu_seconds_total 110\n");
+        let percent = |more: &str| scrape(10, &format!("{used}{more}")).cpu_percent(&old);
+        assert_eq!(percent(""), None);
+        assert_eq!(percent("java_lang_OperatingSystem_AvailableProcessors 4.0"), Some(25.0));
+        assert_eq!(percent("java_lang_operatingsystem_processcpuload 0.5"), Some(50.0));
+        assert_eq!(percent("java_lang_operatingsystem_processcpuload -1"), None);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use kastellan_model::{BrokerId, Marks, Topic};
 use super::page::row;
 use super::partition_view;
 use crate::sample::Sample;
-use crate::topic::{Inflow, TopicSample, logs_of};
+use crate::topic::{Flow, TopicSample, logs_of};
 use crate::{BrokerDetail, BrokerView, ListQuery, Page, Sampler, SamplerResult, TopicShare};
 
 /// The most topics, and the most out-of-sync partitions, in a broker's detail.
@@ -67,7 +67,7 @@ impl Sampler {
         let views = known.map(|(id, broker)| {
             let regions = state.config.regions.iter().filter(|region| region.brokers.contains(id));
             BrokerView {
-                marks: marks.get(id).into_iter().flatten().copied().collect(),
+                marks: marks.get(id).into_iter().flatten().cloned().collect(),
                 regions: regions.map(|region| region.name.clone()).collect(),
                 ..broker.view.clone()
             }
@@ -78,12 +78,12 @@ impl Sampler {
 
 /// Without its percentages. `None` if the topic has no replica on the broker.
 fn share(sample: &Sample, id: BrokerId, topic: &Topic, figures: &TopicSample) -> Option<TopicShare> {
-    let (mut leaders, mut replicas, mut inflow) = (0, 0, Inflow::default());
+    let (mut leaders, mut replicas, mut flow) = (0, 0, Flow::default());
     for (partition, figures) in topic.partitions.iter().zip(&figures.partitions) {
         replicas += usize::from(partition.replicas.contains(&id));
         if partition.leader == Some(id) {
             leaders += 1;
-            inflow.add(figures);
+            flow.add(figures);
         }
     }
     let logs = logs_of(&sample.storage, topic).iter().filter(|log| log.broker == id);
@@ -93,7 +93,7 @@ fn share(sample: &Sample, id: BrokerId, topic: &Topic, figures: &TopicSample) ->
         leaders,
         replicas,
         log_bytes: logs.map(|log| log.bytes).reduce(u64::saturating_add),
-        bytes_in_per_sec: inflow.bytes().filter(|_| has_rates),
+        bytes_in_per_sec: flow.bytes().filter(|_| has_rates),
         log_percent: None,
         bytes_in_percent: None,
     })

@@ -114,6 +114,8 @@ pub struct BrokerView {
     pub messages_in_per_sec: Option<Figure>,
     pub replication_in_bytes_per_sec: Option<Figure>,
     pub replication_out_bytes_per_sec: Option<Figure>,
+    /// Its process's use of the processors that it has; needs Prometheus.
+    pub cpu_percent: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! A read of the cluster's partitions, as the flat columns that cross into a guest at the cost of a copy.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kastellan_model::{BrokerId, Partition, PartitionId, Scope, Storage, Topic};
 use wasmtime::Result;
@@ -110,9 +111,57 @@ impl Layout {
         }
         sizes
     }
+
+    fn placement(&self, storage: &Storage) -> metadata::Placement {
+        let mut by_broker = Vec::from_iter(0..storage.dirs.len());
+        by_broker.sort_by_key(|&dir| storage.dirs[dir].broker);
+        let mut numbers = vec![0; by_broker.len()];
+        (0..).zip(by_broker).for_each(|(number, dir)| numbers[dir] = number);
+        let mut placement = metadata::Placement {
+            dirs: super::metadata::log_dirs(storage),
+            replica_dirs: vec![-1; self.replicas.len()],
+            replica_sizes: vec![-1; self.replicas.len()],
+            moving: Vec::new(),
+        };
+        let mut start = 0;
+        for topic in &self.topics {
+            let mut logs = storage.topics.get(&topic.name).map_or(&[][..], Vec::as_slice);
+            for at in topic.partitions.clone() {
+                let (number, end) = (self.partitions[at], start + usize::from(self.replica_counts[at]));
+                logs = &logs[logs.partition_point(|log| log.partition < number)..];
+                for log in logs.iter().take_while(|log| log.partition == number) {
+                    let Some(slot) = (start..end).find(|&slot| self.replicas[slot] == log.broker.0) else {
+                        continue;
+                    };
+                    if log.future || placement.replica_dirs[slot] < 0 {
+                        placement.replica_dirs[slot] = numbers.get(log.dir as usize).copied().unwrap_or(-1);
+                    }
+                    match log.future {
+                        true => placement.moving.push(slot as u32),
+                        false => placement.replica_sizes[slot] = i64::try_from(log.bytes).unwrap_or(i64::MAX),
+                    }
+                }
+                start = end;
+            }
+        }
+        placement
+    }
 }
 
 impl Guest {
+    async fn read_storage<T>(
+        &mut self,
+        this: &Resource<Layout>,
+        read: fn(&Layout, &Storage) -> T,
+    ) -> Answer<T> {
+        let host = self.host()?;
+        let layout = self.table.get(this)?;
+        let ids = (!layout.whole_cluster).then(|| layout.ids());
+        let storage = self.answer(host.storage(ids.as_deref().map_or(Scope::All, Scope::Partitions))).await?;
+        let layout = self.table.get(this)?;
+        Ok(storage.map(|storage| read(layout, &storage)))
+    }
+
     pub(super) async fn read_layout(&mut self, scope: Scope<'_>) -> Answer<Resource<Layout>> {
         let host = self.host()?;
         let layout = match self.answer(host.metadata(scope)).await? {
@@ -165,12 +214,29 @@ impl metadata::HostLayout for Guest {
     }
 
     async fn sizes(&mut self, this: Resource<Layout>) -> Answer<Vec<i64>> {
+        self.read_storage(&this, Layout::sizes).await
+    }
+
+    async fn replica_placement(&mut self, this: Resource<Layout>) -> Answer<metadata::Placement> {
+        self.read_storage(&this, Layout::placement).await
+    }
+
+    async fn sustained_traffic(
+        &mut self,
+        this: Resource<Layout>,
+        measure_ms: u64,
+    ) -> Answer<metadata::Traffic> {
         let host = self.host()?;
+        let traffic = self.answer(host.traffic(Duration::from_millis(measure_ms))).await?;
         let layout = self.table.get(&this)?;
-        let ids = (!layout.whole_cluster).then(|| layout.ids());
-        let storage = self.answer(host.storage(ids.as_deref().map_or(Scope::All, Scope::Partitions))).await?;
-        let layout = self.table.get(&this)?;
-        Ok(storage.map(|storage| layout.sizes(&storage)))
+        Ok(traffic.map(|traffic| {
+            let rates = layout
+                .rows()
+                .flat_map(|(topic, numbers)| numbers.iter().copied().map(traffic.of_topic(&topic.name)));
+            let (produced, consumed) =
+                rates.map(|it| (it.bytes_in.unwrap_or(f64::NAN), it.bytes_out.unwrap_or(f64::NAN))).unzip();
+            metadata::Traffic { produced, consumed }
+        }))
     }
 
     async fn bytes_in_per_sec(&mut self, this: Resource<Layout>) -> Result<Vec<f64>> {

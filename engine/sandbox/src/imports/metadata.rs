@@ -1,6 +1,10 @@
 //! `metadata`, but for the layout's columns.
 
-use kastellan_model::{Broker, Mark, PartitionId, Region, ReplicaLog, Scope, Storage, TopicName};
+use std::num::NonZeroU64;
+
+use kastellan_model::{
+    Broker, BrokerId, Capacity, Mark, PartitionId, Region, ReplicaLog, Scope, Storage, TopicName,
+};
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -31,6 +35,22 @@ impl metadata::Host for Guest {
     async fn regions(&mut self) -> Result<Vec<Resource<Region>>> {
         let regions = self.ask(|host| host.regions())?;
         Ok(regions.into_iter().map(|region| self.table.push(region)).collect::<Result<_, _>>()?)
+    }
+
+    async fn capacities(&mut self) -> Result<Vec<metadata::Capacity>> {
+        let (mut all, regions) = self.ask(|host| (host.capacities(), host.regions()))?;
+        for region in regions {
+            let Some(rate) = region.broker_capacity_bytes_per_sec.and_then(NonZeroU64::new) else { continue };
+            for &broker in &region.brokers {
+                all.entry(broker).or_default().produce_bytes_per_sec.get_or_insert(rate);
+            }
+        }
+        let lower = |(broker, capacity): (BrokerId, Capacity)| metadata::Capacity {
+            broker: broker.0,
+            produce: capacity.produce_bytes_per_sec.map(u64::from),
+            network: capacity.network_bytes_per_sec.map(u64::from),
+        };
+        Ok(all.into_iter().map(lower).collect())
     }
 
     async fn disks(&mut self) -> Answer<Vec<metadata::Disk>> {
@@ -111,7 +131,8 @@ fn replica_log(storage: &Storage, id: &PartitionId, log: &ReplicaLog) -> metadat
     }
 }
 
-fn log_dirs(storage: &Storage) -> Vec<metadata::LogDir> {
+/// By broker, and otherwise in the order of the answer.
+pub(super) fn log_dirs(storage: &Storage) -> Vec<metadata::LogDir> {
     let dirs = storage.dirs.iter().map(|dir| metadata::LogDir {
         broker: dir.broker.0,
         path: dir.path.clone(),
@@ -159,7 +180,7 @@ impl metadata::HostBroker for Guest {
     }
 
     async fn marks(&mut self, this: Resource<MarkedBroker>) -> Result<Vec<String>> {
-        Ok(self.table.get(&this)?.marks.iter().map(|mark| mark.name().to_owned()).collect())
+        Ok(self.table.get(&this)?.marks.iter().cloned().map(String::from).collect())
     }
 
     async fn drop(&mut self, this: Resource<MarkedBroker>) -> Result<()> {

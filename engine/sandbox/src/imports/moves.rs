@@ -59,6 +59,11 @@ impl reassign::Host for Guest {
         let host = self.host()?;
         self.answer(host.cordon(BrokerId(broker))).await
     }
+
+    async fn remove_log_dir(&mut self, broker: i32, dir: String) -> Answer<()> {
+        let host = self.host()?;
+        self.answer(host.remove_log_dir(BrokerId(broker), dir)).await
+    }
 }
 
 impl throttle::Host for Guest {

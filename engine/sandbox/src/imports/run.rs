@@ -101,4 +101,14 @@ impl storage::Host for Guest {
         let host = self.host()?;
         self.answer(host.put(scope.into(), &key, None)).await
     }
+
+    async fn get_shared(&mut self, key: String) -> Answer<Option<Vec<u8>>> {
+        let host = self.host()?;
+        self.answer(host.get(StorageScope::Policy, &key)).await
+    }
+
+    async fn put_shared(&mut self, key: String, value: Option<Vec<u8>>) -> Answer<()> {
+        let host = self.host()?;
+        self.answer(host.put(StorageScope::Policy, &key, value)).await
+    }
 }

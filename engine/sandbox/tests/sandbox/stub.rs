@@ -97,6 +97,7 @@ host! {
         not_checked(Vec<Unchecked>) -> ();
         marks() -> Marks;
         regions() -> Vec<Region>;
+        capacities() -> kastellan_model::Capacities;
         off_limits(&str) -> bool;
         partition_bytes_in(&str) -> Vec<f64>;
         moves_in_flight() -> Vec<MoveInFlight>;
@@ -118,6 +119,8 @@ host! {
         cancel_moves(Vec<PartitionId>) -> Refusals;
         set_log_dir(PartitionId, BrokerId, String) -> ();
         cordon(BrokerId) -> ();
+        remove_log_dir(BrokerId, String) -> ();
+        traffic(Duration) -> kastellan_model::Traffic;
         set_rates(Vec<(BrokerId, u64)>, &str) -> ();
         clear_rates(Vec<BrokerId>) -> ();
         set_configs(ConfigChange) -> ();

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{BrokerId, Storage, Volume};
+use crate::{BrokerId, LogDir, Marks, Storage, Volume};
+
+pub(super) fn is_removed(marks: &Marks, dir: &LogDir) -> bool {
+    marks.get(&dir.broker).into_iter().flatten().any(|mark| mark.removed_dir() == Some(&dir.path))
+}
 
 pub(super) struct Disks<'a> {
     storage: &'a Storage,
@@ -14,13 +18,14 @@ pub(super) struct Disks<'a> {
 }
 
 impl<'a> Disks<'a> {
-    pub fn new(storage: &'a Storage) -> Self {
+    pub fn new(storage: &'a Storage, marks: &Marks) -> Self {
         let mut volumes = storage.volumes();
         volumes.retain(|volume| volume.total_bytes > 0);
         let (mut of_dir, mut open) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
         for (at, volume) in volumes.iter().enumerate() {
             of_dir.extend(volume.dirs.iter().map(|&dir| (dir, at)));
-            let uncordoned = volume.dirs.iter().filter(|&&dir| !storage.dirs[dir as usize].cordoned);
+            let is_open = |dir: &LogDir| !dir.cordoned && !is_removed(marks, dir);
+            let uncordoned = volume.dirs.iter().filter(|&&dir| is_open(&storage.dirs[dir as usize]));
             open.entry(volume.broker).or_default().extend(uncordoned);
         }
         Self { storage, volumes, of_dir, open }

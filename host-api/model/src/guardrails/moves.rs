@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::disks::Disks;
+use super::disks::{Disks, is_removed};
 use super::marked;
 use crate::host::{ErrorCode, HostError, HostResult};
 use crate::{
@@ -45,7 +45,7 @@ pub struct MoveJudge<'a> {
 impl<'a> MoveJudge<'a> {
     pub fn new(rules: &'a Guardrails, marks: &'a Marks, facts: &'a MoveFacts) -> Self {
         let storage = &facts.storage;
-        let mut disks = Disks::new(storage);
+        let mut disks = Disks::new(storage, marks);
         let mut in_flight = 0;
         for (id, partition) in facts.moving.partitions() {
             in_flight += 1;
@@ -122,8 +122,10 @@ impl<'a> MoveJudge<'a> {
             let Some(dir) = dir else { continue };
             // Kafka's own choice spreads empty logs better, as long as every volume has room.
             let is_full = |&dir: &u32| self.disks.percent(dir, 0) > Some(self.rules.max_disk_percent);
-            if self.disks.has_several_volumes(broker)
-                && (size > 0 || self.disks.open_dirs(broker).iter().any(is_full))
+            let mut marks = self.marks.get(&broker).into_iter().flatten();
+            if (marks.any(|mark| mark.removed_dir().is_some())
+                || self.disks.has_several_volumes(broker)
+                    && (size > 0 || self.disks.open_dirs(broker).iter().any(is_full)))
                 && !facts.placed.contains_key(&(id.clone(), broker))
             {
                 self.steered.push((id.clone(), broker, facts.storage.dirs[dir as usize].path.clone()));
@@ -242,6 +244,13 @@ impl<'a> MoveJudge<'a> {
         if storage.dirs[dir as usize].cordoned {
             let message = format!("{id}: {path} is in the cordoned.log.dirs of broker {broker}");
             return Err(HostError::new(ErrorCode::Guardrail, message));
+        }
+        if is_removed(self.marks, &storage.dirs[dir as usize]) {
+            self.rules.refuse(
+                Guardrail::Cordoned,
+                id,
+                format_args!("{path} of broker {broker} is to stay empty"),
+            )?;
         }
         let (size, limit) = (storage.size(id).unwrap_or(0), self.rules.max_disk_percent);
         match self.disks.percent(dir, size).filter(|&percent| size > 0 && percent > limit) {

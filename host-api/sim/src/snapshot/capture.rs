@@ -1,11 +1,12 @@
 //! Takes a snapshot of any cluster.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use chrono::TimeDelta;
 use kastellan_model::{
     self as model, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ConfigResource, ConfigSource,
-    Configs, Metadata, Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock, TopicName,
+    Configs, Metadata, Metrics, OffsetSpec, PartitionId, Scope, Storage, SystemClock, TopicName, Traffic,
 };
 
 use super::{
@@ -21,7 +22,7 @@ const MAX_SUBJECTS_WITH_HISTORY: usize = 1_000;
 
 impl Snapshot {
     /// Only reads. Fails if the metadata cannot be read; anything else that cannot be is left unknown.
-    /// Marks and regions are the engine's, so the caller adds them.
+    /// Marks, regions and capacities are the engine's, so the caller adds them.
     pub async fn capture(cluster: &dyn Cluster, metrics: &dyn Metrics) -> ClusterResult<Self> {
         let metadata = cluster.metadata(Scope::All).await?;
         // Commits before offsets, so that no commit lies past the end of its log.
@@ -45,7 +46,11 @@ impl Snapshot {
             cluster_id: Some(metadata.cluster_id.clone()),
             taken_at: Some(SystemClock.now()),
             brokers: brokers(&metadata, &logs.storage, metrics),
-            topics: logs.topics(&metadata, metrics),
+            topics: logs.topics(
+                &metadata,
+                metrics,
+                &metrics.traffic(Duration::ZERO).await.unwrap_or_default(),
+            ),
             zookeeper,
             quorum_error: quorum.as_ref().err().and_then(read_error).filter(|_| !zookeeper),
             quorum: quorum.ok().map(Quorum::from),
@@ -167,14 +172,17 @@ struct Logs {
 }
 
 impl Logs {
-    fn topics(&self, metadata: &Metadata, metrics: &dyn Metrics) -> Vec<Topic> {
+    fn topics(&self, metadata: &Metadata, metrics: &dyn Metrics, sustained: &Traffic) -> Vec<Topic> {
         let topic = |topic: &model::Topic| {
-            let traffic = metrics.partition_bytes_in(&topic.name);
+            let (traffic, sustained) =
+                (metrics.partition_bytes_in(&topic.name), sustained.of_topic(&topic.name));
             let partitions = topic.partitions.iter().map(|partition| Partition {
                 bytes_in_per_sec: usize::try_from(partition.index)
                     .ok()
                     .and_then(|at| traffic.get(at).copied())
                     .filter(|rate| rate.is_finite()),
+                sustained_bytes_in_per_sec: sustained(partition.index).bytes_in.map(f64::round),
+                bytes_out_per_sec: sustained(partition.index).bytes_out.map(f64::round),
                 ..self.partition(&PartitionId::new(topic.name.clone(), partition.index), partition)
             });
             Topic {

@@ -151,8 +151,14 @@ fn check_partition(partition: &Partition) -> Result<(), String> {
             return Err(format!("leader {leader} is not in its isr {}", show_brokers(isr)));
         }
     }
-    if partition.bytes_in_per_sec.is_some_and(|rate| !rate.is_finite() || rate < 0.0) {
-        return Err("bytes_in_per_sec must be 0 or more".to_owned());
+    for (key, rate) in [
+        ("bytes_in_per_sec", partition.bytes_in_per_sec),
+        ("sustained_bytes_in_per_sec", partition.sustained_bytes_in_per_sec),
+        ("bytes_out_per_sec", partition.bytes_out_per_sec),
+    ] {
+        if rate.is_some_and(|rate| !rate.is_finite() || rate < 0.0) {
+            return Err(format!("{key} must be 0 or more"));
+        }
     }
     let start = partition.start_offset.unwrap_or(0);
     if start < 0 || partition.end_offset.is_some_and(|end| end < start) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use kastellan_input::lenient;
 use kastellan_model::{
-    BrokerId, ClusterError, Marks, PartitionId, Quota, Region, Replicas, Timestamp, TopicName,
+    BrokerId, Capacities, ClusterError, Marks, PartitionId, Quota, Region, Replicas, Timestamp, TopicName,
 };
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,8 @@ pub struct Snapshot {
     pub marks: Marks,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<Region>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub capacities: Capacities,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Vec<Quota>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,6 +87,7 @@ impl Default for Snapshot {
             quorum: None,
             marks: Marks::new(),
             regions: Vec::new(),
+            capacities: Capacities::new(),
             quotas: None,
             groups: None,
             metrics: Vec::new(),
@@ -252,6 +255,12 @@ pub struct Partition {
     pub size_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
     pub bytes_in_per_sec: Option<f64>,
+    /// What plans go by, if it differs from `bytes_in_per_sec`.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub sustained_bytes_in_per_sec: Option<f64>,
+    /// What its consumers read.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
+    pub bytes_out_per_sec: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]
     pub start_offset: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional_number")]

@@ -31,7 +31,11 @@ pub fn summary(report: &Report) -> String {
         let advice = match region.brokers_to_add {
             Some(1) => "; add 1 broker".to_owned(),
             Some(brokers @ 2..) => format!("; add {brokers} brokers"),
-            _ => String::new(),
+            _ => match region.brokers_to_remove {
+                Some(1) => "; 1 broker could be removed".to_owned(),
+                Some(brokers @ 2..) => format!("; {brokers} brokers could be removed"),
+                _ => String::new(),
+            },
         };
         let reserved = match region.reserved_bytes_per_sec {
             0 => String::new(),
@@ -186,7 +190,7 @@ fn disk_finding(broker: &BrokerLoad, volume: &VolumeLoad, settings: &Settings) -
     let roomiest = broker.volumes.iter().filter_map(|other| Some((room(other)?, &other.dirs[0]))).max();
     let remedy = match roomiest {
         Some((_, dir)) => format!(
-            "Move replicas to {dir}, with `log_dirs` in a plan for `kastellan run migrate`. Or shorten retention, or grow the disk."
+            "Move replicas to {dir}, with `kastellan run rebalance --set disks=true`. Or shorten retention, or grow the disk."
         ),
         None => {
             "Shorten retention, grow the disk, or add a broker and run `kastellan run rebalance`.".to_owned()

@@ -10,7 +10,7 @@ use crate::report::{
     BestRegion, BrokerLoad, Group, History, OtherTraffic, Report, Reserved, VolumeLoad, tenths, whole,
 };
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Method, Reservation, Settings};
-use crate::{advice, series, volumes};
+use crate::{advice, series, surplus, volumes};
 
 /// The one region of a cluster that declares none.
 const WHOLE_CLUSTER_REGION: &str = "all";
@@ -107,17 +107,15 @@ impl Assessor<'_> {
         if live.is_empty() { region.brokers.clone() } else { live }
     }
 
-    /// The least that any of `regions` which holds the broker declares; `None` if it is left to the default.
+    /// The broker's own, or else the least of the `regions` that hold it; `None` if it is left to the default.
     fn declared_capacity<'r>(
         &self,
         id: BrokerId,
         regions: impl IntoIterator<Item = &'r Region>,
     ) -> Option<u64> {
         let holding = regions.into_iter().filter(|region| region.brokers.contains(&id));
-        holding
-            .filter_map(|region| region.broker_capacity_bytes_per_sec)
-            .min()
-            .or(self.method.broker_capacity)
+        let of_regions = holding.filter_map(|region| region.broker_capacity_bytes_per_sec).min();
+        self.cluster.declared.get(&id).copied().or(of_regions).or(self.method.broker_capacity)
     }
 
     fn peak(&self, series: Option<&Series>) -> Option<f64> {
@@ -127,7 +125,7 @@ impl Assessor<'_> {
     fn other_traffic(&self, ids: &BTreeSet<BrokerId>) -> OtherTraffic {
         let peak = |all| self.peak(together(all, ids).as_ref()).map(whole);
         let replication_in = together(&self.cluster.replication_in, ids);
-        // A sum over only the brokers with a Prometheus endpoint would pass for the whole.
+        // A sum over only the brokers with a known figure would pass for the whole.
         let live = self.cluster.brokers.iter().filter(|broker| broker.alive && ids.contains(&broker.id));
         let all_out_known = live.into_iter().all(|broker| self.cluster.bytes_out.contains_key(&broker.id));
         OtherTraffic {
@@ -240,6 +238,10 @@ impl Assessor<'_> {
                 .filter_map(|broker| broker.days_until_disk_full)
                 .reduce(f64::min),
             brokers_to_add: to_add.map(|brokers| brokers.ceil().max(0.0) as u64),
+            brokers_to_remove: load.and_then(|load| {
+                let widest = ids.iter().filter_map(|id| self.cluster.widest.get(id)).max();
+                surplus::brokers_to_remove(&live, load, widest.copied().unwrap_or(1), self.settings)
+            }),
             brokers: ids.into_iter().collect(),
         }
     }

@@ -14,6 +14,10 @@ pub type ByBroker = BTreeMap<BrokerId, Series>;
 pub struct Cluster {
     pub brokers: Vec<Broker>,
     pub regions: Vec<Region>,
+    /// What the config says can be produced to each broker.
+    pub declared: BTreeMap<BrokerId, u64>,
+    /// The most replicas that a partition has, among those that each broker is the first replica of.
+    pub widest: BTreeMap<BrokerId, usize>,
     pub log_dirs: Vec<LogDir>,
     pub bytes_in: ByBroker,
     pub bytes_out: ByBroker,
@@ -38,6 +42,7 @@ impl Cluster {
         let mut cluster = Self {
             brokers: metadata::brokers()?,
             regions: metadata::regions(),
+            declared: metadata::capacities().iter().filter_map(|it| Some((it.broker, it.produce?))).collect(),
             log_dirs: match metadata::log_dirs() {
                 Err(error) if error.code == Code::Unknown => Vec::new(),
                 dirs => dirs?,
@@ -53,6 +58,13 @@ impl Cluster {
             let all = metrics::history("log_dir.disk_used_bytes", &[], since_ms)?.into_iter();
             cluster.dir_used = all.map(|series| (series.subject.clone(), series)).collect();
         }
+        let layout = metadata::all()?;
+        let mut widest = vec![0; cluster.brokers.len()];
+        for partition in layout.partitions().filter(|it| it.topic().name() != metrics::PROBE_TOPIC) {
+            let first = cluster.brokers.binary_search_by_key(&partition.preferred(), |it| Some(it.id));
+            first.into_iter().for_each(|at| widest[at] = partition.target().count().max(widest[at]));
+        }
+        cluster.widest = cluster.brokers.iter().map(|it| it.id).zip(widest).collect();
         let reserved: Vec<String> = settings.reservations.iter().map(|it| it.topic.clone()).collect();
         if !reserved.is_empty() {
             cluster.topic_bytes_in = metrics::history("topic.bytes_in_per_sec", &reserved, since_ms)?;

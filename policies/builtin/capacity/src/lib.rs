@@ -7,6 +7,7 @@ mod logi;
 mod report;
 mod series;
 mod settings;
+mod surplus;
 mod volumes;
 
 use kastellan_sdk::{Outcome, Policy, Result, done, run};

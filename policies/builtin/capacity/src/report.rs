@@ -59,9 +59,9 @@ pub struct Group {
     /// Until the first of its disks is.
     pub days_until_disk_full: Option<f64>,
     pub brokers_to_add: Option<u64>,
+    pub brokers_to_remove: Option<u64>,
 }
 
-/// Outbound traffic is known only where it is measured.
 #[derive(Debug, Serialize)]
 pub struct OtherTraffic {
     pub peak_out_bytes_per_sec: Option<i64>,

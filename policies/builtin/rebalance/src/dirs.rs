@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kastellan_planner::Volume;
+use kastellan_planner::{Dir, DirState, Volume};
 use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Broker, BrokerId};
 
+use crate::removal::Places;
 use crate::report::{Note, brokers, note, some_of};
 
 #[derive(Debug, Default)]
@@ -17,14 +18,15 @@ pub struct Dirs {
     pub cordoned: BTreeSet<BrokerId>,
     /// The live brokers that did not answer, though others did.
     silent: BTreeSet<BrokerId>,
-    volumes: BTreeMap<BrokerId, BTreeMap<u32, Volume>>,
-    /// For each volume that takes replicas, a directory that does.
-    open: BTreeMap<u32, String>,
+    /// The directories that are to stay empty.
+    pub removed: Places,
+    pub all: Vec<LogDir>,
 }
 
 impl Dirs {
-    pub fn new(brokers: &[Broker], all: &[LogDir]) -> Self {
-        let mut dirs = Self::default();
+    /// `all` is by broker.
+    pub fn new(brokers: &[Broker], all: &[LogDir], removed: Places) -> Self {
+        let mut dirs = Self { removed, all: all.to_vec(), ..Self::default() };
         for broker in brokers.iter().filter(|broker| broker.alive && !all.is_empty()) {
             let own = all.iter().filter(|dir| dir.broker == broker.id);
             let (failed, working): (Vec<_>, Vec<_>) = own.partition(|dir| dir.offline);
@@ -36,36 +38,51 @@ impl Dirs {
             if !working.is_empty() && working.iter().all(|dir| dir.cordoned) {
                 dirs.cordoned.insert(broker.id);
             }
-            for dir in working {
-                if let (Some(volume), Some(total_bytes), Some(used_bytes)) =
-                    (dir.volume, dir.total_bytes, dir.used_bytes)
-                {
-                    if !dir.cordoned {
-                        dirs.open.entry(volume).or_insert_with(|| dir.path.clone());
-                    }
-                    let volume = dirs.volumes.entry(broker.id).or_default().entry(volume);
-                    volume.or_insert(Volume { total_bytes, used_bytes, cordoned: true }).cordoned &=
-                        dir.cordoned;
-                }
-            }
         }
         dirs
     }
 
-    /// Those whose space is known.
-    pub fn volumes(&self, broker: BrokerId) -> Vec<Volume> {
-        self.volumes.get(&broker).into_iter().flat_map(BTreeMap::values).copied().collect()
+    fn working(&self, broker: BrokerId) -> impl Iterator<Item = &LogDir> {
+        let own = &self.all[self.all.partition_point(|dir| dir.broker < broker)..];
+        own.iter().take_while(move |dir| dir.broker == broker).filter(|dir| !dir.offline)
     }
 
-    /// A directory on each volume that takes replicas, and the bytes that it may take.
-    pub fn rooms(&self, broker: BrokerId, max_percent: f64) -> Vec<(&str, f64)> {
-        let room = |it: &Volume| it.total_bytes as f64 * max_percent / 100.0 - it.used_bytes as f64;
-        let volumes = self.volumes.get(&broker).into_iter().flatten();
-        volumes.filter_map(|(id, volume)| Some((self.open.get(id)?.as_str(), room(volume)))).collect()
+    /// A working directory's place among those of its broker.
+    pub fn number(&self, broker: BrokerId, path: &str) -> Option<u16> {
+        self.working(broker).position(|dir| dir.path == path)?.try_into().ok()
     }
 
+    /// A broker's volumes whose space is known, and its working directories.
+    pub fn of(&self, broker: BrokerId) -> (Vec<Volume>, Vec<Dir>) {
+        let (mut numbers, mut volumes, mut dirs) = (Vec::new(), Vec::<Volume>::new(), Vec::new());
+        for dir in self.working(broker) {
+            let state = match self.removed.contains(&(broker, dir.path.clone())) {
+                true => DirState::Removed,
+                false if dir.cordoned => DirState::Cordoned,
+                false => DirState::Open,
+            };
+            let volume = dir.volume.zip(dir.total_bytes.zip(dir.used_bytes)).map(
+                |(number, (total_bytes, used_bytes))| {
+                    let at = numbers.iter().position(|&it| it == number).unwrap_or_else(|| {
+                        numbers.push(number);
+                        volumes.push(Volume { total_bytes, used_bytes, cordoned: true });
+                        volumes.len() - 1
+                    });
+                    volumes[at].cordoned &= state != DirState::Open;
+                    at
+                },
+            );
+            dirs.push(Dir { path: dir.path.clone(), volume, state });
+        }
+        (volumes, dirs)
+    }
+
+    /// Whether its directories keep the broker from taking replicas.
     pub fn is_faulty(&self, broker: BrokerId) -> bool {
-        self.failed.contains_key(&broker) || self.silent.contains(&broker)
+        let is_removed = |dir: &LogDir| dir.cordoned || self.removed.contains(&(broker, dir.path.clone()));
+        self.failed.contains_key(&broker)
+            || self.silent.contains(&broker)
+            || self.working(broker).next().is_some() && self.working(broker).all(is_removed)
     }
 
     /// Which brokers get no replicas, and why.
@@ -121,8 +138,9 @@ mod tests {
         let dirs = Dirs::new(
             &brokers,
             &[dir(1, 0, true), dir(1, 0, false), dir(1, 1, true), dir(2, 2, true), failed],
+            Places::new(),
         );
-        assert_eq!(dirs.volumes(1).iter().map(|volume| volume.cordoned).collect::<Vec<_>>(), [false, true]);
+        assert_eq!(dirs.of(1).0.iter().map(|volume| volume.cordoned).collect::<Vec<_>>(), [false, true]);
         assert_eq!(dirs.cordoned, [2].into());
         assert_eq!([1, 2, 3].map(|id| dirs.is_faulty(id)), [false, true, true]);
     }

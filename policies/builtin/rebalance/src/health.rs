@@ -67,7 +67,7 @@ pub fn repair_only(goal: &mut Goal, healed: &BTreeSet<BrokerId>) {
     goal.brokers.iter_mut().for_each(|listed| listed.retain(|id| !healed.contains(&id.0)));
     goal.remove_brokers.extend(healed.iter().copied().map(planner::BrokerId));
     goal.trigger_percent = Some(f64::INFINITY);
-    goal.only_required = true;
+    (goal.only_required, goal.even_dirs) = (true, false);
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The brokers that a run is to clear, and what is still on them, seen or unseen.
+//! The brokers and log directories that a run is to clear, and what is still on them, seen or unseen.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +9,20 @@ use kastellan_sdk::{BrokerId, Partition, Result, metrics};
 use serde::{Deserialize, Serialize};
 
 use crate::dirs::UNREAD_REMEDY;
+use crate::removal::{self, Places};
 use crate::report::{Note, brokers, count, note, some_of};
 use crate::settings::Settings;
 use crate::survey::Survey;
 
-const ACL_REMEDY: &str = "Give Kastellan's user the ACLs for those topics, and run again.";
+pub const ACL_REMEDY: &str = "Give Kastellan's user the ACLs for those topics, and run again.";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Leaving {
     pub drained: BTreeSet<BrokerId>,
     pub healed: BTreeSet<BrokerId>,
+    /// The log directories that it was asked to empty.
+    #[serde(default)]
+    pub dirs: Places,
 }
 
 impl Leaving {
@@ -27,38 +31,50 @@ impl Leaving {
         settings: &Settings,
         survey: &Survey,
         healed: &BTreeSet<BrokerId>,
+        dirs: Places,
     ) -> Result<(Self, Vec<Note>)> {
         let unlisted = survey.brokers.iter().any(|broker| settings.leaves_out(broker.id));
-        let mut leaving = Self { drained: survey.drained(settings), healed: healed.clone() };
-        if !settings.topics.is_empty() || leaving.is_empty() && !unlisted {
-            return Ok((leaving, Vec::new()));
+        let mut leaving = Self { drained: survey.drained(settings), healed: healed.clone(), dirs };
+        let mut unseen = removal::unseen(&leaving.dirs)?;
+        if !settings.topics.is_empty() || leaving.brokers().is_empty() && !unlisted {
+            return Ok((leaving, unseen));
         }
         let hidden = metadata::hidden_logs()?;
         leaving
             .drained
             .extend(hidden.logs.iter().map(|log| log.broker).filter(|&id| settings.leaves_out(id)));
-        let unseen = leaving.judge(survey, &hidden);
+        unseen.extend(leaving.judge(survey, &hidden));
         Ok((leaving, unseen))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.drained.is_empty() && self.healed.is_empty()
+        self.drained.is_empty() && self.healed.is_empty() && self.dirs.is_empty()
     }
 
     pub fn brokers(&self) -> BTreeSet<BrokerId> {
         &self.drained | &self.healed
     }
 
-    /// A critical note, if replicas would still be on a drained broker after this plan.
+    /// A critical note, if replicas would still be on a drained broker, or in a removed directory, after this plan.
     pub fn left_by(&self, plan: &Plan) -> Option<Note> {
         let holders = plan.summary.brokers.iter();
         let holders = holders.filter(|it| it.after.replicas > 0 && self.drained.contains(&it.id.0));
         let replicas: u64 = holders.clone().map(|it| it.after.replicas).sum();
-        (replicas > 0).then(|| {
-            let ids = holders.map(|it| it.id.0).collect();
-            let message = format!("the plan leaves {} on {}", count(replicas, "replica"), brokers(&ids));
-            note("not-empty", Severity::Critical, message, "")
-        })
+        let dirs = plan
+            .summary
+            .brokers
+            .iter()
+            .flat_map(|it| it.dirs.iter().map(|dir| ((it.id.0, dir.path.clone()), dir.replicas_after)));
+        let (dirs, in_dirs): (Places, Vec<u64>) =
+            dirs.filter(|(place, left)| *left > 0 && self.dirs.contains(place)).unzip();
+        let left = match replicas {
+            0 if dirs.is_empty() => return None,
+            0 => format!("{} in {}", count(in_dirs.iter().sum::<u64>(), "replica"), removal::words(&dirs)),
+            _ => {
+                format!("{} on {}", count(replicas, "replica"), brokers(&holders.map(|it| it.id.0).collect()))
+            }
+        };
+        Some(note("not-empty", Severity::Critical, format!("the plan leaves {left}"), ""))
     }
 
     /// The partitions that are on these brokers, or have a lost replica that the run is to replace.
@@ -72,6 +88,7 @@ impl Leaving {
             let included = survey.includes(partition.topic());
             let to_heal = included || settings.topics.is_empty();
             is_on(&self.drained)
+                || removal::holds(&self.dirs, survey, *partition)
                 || to_heal && is_on(&self.healed) && partition.topic().name() != metrics::PROBE_TOPIC
                 || included && survey.lost(*partition).next().is_some()
         };
@@ -80,10 +97,11 @@ impl Leaving {
 
     /// As the notes of [`Self::read`], from a fresh look.
     pub fn unseen(&self, settings: &Settings, survey: &Survey) -> Result<Vec<Note>> {
-        if self.is_empty() || !settings.topics.is_empty() {
-            return Ok(Vec::new());
+        let mut notes = removal::unseen(&self.dirs)?;
+        if !self.brokers().is_empty() && settings.topics.is_empty() {
+            notes.extend(self.judge(survey, &metadata::hidden_logs()?));
         }
-        Ok(self.judge(survey, &metadata::hidden_logs()?))
+        Ok(notes)
     }
 
     fn judge(&self, survey: &Survey, hidden: &Hidden) -> Vec<Note> {
@@ -131,6 +149,13 @@ impl Leaving {
             (!ids.is_empty())
                 .then(|| format!("{} {} {state}", brokers(&ids), if ids.len() == 1 { "is" } else { "are" }))
         };
-        states.into_iter().filter_map(phrase).collect()
+        let (failed, empty): (Places, Places) =
+            self.dirs.iter().cloned().partition(|(broker, path)| survey.dirs.number(*broker, path).is_none());
+        let dirs =
+            [(failed, "has failed, and no known replica is lost there"), (empty, "is empty, and stays so")];
+        let dirs = dirs.into_iter().flat_map(|(places, state)| {
+            places.into_iter().map(move |(broker, path)| format!("{path} of broker {broker} {state}"))
+        });
+        states.into_iter().filter_map(phrase).chain(dirs).collect()
     }
 }

@@ -1,13 +1,16 @@
 //! Plans where replicas and leaders should be, continues as `migrate`, and checks the result when that hands back.
 
+mod demotion;
 mod dirs;
 mod file;
 mod health;
 mod leaving;
+mod removal;
 mod report;
 mod settings;
 mod survey;
 mod topics;
+mod translate;
 mod vet;
 
 use std::collections::BTreeSet;
@@ -22,7 +25,8 @@ use kastellan_sdk::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::file::{assignment, store, with_current_dirs, with_log_dirs};
+use crate::demotion::Demotions;
+use crate::file::{assignment, store, with_current_dirs};
 use crate::health::{Health, repair_only};
 use crate::leaving::Leaving;
 use crate::report::{Note, Report, brokers, count, from_planner, joined, note, some_of};
@@ -94,6 +98,7 @@ impl Policy for Rebalance {
             Some(State::Blocked) => begin(&settings),
             Some(State::Planned { is_empty }) => {
                 ledger.leaving.drained.iter().try_for_each(|&broker| reassign::cordon(broker))?;
+                removal::mark(&ledger.leaving.dirs)?;
                 if is_empty { conclude(&settings, ledger, None) } else { hand_over(&settings, &ledger) }
             }
             Some(State::Rechecking { since_ms }) => conclude(&settings, ledger, Some(since_ms)),
@@ -111,7 +116,9 @@ impl Policy for Rebalance {
 
 fn begin(settings: &Settings) -> Result<Outcome<State>> {
     let scheduled = run::is_scheduled();
-    let survey = Survey::read(settings)?;
+    let mut survey = Survey::read(settings)?;
+    let removed = removal::resolve(&settings.remove_disks, &survey.dirs.all, &survey.dirs.removed)?;
+    survey.dirs.removed.extend(removed.iter().cloned());
     if !scheduled {
         survey.check_topics(settings)?;
     }
@@ -126,7 +133,11 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         repair_only(&mut goal, &health.heal);
     }
 
-    let cluster = survey.cluster(settings)?;
+    let demotions = Demotions::read(settings, &survey)?;
+    // So that a demotion changes no other leader, and its end brings back just those.
+    goal.only_required |= goal.leaders_only && demotions.has_work(&survey);
+
+    let cluster = translate::cluster(&survey, settings, &demotions)?;
     let draft = Draft::new(&cluster, &goal).map_err(Error::bad_request)?;
     let plan = draft.plan();
     // A repair does what it can. A request is refused whole if no later run could finish it either.
@@ -135,7 +146,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         return Err(Error::bad_request(format_args!("{}. {}", note.message, note.kind.remedy())));
     }
     let (plan, refused) = vet(draft, plan, &cluster, &goal)?;
-    let (leaving, unseen) = Leaving::read(settings, &survey, &health.heal)?;
+    let (leaving, unseen) = Leaving::read(settings, &survey, &health.heal, removed)?;
     let mut report = Report::new(&plan)?;
     report.add_obstacles(refused.into_iter().chain(leaving.left_by(&plan)).chain(unseen));
     report.cordoned_in_kafka.clone_from(&survey.dirs.cordoned);
@@ -144,15 +155,17 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     report.notes.extend(health.notes.iter().cloned());
 
     let mut changes: Vec<_> = plan.changes(&cluster).map(assignment).collect();
-    let imbalance = plan.summary.before.worst();
+    let before = &plan.summary.before;
+    let imbalance =
+        if goal.even_dirs { before.worst().max(before.dirs.unwrap_or(0.0)) } else { before.worst() };
     if let Some(trigger) = goal.trigger_percent.filter(|&trigger| imbalance <= trigger)
         && plan.summary.partitions_required == 0
     {
-        report.hold_back(&plan, trigger);
+        report.hold_back(&plan, imbalance, trigger);
         changes.clear();
     }
     if settings.plan_only {
-        store(PLAN_FILE, with_log_dirs(&survey, changes, goal.max_disk_percent))?;
+        store(PLAN_FILE, changes)?;
         if !settings.topics.is_empty() {
             let current = survey.assignments(|_| true);
             // A plan for leaders alone is made even if the brokers do not list their logs.
@@ -173,6 +186,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     if run::blocked().is_some_and(|block| has_work || block.is_window()) {
         return again_when_unblocked(State::Blocked);
     }
+    demotions.remember(&survey, &changes)?;
     if !has_work {
         return finish(ledger.report);
     }
@@ -203,6 +217,8 @@ fn conclude(
     mut ledger: Ledger,
     rechecking_since_ms: Option<u64>,
 ) -> Result<Outcome<State>> {
+    // A directory that is empty by now is cordoned in Kafka too, so nothing can arrive after the reading below.
+    removal::mark(&ledger.leaving.dirs)?;
     let survey = Survey::read(settings)?;
     ledger.leaving.healed.retain(|&id| !survey.is_alive(id));
     let Ledger { mut report, leaving, .. } = ledger;
@@ -240,7 +256,7 @@ fn conclude(
     }
 
     let mut causes = Vec::new();
-    let mut what = match leaving.drained.is_empty() {
+    let mut what = match leaving.drained.is_empty() && leaving.dirs.is_empty() {
         true => "the repair is not finished".to_owned(),
         false => "the drain is not finished".to_owned(),
     };
@@ -268,13 +284,15 @@ fn conclude(
     Err(Error::new(&report.summary).with_report(&report))
 }
 
-/// "on broker 1", "in a failed log directory", or both.
+/// Such as "on broker 1", "in a failed log directory", or both.
 fn place(survey: &Survey, leaving: &Leaving, left: &[Partition<'_>]) -> String {
     let mut holders = leaving.brokers();
     holders.retain(|id| left.iter().any(|partition| partition.replicas().contains(id)));
     let on = (!holders.is_empty()).then(|| format!("on {}", brokers(&holders)));
     let lost = left.iter().any(|&partition| survey.lost(partition).next().is_some());
+    let in_dirs = left.iter().any(|&partition| removal::holds(&leaving.dirs, survey, partition));
     on.into_iter()
+        .chain(in_dirs.then(|| format!("in {}", removal::words(&leaving.dirs))))
         .chain(lost.then(|| "in a failed log directory".to_owned()))
         .collect::<Vec<_>>()
         .join(" or ")
@@ -294,7 +312,7 @@ fn plan_again(settings: &Settings, survey: &Survey, leaving: &Leaving, report: &
     let holders = survey.holders();
     goal.remove_brokers.retain(|id| survey.is_alive(id.0) || holders.contains(&id.0));
     goal.max_bytes = goal.max_bytes.map(|cap| cap.saturating_sub(report.bytes_copied()));
-    let cluster = survey.cluster(settings)?;
+    let cluster = translate::cluster(survey, settings, &Demotions::read(settings, survey)?)?;
     let draft = Draft::new(&cluster, &goal).context("planning for what is left")?;
     let plan = draft.plan();
     let (plan, refused) = vet(draft, plan, &cluster, &goal)?;

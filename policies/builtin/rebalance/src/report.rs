@@ -52,7 +52,8 @@ pub fn joined(notes: &[Note]) -> String {
 impl Report {
     pub fn new(plan: &Plan) -> Result<Self> {
         let figures = &plan.summary;
-        let bytes = match figures.bytes_to_copy {
+        let bytes = match figures.bytes_to_copy.map(|bytes| bytes.saturating_add(figures.bytes_between_dirs))
+        {
             None => "an unknown amount".to_owned(),
             Some(bytes) if figures.copies_of_unknown_size > 0 => format!("at least {}", Bytes(bytes)),
             Some(bytes) => Bytes(bytes).to_string(),
@@ -85,12 +86,12 @@ impl Report {
     }
 
     /// Below the trigger, all that a plan can hold is rack repairs.
-    pub fn hold_back(&mut self, plan: &Plan, trigger: f64) {
-        let imbalance = plan.summary.before.worst();
+    pub fn hold_back(&mut self, plan: &Plan, imbalance: f64, trigger: f64) {
         self.summary = match trigger.is_finite() {
             true => format!(
                 "nothing was changed: the imbalance is {imbalance:.1}%, and the trigger is {trigger}%"
             ),
+            false if self.complete => "nothing needs healing".to_owned(),
             false => "nothing could be changed".to_owned(),
         };
         if !plan.is_empty() {

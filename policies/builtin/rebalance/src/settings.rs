@@ -1,5 +1,7 @@
 //! The settings, and the planner's goal that they stand for.
 
+use std::time::Duration;
+
 use kastellan_input::{Bytes, Span};
 use kastellan_planner::{self as planner, Goal};
 use kastellan_sdk::{BrokerId, Error, Region, Result, Value, bail};
@@ -10,6 +12,8 @@ use serde_json::Map;
 use crate::topics::Patterns;
 
 const SCHEDULED_TRIGGER_PERCENT: f64 = 10.0;
+const MEASURE: Duration = Duration::from_secs(5);
+const LONGEST_MEASURE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -31,16 +35,26 @@ pub struct Settings {
     pub replication_factor: Option<u16>,
     /// Changes only which replica leads.
     pub leaders_only: bool,
+    /// Evens out each broker's log directories. Given alone, no replica changes broker.
+    pub disks: bool,
+    /// Log directories to empty and keep empty, each as BROKER:PATH. Given alone, no replica changes broker.
+    pub remove_disks: Vec<String>,
     /// Plans as if no broker had a rack.
     pub ignore_racks: bool,
     /// How full a plan may make a disk. Default: 85.
     pub max_disk_percent: Option<f64>,
+    /// How busy a plan may make a broker's processors, where they are scraped. Default: 80.
+    pub max_cpu_percent: Option<f64>,
+    /// How long to watch the traffic first, if the samples cover less. Default: 5s.
+    pub measure: Option<Span>,
     /// The most that one run copies.
     pub max_bytes: Option<Bytes>,
     /// Balances only if a broker is further than this from its share. Default: 10 on a schedule, otherwise none.
     pub trigger_percent: Option<f64>,
     /// Replaces the replicas of a broker that has been dead this long.
     pub heal_after: Option<Span>,
+    /// Only heals dead brokers and replaces lost replicas, and never balances.
+    pub heal_only: bool,
     /// With more dead brokers than this, none is healed. Default: 1.
     pub max_dead_brokers: Option<u16>,
     /// Stores the plan as the run's file plan.json, and changes nothing.
@@ -73,13 +87,33 @@ impl Settings {
         if self.max_disk_percent.is_some_and(|percent| !(1.0..=100.0).contains(&percent)) {
             bail!("max_disk_percent: it must be from 1 to 100");
         }
+        if self.max_cpu_percent.is_some_and(|percent| !(1.0..=100.0).contains(&percent)) {
+            bail!("max_cpu_percent: it must be from 1 to 100");
+        }
+        if self.measure() > LONGEST_MEASURE {
+            bail!("measure: it may be a minute at most; a server samples for longer");
+        }
+        self.remove_disks.iter().try_for_each(|text| crate::removal::parse(text).map(drop))?;
+        if self.heal_only
+            && (self.asks_for_placement()
+                || self.asks_for_dirs()
+                || self.leaders_only
+                || self.trigger_percent.is_some())
+        {
+            bail!(
+                "heal_only: it cannot go with brokers, region, remove_brokers, replication_factor, disks, remove_disks, \
+                 leaders_only or trigger_percent"
+            );
+        }
         if self.trigger_percent.is_some_and(|percent| percent < 0.0) {
             bail!("trigger_percent: it cannot be negative");
         }
-        if self.leaders_only && (self.asks_for_placement() || self.heal_after.is_some()) {
+        if self.leaders_only
+            && (self.asks_for_placement() || self.asks_for_dirs() || self.heal_after.is_some())
+        {
             bail!(
                 "leaders_only: it moves no replicas, so it cannot go with brokers, region, remove_brokers, \
-                 replication_factor or heal_after"
+                 replication_factor, disks, remove_disks or heal_after"
             );
         }
         if let Some(key) =
@@ -97,6 +131,16 @@ impl Settings {
             || self.replication_factor.is_some()
     }
 
+    fn asks_for_dirs(&self) -> bool {
+        self.disks || !self.remove_disks.is_empty()
+    }
+
+    /// A repair, and work inside the brokers, do not wait for the traffic.
+    pub fn measure(&self) -> Duration {
+        let is_urgent = self.heal_only || self.asks_for_dirs() && !self.asks_for_placement();
+        self.measure.map_or(if is_urgent { Duration::ZERO } else { MEASURE }, |span| span.0)
+    }
+
     /// Whether `brokers` is given, and lacks this one.
     pub fn leaves_out(&self, broker: BrokerId) -> bool {
         self.brokers.as_ref().is_some_and(|listed| !listed.contains(&broker))
@@ -104,7 +148,11 @@ impl Settings {
 
     pub fn moves_no_replicas(&self) -> bool {
         self.leaders_only
-            || !(self.demote_brokers.is_empty() || self.asks_for_placement() || self.heal_after.is_some())
+            || !(self.demote_brokers.is_empty()
+                || self.asks_for_placement()
+                || self.asks_for_dirs()
+                || self.heal_only
+                || self.heal_after.is_some())
     }
 
     pub fn goal(&self, regions: &[Region], scheduled: bool) -> Result<Goal> {
@@ -119,7 +167,11 @@ impl Settings {
             // A list of brokers, or a trigger, asks for balance as well.
             only_required: !self.remove_brokers.is_empty()
                 && brokers.is_none()
-                && self.trigger_percent.is_none(),
+                && self.trigger_percent.is_none()
+                || self.asks_for_dirs() && !self.asks_for_placement()
+                || self.heal_only,
+            even_dirs: self.disks,
+            max_cpu_percent: self.max_cpu_percent.unwrap_or(default.max_cpu_percent),
             brokers: brokers.as_deref().map(ids),
             remove_brokers: ids(&self.remove_brokers),
             demote_brokers: ids(&self.demote_brokers),
@@ -128,7 +180,10 @@ impl Settings {
             leaders_only: self.moves_no_replicas(),
             max_disk_percent: self.max_disk_percent.unwrap_or(default.max_disk_percent),
             max_bytes: self.max_bytes.map(|bytes| bytes.0),
-            trigger_percent: self.trigger_percent.or(scheduled.then_some(SCHEDULED_TRIGGER_PERCENT)),
+            trigger_percent: match self.heal_only {
+                true => Some(f64::INFINITY),
+                false => self.trigger_percent.or(scheduled.then_some(SCHEDULED_TRIGGER_PERCENT)),
+            },
         })
     }
 
@@ -171,6 +226,9 @@ mod tests {
             (r#"{"leaders_only": true, "remove_brokers": [1]}"#, "leaders_only: "),
             (r#"{"migrate": {"plan": {}}}"#, "migrate.plan: "),
             (r#"{"region": "cold"}"#, "region: "),
+            (r#"{"remove_disks": ["/data/b"]}"#, "remove_disks: \"/data/b\" is not a broker and a path"),
+            (r#"{"heal_only": true, "disks": true}"#, "heal_only: "),
+            (r#"{"measure": "2m"}"#, "measure: "),
         ] {
             let message = validate::<crate::Rebalance>(json).unwrap_err().message;
             assert!(message.starts_with(start), "{message}");

@@ -1,29 +1,27 @@
-//! One reading of the cluster, and its translation for the planner.
+//! One reading of the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kastellan_input::Assignment;
-use kastellan_planner::{self as planner, Cluster, Scope};
-use kastellan_sdk::configs::{self, Resource};
-use kastellan_sdk::metadata::LogDir;
+use kastellan_planner::Scope;
+use kastellan_sdk::metadata::Placement;
 use kastellan_sdk::run::Severity;
-use kastellan_sdk::{
-    Broker, BrokerId, Columns, Error, Layout, Partition, Region, Result, Topic, metadata, metrics,
-};
+use kastellan_sdk::{Broker, BrokerId, Error, Layout, Partition, Region, Result, Topic, metadata, metrics};
 
 use crate::dirs::Dirs;
+use crate::removal::Places;
 use crate::report::{Note, count, note};
 use crate::settings::Settings;
 use crate::topics::Patterns;
-
-const MIN_ISR: &str = "min.insync.replicas";
 
 pub struct Survey {
     pub brokers: Vec<Broker>,
     pub regions: Vec<Region>,
     pub layout: Layout,
     pub dirs: Dirs,
-    region_of: BTreeMap<BrokerId, String>,
+    /// Only if some broker has several directories.
+    pub placement: Option<Placement>,
+    pub region_of: BTreeMap<BrokerId, String>,
     /// One entry a topic.
     scopes: Vec<Scope>,
 }
@@ -35,7 +33,12 @@ impl Survey {
             Err(_) if settings.moves_no_replicas() => Vec::new(),
             answer => answer?,
         };
-        Self::new(settings, brokers, metadata::regions(), layout, &dirs)
+        let has_several = dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker);
+        let placement =
+            (has_several && !settings.moves_no_replicas()).then(|| layout.placement()).transpose()?;
+        let marked = Places::from_iter(metadata::removed_log_dirs()?);
+        let dirs = Dirs::new(&brokers, placement.as_ref().map_or(&dirs, |it| &it.dirs), marked);
+        Ok(Self { placement, ..Self::new(settings, brokers, metadata::regions(), layout, dirs)? })
     }
 
     pub fn new(
@@ -43,7 +46,7 @@ impl Survey {
         brokers: Vec<Broker>,
         mut regions: Vec<Region>,
         layout: Layout,
-        dirs: &[LogDir],
+        dirs: Dirs,
     ) -> Result<Self> {
         let included = Patterns::new("topics", &settings.topics)?;
         let excluded = Patterns::new("exclude_topics", &settings.exclude_topics)?;
@@ -61,14 +64,7 @@ impl Survey {
             // A region may list brokers that have yet to be started.
             region.brokers.retain(|&id| brokers.iter().any(|broker| broker.id == id));
         }
-        Ok(Self {
-            scopes: scopes.collect(),
-            dirs: Dirs::new(&brokers, dirs),
-            brokers,
-            regions,
-            region_of,
-            layout,
-        })
+        Ok(Self { scopes: scopes.collect(), placement: None, dirs, brokers, regions, region_of, layout })
     }
 
     pub fn is_alive(&self, id: BrokerId) -> bool {
@@ -85,8 +81,12 @@ impl Survey {
         partition.offline().filter(|id| self.dirs.failed.contains_key(id))
     }
 
+    pub fn scope(&self, topic: Topic<'_>) -> Scope {
+        self.scopes[topic.index()]
+    }
+
     pub fn includes(&self, topic: Topic<'_>) -> bool {
-        self.scopes[topic.index()] == Scope::Included
+        self.scope(topic) == Scope::Included
     }
 
     pub fn check_topics(&self, settings: &Settings) -> Result<()> {
@@ -96,90 +96,6 @@ impl Survey {
             }
             None => Ok(()),
         }
-    }
-
-    pub fn cluster(&self, settings: &Settings) -> Result<Cluster> {
-        // Leaders can be moved even when a broker will not say what is on its disks.
-        let sizes = match self.layout.sizes() {
-            Err(_) if settings.moves_no_replicas() => &[],
-            answer => answer?,
-        };
-        let traffic = self.layout.bytes_in_per_sec();
-        let mut cluster = Cluster::new(self.planner_brokers(sizes));
-        let (mut replicas, mut out_of_sync, mut lost) = (Vec::new(), Vec::new(), Vec::new());
-        for (topic, min_isr) in self.layout.topics().zip(self.min_isr(settings)?) {
-            let mut partitions = cluster.add_topic(topic.name(), self.scopes[topic.index()]);
-            for partition in topic.partitions() {
-                replicas.clear();
-                replicas.extend(partition.target().map(planner::BrokerId));
-                out_of_sync.clear();
-                match partition.leader() {
-                    Some(_) => out_of_sync.extend(partition.lagging().map(planner::BrokerId)),
-                    None => out_of_sync.extend_from_slice(&replicas),
-                }
-                if !self.dirs.failed.is_empty() {
-                    lost.clear();
-                    lost.extend(self.lost(partition).map(planner::BrokerId));
-                }
-                partitions.add(planner::Partition {
-                    number: partition.number(),
-                    replicas: &replicas,
-                    out_of_sync: &out_of_sync,
-                    lost: &lost,
-                    min_isr,
-                    size_bytes: sizes.get(partition.index()).and_then(|&size| size.try_into().ok()),
-                    bytes_in_per_sec: traffic.get(partition.index()).copied().filter(|rate| !rate.is_nan()),
-                    moving: partition.is_moving(),
-                });
-            }
-        }
-        Ok(cluster)
-    }
-
-    /// With the dead ones that only replica lists still name.
-    fn planner_brokers(&self, sizes: &[i64]) -> Vec<planner::Broker> {
-        // The bytes that are on a working disk and that the planner counts itself.
-        let mut held = Held::new(&self.brokers);
-        for partition in self.layout.partitions() {
-            let size = sizes.get(partition.index()).map_or(0, |&size| size.max(0) as u64);
-            for (&broker, flags) in partition.replicas().iter().zip(partition.replica_flags()) {
-                let settled = flags & (Columns::ADDING | Columns::REMOVING | Columns::OFFLINE) == 0;
-                held.add(broker, if settled { size } else { 0 });
-            }
-        }
-        let unlisted = held.sparse.keys().filter(|&&id| self.brokers.iter().all(|broker| broker.id != id));
-        let unlisted = unlisted.map(|&id| Broker { alive: false, ..Broker::new(id, None) });
-        let translate = |broker: Broker| {
-            let volumes = self.dirs.volumes(broker.id);
-            let used_bytes = volumes.iter().map(|volume| volume.used_bytes).fold(0, u64::saturating_add);
-            planner::Broker {
-                id: planner::BrokerId(broker.id),
-                rack: broker.rack,
-                region: self.region_of.get(&broker.id).cloned(),
-                alive: broker.alive,
-                cordoned: broker.cordoned || self.dirs.is_faulty(broker.id),
-                cordoned_in_kafka: self.dirs.cordoned.contains(&broker.id),
-                demoted: broker.demoted,
-                disk_bytes: volumes.iter().map(|volume| volume.total_bytes).reduce(u64::saturating_add),
-                other_bytes: used_bytes.saturating_sub(held.of(broker.id)),
-                volumes,
-            }
-        };
-        self.brokers.iter().cloned().chain(unlisted).map(translate).collect()
-    }
-
-    /// One entry a topic. It matters only to copies, so it is read only where there may be one.
-    fn min_isr(&self, settings: &Settings) -> Result<Vec<Option<u16>>> {
-        let mut min_isr = vec![Some(1); self.scopes.len()];
-        if !settings.moves_no_replicas() {
-            let topics = self.layout.topics().filter(|&topic| self.includes(topic));
-            let answers = configs::get_many(topics.clone().map(|it| Resource::Topic(it.name())), &[MIN_ISR])?;
-            for (topic, answer) in topics.zip(answers) {
-                let value = answer.ok().map(|configs| configs.parse::<u32>(MIN_ISR).unwrap_or(1));
-                min_isr[topic.index()] = value.map(|value| value.try_into().unwrap_or(u16::MAX));
-            }
-        }
-        Ok(min_isr)
     }
 
     pub fn unknown_sizes(&self, settings: &Settings) -> Option<Note> {
@@ -193,7 +109,7 @@ impl Survey {
         })
     }
 
-    fn included(&self) -> impl Iterator<Item = Partition<'_>> {
+    pub fn included(&self) -> impl Iterator<Item = Partition<'_>> {
         self.layout.topics().filter(|&topic| self.includes(topic)).flat_map(|topic| topic.partitions())
     }
 
@@ -203,7 +119,7 @@ impl Survey {
         passing.map(|it| Assignment::new(it.topic().name(), it.number(), it.target())).collect()
     }
 
-    fn demoted(&self, settings: &Settings) -> BTreeSet<BrokerId> {
+    pub fn demoted(&self, settings: &Settings) -> BTreeSet<BrokerId> {
         let marked = self.brokers.iter().filter(|broker| broker.demoted).map(|broker| broker.id);
         marked.chain(settings.demote_brokers.iter().copied()).collect()
     }
@@ -269,15 +185,15 @@ impl Survey {
 }
 
 /// A sum for each broker. It is added to once for each replica, so the usual small ids skip the map.
-struct Held {
+pub struct Held {
     dense: Vec<Option<u64>>,
-    sparse: BTreeMap<BrokerId, u64>,
+    pub sparse: BTreeMap<BrokerId, u64>,
 }
 
 impl Held {
     const DENSE_IDS: usize = 1 << 14;
 
-    fn new(brokers: &[Broker]) -> Self {
+    pub fn new(brokers: &[Broker]) -> Self {
         let mut dense = vec![None; Self::DENSE_IDS];
         for broker in brokers {
             dense.get_mut(broker.id as usize).into_iter().for_each(|sum| *sum = Some(0));
@@ -285,7 +201,7 @@ impl Held {
         Self { dense, sparse: BTreeMap::new() }
     }
 
-    fn add(&mut self, broker: BrokerId, amount: u64) {
+    pub fn add(&mut self, broker: BrokerId, amount: u64) {
         let sum = match self.dense.get_mut(broker as usize) {
             Some(Some(sum)) => sum,
             _ => self.sparse.entry(broker).or_default(),
@@ -293,7 +209,7 @@ impl Held {
         *sum = sum.saturating_add(amount);
     }
 
-    fn of(&self, broker: BrokerId) -> u64 {
+    pub fn of(&self, broker: BrokerId) -> u64 {
         let dense = self.dense.get(broker as usize).copied().flatten();
         dense.or(self.sparse.get(&broker).copied()).unwrap_or(0)
     }
@@ -312,7 +228,7 @@ mod tests {
             PartitionSpec { leader: Some(2), isr: vec![2], ..PartitionSpec::new("a", 1, &[1, 2]) },
             PartitionSpec::new("b", 0, &[3, 70_000]),
         ];
-        Survey::new(settings, brokers, Vec::new(), layout.into_iter().collect(), &[]).unwrap()
+        Survey::new(settings, brokers, Vec::new(), layout.into_iter().collect(), Dirs::default()).unwrap()
     }
 
     #[test]

@@ -85,7 +85,7 @@ fn one_giant_partition_is_named_and_the_other_brokers_are_still_evened_out() {
     let note = plan.notes.iter().find(|note| note.kind == NoteKind::PartitionTooBig).unwrap();
     assert!(note.message.starts_with("t0-0: bigger than a broker's whole share"), "{note:?}");
     assert!(plan.summary.bytes_to_copy.unwrap() < 50_000 * GIB, "the giant was copied");
-    assert!(spread(after.bytes().values().skip(3).copied()) < 1.02);
+    assert!(spread(after.bytes().values().skip(3).copied()) < 1.02, "{:?} {:?}", after.bytes(), plan.notes);
     assert!(after.plan(&Goal::default()).0.is_empty());
 }
 
@@ -177,4 +177,17 @@ fn a_handful_of_equal_partitions_ends_exactly_even() {
         );
         assert_eq!((plan.summary.replicas_copied, after.leaders()), (6, vec![3; 4]));
     }
+}
+
+#[test]
+fn a_usual_order_comes_back_only_if_the_brokers_are_the_same_and_its_leader_is_fit() {
+    let part = |usual: [i32; 3], behind: &[i32]| Part {
+        usual_order: ids(usual),
+        out_of_sync: ids(behind.iter().copied()),
+        ..Part::new(0, &[2, 3, 1], 1)
+    };
+    let model = Model::new("abcd", [part([1, 3, 2], &[]), part([1, 4, 2], &[]), part([1, 3, 2], &[1])]);
+    let (plan, after) = model.plan(&Goal { leaders_only: true, only_required: true, ..Goal::default() });
+    assert_eq!((plan.summary.partitions_changed, plan.summary.partitions_required), (1, 1));
+    assert_eq!(after.parts[0].replicas, ids([1, 3, 2]));
 }

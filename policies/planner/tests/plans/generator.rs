@@ -46,6 +46,8 @@ pub struct Shape {
     pub careless: f64,
     /// The share of topics that were placed at random, not in turn.
     pub scattered: f64,
+    /// Whether traffic has little to do with size, and topics have from no reader to many.
+    pub busy: bool,
 }
 
 pub const USUAL: Shape = Shape {
@@ -58,6 +60,7 @@ pub const USUAL: Shape = Shape {
     sigmas: (1.4, 0.4),
     careless: 0.0,
     scattered: 0.0,
+    busy: false,
 };
 
 impl Shape {
@@ -74,6 +77,9 @@ impl Shape {
             let scattered = random.unit() < self.scattered;
             let (typical, hours) =
                 (random.factor(self.sigmas.0).min(40.0), random.pick(&[12.0, 48.0, 168.0]));
+            let busy = self.busy.then(|| {
+                ((random.factor(1.7) * 40e3).min(1.5e6), random.pick(&[0.0, 1.0, 1.0, 2.0, 3.0, 4.0, 8.0]))
+            });
             let (start, shift) = (random.below(used), random.below(used));
             for index in 0..random.pick(self.topic_lengths) {
                 let first = if scattered { random.below(used) } else { (start + index) % used };
@@ -88,11 +94,23 @@ impl Shape {
                 }
                 let size = typical * random.factor(self.sigmas.1) * GIB as f64;
                 let replicas: Vec<_> = row.iter().map(|&b| b as i32 + 1).collect();
+                let (traffic, readers) = match busy {
+                    Some((rate, readers)) => (rate * random.factor(0.4), readers),
+                    None => (size / hours / 3600.0, 0.0),
+                };
                 model.parts.push(Part {
-                    traffic: size / hours / 3600.0,
+                    traffic,
+                    consumed: traffic * readers,
                     ..Part::new(topic, &replicas, size as u64)
                 });
             }
+        }
+        // No plan can make up for a partition that is much of a broker's traffic.
+        let sent = |part: &Part| part.consumed + part.traffic * (part.replicas.len() - 1) as f64;
+        let most = model.parts.iter().map(sent).sum::<f64>() / racks.len() as f64 / 16.0;
+        for part in model.parts.iter_mut().filter(|part| self.busy && sent(part) > most) {
+            let scale = most / sent(part);
+            (part.traffic, part.consumed) = (part.traffic * scale, part.consumed * scale);
         }
         model
     }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kastellan_planner::{Broker, BrokerId, Cluster, Error, Goal, NoteKind, Partition, Plan, Scope, plan};
+use kastellan_planner::{
+    Broker, BrokerId, Cluster, Error, Goal, Log, NoteKind, Partition, Plan, Scope, plan,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
@@ -13,6 +15,10 @@ pub struct Part {
     pub min_isr: Option<u16>,
     pub size: u64,
     pub traffic: f64,
+    pub consumed: f64,
+    /// The directory of each replica on a broker that has several.
+    pub dirs: BTreeMap<BrokerId, u16>,
+    pub usual_order: Vec<BrokerId>,
     pub moving: bool,
 }
 
@@ -26,6 +32,9 @@ impl Part {
             min_isr: Some(1),
             size,
             traffic: 0.0,
+            consumed: 0.0,
+            dirs: BTreeMap::new(),
+            usual_order: vec![],
             moving: false,
         }
     }
@@ -77,6 +86,26 @@ impl Model {
         bytes
     }
 
+    /// By directory.
+    pub fn dir_bytes(&self, id: BrokerId) -> Vec<u64> {
+        let in_dir = |dir| {
+            self.parts.iter().filter(|part| part.dirs.get(&id) == Some(&dir)).map(|part| part.size).sum()
+        };
+        (0..self.broker(id).dirs.len() as u16).map(in_dir).collect()
+    }
+
+    /// Has each volume that holds directories hold their logs, and nothing else.
+    pub fn measure_volumes(&mut self) {
+        for at in 0..self.brokers.len() {
+            let bytes = self.dir_bytes(self.brokers[at].id);
+            let Broker { dirs, volumes, .. } = &mut self.brokers[at];
+            dirs.iter().flat_map(|dir| dir.volume).for_each(|volume| volumes[volume].used_bytes = 0);
+            for (dir, bytes) in dirs.iter().zip(bytes) {
+                dir.volume.into_iter().for_each(|volume| volumes[volume].used_bytes += bytes);
+            }
+        }
+    }
+
     pub fn leaders(&self) -> Vec<usize> {
         self.brokers
             .iter()
@@ -93,7 +122,12 @@ impl Model {
                 if self.excluded.contains(&parts[0].topic) { Scope::Excluded } else { Scope::Included };
             let mut topic = cluster.add_topic(format!("t{}", parts[0].topic), scope);
             for (part, number) in parts.iter().zip(&mut numbers) {
+                let log =
+                    |id| part.dirs.get(id).map(|&dir| Log { dir, bytes: part.size, is_arriving: false });
                 topic.add(Partition {
+                    logs: &part.replicas.iter().map(log).collect::<Vec<_>>(),
+                    usual_order: &part.usual_order,
+                    bytes_out_per_sec: Some(part.consumed),
                     number,
                     replicas: &part.replicas,
                     out_of_sync: &part.out_of_sync,
@@ -108,8 +142,15 @@ impl Model {
         let plan = plan(&cluster, goal)?;
         let mut after = self.clone();
         for change in plan.changes(&cluster) {
-            after.parts[change.partition as usize].replicas = change.replicas.to_vec();
+            let part = &mut after.parts[change.partition as usize];
+            part.replicas = change.replicas.to_vec();
+            part.dirs.retain(|id, _| change.replicas.contains(id));
+            for (id, path) in change.dirs {
+                let dir = self.broker(*id).dirs.iter().position(|dir| dir.path == *path).unwrap();
+                part.dirs.insert(*id, dir as u16);
+            }
         }
+        after.measure_volumes();
         Ok((plan, after))
     }
 

@@ -20,6 +20,7 @@ fn awkward(seed: u64) -> (Model, Goal) {
         sigmas: random.pick(&[(0.0, 0.0), (0.3, 0.3), (2.0, 1.0)]),
         careless: random.unit(),
         scattered: random.unit(),
+        busy: random.unit() < 0.5,
         ..USUAL
     };
     let mut model = shape.build(seed);

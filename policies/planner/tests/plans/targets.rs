@@ -20,7 +20,7 @@ fn even(brokers: usize) -> Expect {
 }
 
 /// `PLANNER_SEEDS=500` tries more.
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("PLANNER_SEEDS").map_or(4, |count| count.parse().unwrap())
 }
 
@@ -231,4 +231,16 @@ fn some_topics_may_have_one_replica() {
 #[test]
 fn a_small_cluster_is_doubled() {
     check(of(Shape { partitions: 1200, racks: "abcabc", used: 3, ..USUAL }), Goal::default(), even(6));
+}
+
+#[test]
+fn the_factor_is_raised_while_brokers_are_added() {
+    let goal = Goal { replication_factor: Some(3), ..Goal::default() };
+    check(of(Shape { factors: &[2], ..GROWN }), goal, even(12));
+}
+
+#[test]
+fn a_thousand_partitions_are_enough() {
+    check(of(Shape { partitions: 1000, ..GROWN }), Goal::default(), even(12));
+    check(of(Shape { partitions: 1000, ..USUAL }), drain(), even(9));
 }

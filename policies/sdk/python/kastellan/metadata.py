@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wit_world.imports import metadata as host
-from wit_world.imports.metadata import Disk, LogDir, Voter
+from wit_world.imports.metadata import Capacity, Disk, LogDir, Voter
 
 from ._types import NamesPartition, PartitionId, Target, call, lift_id, lower_ids, names
 
@@ -62,6 +62,10 @@ class _Figures:
     def bytes_in(self) -> list[float]:
         return self.layout.bytes_in_per_sec()
 
+    @cached_property
+    def sustained(self) -> host.Traffic:
+        return call(self.layout.sustained_traffic, 0)
+
 
 @dataclass
 class Partition:
@@ -102,6 +106,15 @@ class Partition:
     def bytes_in_per_sec(self) -> float | None:
         rate = self._figures[0].bytes_in[self._figures[1]] if self._figures else math.nan
         return None if math.isnan(rate) else rate
+
+    @property
+    def sustained_bytes_per_sec(self) -> tuple[float | None, float | None]:
+        """What is produced to it and consumed from it, as a mean over the last day's samples."""
+        if not self._figures:
+            return None, None
+        traffic, at = self._figures[0].sustained, self._figures[1]
+        produced, consumed = traffic.produced[at], traffic.consumed[at]
+        return None if math.isnan(produced) else produced, None if math.isnan(consumed) else consumed
 
     def to(self, replicas: Iterable[int]) -> Target:
         """An entry of a plan."""
@@ -168,6 +181,17 @@ def regions() -> list[Region]:
         Region(it.name(), it.brokers(), it.broker_capacity_bytes_per_sec(), it.logical_clusters())
         for it in host.regions()
     ]
+
+
+def capacities() -> list[Capacity]:
+    """What the config declares, by broker. One for which it declares nothing is left out."""
+    return host.capacities()
+
+
+def removed_log_dirs() -> list[tuple[int, str]]:
+    """The broker and the path of each log directory that is to stay empty."""
+    marks = [(it.id(), mark.partition(":")) for it in call(host.brokers) for mark in it.marks()]
+    return [(broker, path) for broker, (kind, _, path) in marks if kind == "removed-dir"]
 
 
 def topics(only: Iterable[str] | None = None) -> list[Topic]:

@@ -62,3 +62,8 @@ def set_log_dir(partition: NamesPartition, broker: int, directory: str) -> None:
 def cordon(broker: int) -> None:
     """Marks a broker so that it gets no replicas until an operator restores it."""
     call(host.cordon, broker)
+
+
+def remove_log_dir(broker: int, directory: str) -> None:
+    """Marks a log directory so that no run puts a replica there until an operator restores its broker."""
+    call(host.remove_log_dir, broker, directory)

@@ -22,3 +22,14 @@ def put(scope: Scope, key: str, value: object) -> None:
 
 def delete(scope: Scope, key: str) -> None:
     call(host.delete, host.Scope[scope.upper()], key)
+
+
+def get_shared(key: str, default: Any = None) -> Any:
+    """A value that all of this policy's runs on the cluster share, whichever job starts them."""
+    value = call(host.get_shared, key)
+    return default if value is None else json.loads(value)
+
+
+def put_shared(key: str, value: object) -> None:
+    """`None` deletes."""
+    call(host.put_shared, key, None if value is None else to_json(value).encode())

@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
+use std::time::Duration;
 
+use crate::metadata::{Placement, Traffic};
 use crate::{BrokerId, Error, PartitionId, Result, host};
 
 /// A layout's raw columns: topics by name, then each topic's partitions by number.
@@ -110,6 +112,34 @@ impl Layout {
         self.bytes_in.get_or_init(|| self.source.as_ref().map(|it| it.bytes_in_per_sec()).unwrap_or_default())
     }
 
+    /// The mean over the last day's samples. If they cover less than `measure`, the host first watches the cluster
+    /// for that long.
+    pub fn sustained_traffic(&self, measure: Duration) -> Result<Traffic> {
+        let Some(source) = &self.source else {
+            return Ok(Traffic {
+                produced: self.bytes_in_per_sec().to_vec(),
+                consumed: vec![f64::NAN; self.len()],
+            });
+        };
+        source.sustained_traffic(crate::types::millis(measure)).map_err(Error::host)
+    }
+
+    /// The log directory and the size of each replica. Asks the brokers.
+    pub fn placement(&self) -> Result<Placement> {
+        let Some(source) = &self.source else {
+            let count = self.columns.replicas.len();
+            return Ok(Placement {
+                dirs: Vec::new(),
+                replica_dirs: vec![-1; count],
+                replica_sizes: vec![-1; count],
+                moving: Vec::new(),
+            });
+        };
+        let mut placement = source.replica_placement().map_err(Error::host)?;
+        placement.moving.sort_unstable();
+        Ok(placement)
+    }
+
     /// One entry a topic; empty where unknown.
     pub fn topic_ids(&self) -> &[String] {
         self.topic_ids.get_or_init(|| self.source.as_ref().map(|it| it.topic_ids()).unwrap_or_default())
@@ -214,13 +244,13 @@ impl<'a> Partition<'a> {
 
     /// In order of preference. While it moves, its target comes first and the replicas that it leaves follow.
     pub fn replicas(self) -> &'a [BrokerId] {
-        &self.columns().replicas[self.span()]
+        &self.columns().replicas[self.slots()]
     }
 
     /// One entry a replica, of [`Columns::IN_SYNC`], [`Columns::ADDING`], [`Columns::REMOVING`],
     /// [`Columns::OFFLINE`] and [`Columns::ELIGIBLE`].
     pub fn replica_flags(self) -> &'a [u8] {
-        &self.columns().replica_flags[self.span()]
+        &self.columns().replica_flags[self.slots()]
     }
 
     pub fn is_in_sync(self, broker: BrokerId) -> bool {
@@ -292,7 +322,8 @@ impl<'a> Partition<'a> {
         &self.topic.layout.columns
     }
 
-    fn span(self) -> Range<usize> {
+    /// Its places in the per-replica columns.
+    pub fn slots(self) -> Range<usize> {
         let starts = &self.columns().replica_starts;
         starts[self.at]..starts[self.at + 1]
     }

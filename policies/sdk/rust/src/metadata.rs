@@ -1,7 +1,7 @@
 //! Reads brokers, topics, replicas and disks.
 
 use crate::host::metadata as host;
-pub use crate::host::metadata::{Disk, Hidden, LogDir, ReplicaLog, Voter};
+pub use crate::host::metadata::{Capacity, Disk, Hidden, LogDir, Placement, ReplicaLog, Traffic, Voter};
 use crate::types::strings;
 use crate::{BrokerId, Error, Layout, PartitionId, Result};
 
@@ -72,6 +72,20 @@ pub fn regions() -> Vec<Region> {
         logical_clusters: region.logical_clusters(),
     };
     host::regions().into_iter().map(read).collect()
+}
+
+/// What the config declares, by broker. One for which it declares nothing is left out.
+pub fn capacities() -> Vec<Capacity> {
+    host::capacities()
+}
+
+/// The broker and the path of each log directory that is to stay empty.
+pub fn removed_log_dirs() -> Result<Vec<(BrokerId, String)>> {
+    let of_broker = |broker: host::Broker| {
+        let (id, marks) = (broker.id(), broker.marks());
+        marks.into_iter().filter_map(move |mark| Some((id, mark.strip_prefix("removed-dir:")?.to_owned())))
+    };
+    Ok(host::brokers().map_err(Error::host)?.into_iter().flat_map(of_broker).collect())
 }
 
 /// Live brokers only.

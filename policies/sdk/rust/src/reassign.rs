@@ -51,3 +51,9 @@ pub fn set_log_dir(partition: &PartitionId, broker: BrokerId, dir: &str) -> Resu
 pub fn cordon(broker: BrokerId) -> Result<()> {
     host::cordon(broker).map_err(Error::host)
 }
+
+/// Marks a log directory so that no run puts a replica there until an operator restores its broker. Called when the
+/// directory is empty, it also cordons it in Kafka, if Kafka can do that.
+pub fn remove_log_dir(broker: BrokerId, dir: &str) -> Result<()> {
+    host::remove_log_dir(broker, dir).map_err(Error::host)
+}

@@ -29,3 +29,15 @@ pub fn put_bytes(scope: Scope, key: &str, value: &[u8]) -> Result<()> {
 pub fn delete(scope: Scope, key: &str) -> Result<()> {
     host::delete(scope, key).map_err(Error::host)
 }
+
+/// Reads a value that all of this policy's runs on the cluster share, whichever job starts them.
+pub fn get_shared<T: DeserializeOwned>(key: &str) -> Result<Option<T>> {
+    let value = host::get_shared(key).map_err(Error::host)?.map(|bytes| serde_json::from_slice(&bytes));
+    value.transpose().context(format_args!("cannot read the stored value {key}"))
+}
+
+/// `None` deletes.
+pub fn put_shared<T: Serialize + ?Sized>(key: &str, value: Option<&T>) -> Result<()> {
+    let bytes = value.map(serde_json::to_vec).transpose().context(format_args!("cannot store {key}"))?;
+    host::put_shared(key, bytes.as_deref()).map_err(Error::host)
+}

@@ -47,12 +47,24 @@ pub struct Args {
     /// Change only which replica leads
     #[arg(long)]
     leaders_only: bool,
+    /// Even out each broker's log directories; given alone, no replica changes broker
+    #[arg(long)]
+    disks: bool,
+    /// Log directories to empty, such as 1:/data/b; repeat it, or separate several with commas
+    #[arg(long, value_name = "BROKER:PATH", value_delimiter = ',')]
+    remove_disks: Vec<String>,
     /// Plan as if no broker had a rack
     #[arg(long, alias = "disable-rack-aware")]
     ignore_racks: bool,
     /// How full the plan may make a disk [default: 85]
     #[arg(long, value_name = "PERCENT")]
     max_disk_percent: Option<u8>,
+    /// How busy the plan may make a broker's processors, where they are scraped [default: 80]
+    #[arg(long, value_name = "PERCENT")]
+    max_cpu_percent: Option<u8>,
+    /// How long to watch the traffic if no server has sampled it; 0s plans without [default: 5s]
+    #[arg(long, value_name = "DURATION")]
+    measure: Option<String>,
     /// The most that the plan may copy, such as 500GB
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<String>,
@@ -120,6 +132,8 @@ pub async fn generate(target: &Target, request: Generate) -> anyhow::Result<Gene
         brokers: Some(Ids(request.brokers)),
         ignore_racks: request.ignore_racks,
         relax: request.relax,
+        // Kafka's tool answers at once, and so does this.
+        measure: Some("0s".to_owned()),
         ..Args::default()
     };
     let (run, report) = plan(target, &args).await?;

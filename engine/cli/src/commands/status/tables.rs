@@ -118,8 +118,8 @@ fn broker_state(broker: &BrokerView) -> String {
         (true, Some(_)) => "failed-disk",
         (true, None) => "up",
     };
-    let marks = broker.marks.iter().map(|mark| mark.name());
-    words([life].into_iter().chain(broker.controller.then_some("controller")).chain(marks))
+    let marks = broker.marks.iter().cloned().map(String::from);
+    words([life].into_iter().chain(broker.controller.then_some("controller")).map(str::to_owned).chain(marks))
 }
 
 pub fn brokers(rows: &[BrokerView]) -> Table {
@@ -137,6 +137,7 @@ pub fn brokers(rows: &[BrokerView]) -> Table {
             (">IN", |it| rate(it.bytes_in_per_sec)),
             (">OUT", |it| rate(it.bytes_out_per_sec)),
             (">MSG/S", |it| messages(it.messages_in_per_sec)),
+            (">CPU", |it| percent(it.cpu_percent)),
         ],
     )
 }

@@ -63,7 +63,7 @@ pub fn add(loads: &mut [f64], row: &[f64], times: f64) {
     }
 }
 
-fn pour_class(class: &Class, amount: f64, below: &[f64], vessels: &Vessels<'_>) -> Vec<f64> {
+pub fn pour_class(class: &Class, amount: f64, below: &[f64], vessels: &Vessels<'_>) -> Vec<f64> {
     let mut row = vec![0.0; below.len()];
     let at = |node: &Node, level: f64| {
         let node = node.index();

@@ -1,0 +1,73 @@
+//! Partitions that exceed a broker's share by themselves. Counting one as just a share gives the other brokers
+//! a share that they can reach.
+
+use crate::layout::Layout;
+use crate::loads::Weights;
+use crate::resource::Terms;
+use crate::site::{Node, Role, Site};
+
+type Figure = fn(&mut Terms) -> &mut f64;
+
+pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
+    let terms = |partition: usize| site.cluster.terms(partition, layout.of(partition).len());
+    let mut oversized = std::collections::BTreeMap::new();
+    for zone in (0..site.zones).map(|zone| zone as u16) {
+        let holds = |node: Node| site[node].zone == zone && site[node].role == Role::Receives;
+        let leads = |node: Node| site[node].zone == zone && site[node].may_lead;
+        let counts = |partition: usize| {
+            let row = layout.of(partition);
+            [row.iter().filter(|&&node| holds(node)).count(), usize::from(leads(row[0]))].map(|it| it as f64)
+        };
+        let largest = |takes_part: &dyn Fn(Node) -> bool, capacity: fn(&crate::site::Host) -> f64| {
+            let capacities = site.nodes().filter(|&node| takes_part(node)).map(|node| capacity(&site[node]));
+            capacities.clone().fold(0.0, f64::max) / capacities.sum::<f64>()
+        };
+        let of_leaders = largest(&leads, |host| host.lead_capacity);
+        let figures: [(Figure, usize, f64); 3] = [
+            (|it| &mut it.size, 0, largest(&holds, |host| host.capacity)),
+            (|it| &mut it.produced, 1, of_leaders),
+            (|it| &mut it.sent, 1, of_leaders),
+        ];
+        let (mut sums, mut heaviest) = ([0.0; 3], [0.0; 3]);
+        for partition in layout.partitions() {
+            let (Terms { size, produced, sent, .. }, [held, led]) = (terms(partition), counts(partition));
+            for (at, (weight, count)) in [(size, held), (produced, led), (sent, led)].into_iter().enumerate()
+            {
+                sums[at] += weight * count;
+                if count > 0.0 && weight > heaviest[at] {
+                    heaviest[at] = weight;
+                }
+            }
+        }
+        for (at, (figure, carrier, largest)) in figures.into_iter().enumerate() {
+            if heaviest[at] == 0.0 || heaviest[at] <= sums[at] * largest {
+                continue;
+            }
+            let present: Vec<_> = (layout.partitions())
+                .map(|partition| (partition, *figure(&mut terms(partition)), counts(partition)[carrier]))
+                .filter(|&(.., count)| count > 0.0)
+                .collect();
+            let limit = heaviest_useful(&present, heaviest[at], largest);
+            for &(partition, ..) in present.iter().filter(|&&(_, weight, _)| weight > limit) {
+                let weight = figure(oversized.entry(partition).or_insert_with(|| terms(partition)));
+                *weight = weight.min(limit);
+            }
+        }
+    }
+    Weights { oversized: oversized.into_iter().collect() }
+}
+
+/// The weight at which a partition fills the largest broker's share. `largest` is that broker's part of all capacity.
+fn heaviest_useful(partitions: &[(usize, f64, f64)], heaviest: f64, largest: f64) -> f64 {
+    const MAX_STEPS: usize = 40;
+    let mut limit = heaviest;
+    for _ in 0..MAX_STEPS {
+        let share =
+            largest * partitions.iter().map(|(_, weight, count)| weight.min(limit) * count).sum::<f64>();
+        if share >= limit * 0.999 {
+            break;
+        }
+        limit = share;
+    }
+    limit
+}
