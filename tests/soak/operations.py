@@ -132,6 +132,26 @@ def drain(world: World, rng: Random) -> Steps:
         world.draining = None
 
 
+def even_disks(world: World, rng: Random) -> Steps:
+    """Evens out the directories, or empties one and then lets it take replicas again."""
+    server, free, broker = world.serving(), world.free_topics(), rng.choice(BROKERS)
+    dir, empties = rng.choice(world.cluster.log_dirs(broker)), rng.random() < 0.5
+    # A backup may lack the mark, and its server would then leave the directory cordoned in Kafka.
+    with world.holding("drain", "ledger"):
+        pacing, rate = pace(rng)
+        goal = {"remove_disks": [f"{broker}:{dir}"]} if empties else {"disks": True}
+        taken = [topic for topic in TOPICS if topic not in free]
+        run = {"policy": "rebalance", "settings": {**goal, "exclude_topics": taken, "migrate": pacing}}
+        request = world.submit(
+            server, f"rebalance {free} with {goal}", free + INTERNAL_TOPICS, run, max_bytes_per_sec=rate
+        )
+        yield from await_end(request)
+        yield from until(
+            f"the directories of broker {broker} to be restored",
+            lambda: world.primary.up and world.primary.post_cluster(f"brokers/{broker}/restore"),
+        )
+
+
 def override(world: World, rng: Random) -> Steps:
     server, client = world.serving(), rng.choice((CLIENT_WITH_QUOTA, "clicks"))
     subject, secs = f"client-id={client}", rng.randrange(5, 30)
@@ -293,6 +313,7 @@ OPERATIONS: dict[Action, int] = {
     move_between_dirs: 3,
     trim: 2,
     drain: 1,
+    even_disks: 1,
     override: 1,
     pause: 2,
     cancel: 1,

@@ -34,6 +34,8 @@ pub(crate) struct Polling {
     pub identity_lasts: Duration,
     pub held_leases: Option<Duration>,
     pub wake_events: Option<Duration>,
+    /// Whether another tool may write to the cluster.
+    pub for_drift: bool,
 }
 
 impl Polling {
@@ -41,10 +43,15 @@ impl Polling {
         identity_lasts: Duration::from_secs(2),
         held_leases: Some(leases::RECONCILE_EVERY),
         wake_events: Some(Duration::from_secs(1)),
+        for_drift: true,
     };
 
     /// For a caller that advances the engine after each change to the cluster.
-    pub const NONE: Self = Self { identity_lasts: Duration::MAX, held_leases: None, wake_events: None };
+    pub const NONE: Self =
+        Self { identity_lasts: Duration::MAX, held_leases: None, wake_events: None, for_drift: true };
+
+    /// For a copy of a cluster, which nothing else can reach.
+    pub const ALONE: Self = Self { for_drift: false, ..Self::NONE };
 }
 
 pub(crate) struct Runner {

@@ -288,3 +288,30 @@ async fn a_group_lists_a_topic_before_its_first_commit() {
     let topic = &groups.items[0].topics[0];
     assert_eq!((&*topic.topic, topic.lag, topic.uncommitted_partitions), ("orders", None, 2));
 }
+
+#[tokio::test]
+async fn sustained_traffic_is_the_mean_of_the_history_and_outlasts_a_restart() {
+    let mut snapshot = shop();
+    let committed = json!([{"topic": "orders", "partition": 1, "offset": 1_500}]);
+    snapshot["groups"] = json!([{"id": "billing", "members": 1, "committed": committed}]);
+    let mut rig = Rig::new(snapshot).await;
+    for _ in 0..100 {
+        rig.sample_after(1).await;
+    }
+    rig.happen(
+        json!({"event": "traffic-changes", "topic": "orders", "partition": 0, "bytes_in_per_sec": 21_000}),
+    );
+    rig.sample_after(1).await;
+    assert_eq!(rig.sampler.partition_bytes_in("orders"), [21_000.0, 3_000.0]);
+    let rates = async |rig: &Rig| {
+        let traffic = rig.sampler.traffic(std::time::Duration::ZERO).await.unwrap();
+        [0, 1]
+            .map(|at| traffic.of("orders", at))
+            .map(|it| [it.bytes_in, it.bytes_out].map(|it| (it.unwrap() / 100.0).round()))
+    };
+    assert_eq!(rates(&rig).await, [[12.0, 0.0], [30.0, 30.0]]);
+
+    rig.restart().await;
+    rig.sample_after(1).await;
+    assert_eq!(rates(&rig).await, [[21.0, 15.0], [21.0, 15.0]]);
+}

@@ -19,12 +19,26 @@ pub struct Sim {
     state: Mutex<State>,
     clock: Arc<dyn Clock>,
     origin: Option<Arc<dyn Cluster>>,
+    noted: Mutex<Noted>,
+}
+
+/// The disks as they were when someone asked to have them noted.
+enum Noted {
+    Unasked,
+    /// Nothing has changed since, so they need not be listed yet.
+    Unchanged,
+    Listed(Storage),
 }
 
 impl Sim {
     /// The snapshot is how the cluster is at the clock's present time.
     pub fn new(snapshot: Snapshot, clock: Arc<dyn Clock>) -> Self {
-        Self { state: Mutex::new(State::new(snapshot, clock.now())), clock, origin: None }
+        Self {
+            state: Mutex::new(State::new(snapshot, clock.now())),
+            clock,
+            origin: None,
+            noted: Mutex::new(Noted::Unasked),
+        }
     }
 
     /// Asks the cluster that the snapshot came from for what no snapshot can hold: the offset at a past time,
@@ -64,8 +78,30 @@ impl Sim {
         self.now().snapshot()
     }
 
+    /// Has the disks listed just before they first can change. A plan never gets that far, and saves the time.
+    pub fn note_storage(&self) {
+        *self.noted.lock() = Noted::Unchanged;
+    }
+
+    /// The disks as they were at [`Self::note_storage`].
+    pub fn take_noted_storage(&self) -> Storage {
+        let state = self.look();
+        match std::mem::replace(&mut *self.noted.lock(), Noted::Unasked) {
+            Noted::Listed(storage) => storage,
+            Noted::Unasked | Noted::Unchanged => state.storage(Scope::All),
+        }
+    }
+
+    fn before_change(&self, state: &State) {
+        let mut noted = self.noted.lock();
+        if matches!(*noted, Noted::Unchanged) {
+            *noted = Noted::Listed(state.storage(Scope::All));
+        }
+    }
+
     fn now(&self) -> MutexGuard<'_, State> {
         let mut state = self.look();
+        self.before_change(&state);
         state.assume_offsets();
         state
     }
@@ -75,6 +111,7 @@ impl Sim {
         let mut state = self.state.lock();
         let now = state.seconds_at(self.clock.now());
         if now > state.now {
+            self.before_change(&state);
             state.assume_offsets();
             state.advance_to(now);
         }

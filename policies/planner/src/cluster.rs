@@ -206,6 +206,7 @@ const MAX_RATE: f64 = 1e13;
 pub struct TopicBuilder<'a>(&'a mut Cluster);
 
 impl TopicBuilder<'_> {
+    #[inline(always)]
     pub fn add(&mut self, partition: Partition<'_>) {
         let cluster = &mut *self.0;
         let rate = |rate: Option<f64>| match rate {

@@ -117,7 +117,9 @@ impl<'a> Repair<'a> {
         let (site, row) = (self.site, self.base.of(partition));
         site.conditions[partition] != Condition::Excluded
             && (site.misses_goal(partition, row)
-                || !site.goal.only_required && self.crowded_replica(partition, row).is_some())
+                || !site.goal.only_required
+                    && site.racks(row) < row.len()
+                    && self.crowded_replica(partition, row).is_some())
     }
 
     fn mend_partition(&mut self, partition: usize, row: &mut Vec<Node>) {

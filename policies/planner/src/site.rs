@@ -10,7 +10,7 @@ use crate::resource::{Resource, Vector};
 use crate::{Broker, BrokerId, Cluster, Error, Goal, Log, Scope};
 
 /// A broker's position in [`Site::hosts`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node(u16);
 
 impl Node {
@@ -268,6 +268,7 @@ impl<'a> Site<'a> {
     }
 
     /// How many racks the replicas are in.
+    #[inline(always)]
     pub fn racks(&self, replicas: &[Node]) -> usize {
         (0..replicas.len()).filter(|&at| self.in_rack(&replicas[..at], self[replicas[at]].rack) == 0).count()
     }

@@ -83,7 +83,8 @@ export class Partition {
   /** What is produced to it and consumed from it, as a mean over the last day's samples. */
   get sustainedBytesPerSec() {
     const traffic = (this.#figures.sustained ??= call(() => this.#figures.layout.sustainedTraffic(0n)));
-    const rate = (/** @type {Float64Array} */ all) => (Number.isNaN(all[this.#at]) ? undefined : all[this.#at]);
+    const rate = (/** @type {Float64Array} */ all) =>
+      Number.isNaN(all[this.#at]) ? undefined : all[this.#at];
     return { produced: rate(traffic.produced), consumed: rate(traffic.consumed) };
   }
 
@@ -162,7 +163,9 @@ export const regions = () =>
  * @type {() => { broker: number, produce?: number, network?: number }[]}
  */
 export const capacities = () =>
-  host.capacities().map((it) => ({ broker: it.broker, produce: known(it.produce), network: known(it.network) }));
+  host
+    .capacities()
+    .map((it) => ({ broker: it.broker, produce: known(it.produce), network: known(it.network) }));
 
 /**
  * The log directories that are to stay empty.

@@ -98,15 +98,16 @@ fn the_replication_factor_is_raised_under_load() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn leaders_leave_a_demoted_broker_and_come_back() {
+fn leaders_leave_a_demoted_broker_and_the_same_ones_come_back() {
     let (kafka, kastellan) = (TestCluster::shared(), Kastellan::new());
-    let topic = kafka.topic("demote", pairs(18));
-    let only = format!("topics={}", topic.name);
+    // Uneven, so that evening out would not bring it back.
+    let topic = kafka.topic("demote", (0..18).map(|at| [[2, 1, 3], [2, 3, 1], [1, 3, 2], [3, 2, 1]][at % 4]));
+    let (before, only) = (topic.replicas(), format!("topics={}", topic.name));
     kastellan.run(&rebalance(&kafka, &[&only, "demote_brokers=2"])).success();
     wait_until("broker 2 to lead nothing", || led_by(&topic, 2) == 0);
+    assert!(before.iter().zip(topic.replicas()).all(|(old, new)| (*old == new) == (old[0] != 2)));
     kastellan.run(&rebalance(&kafka, &[&only, "leaders_only=true"])).success();
-    wait_until("broker 2 to lead again", || led_by(&topic, 2) >= 4);
-    assert_eq!([1, 2, 3, 4].map(|broker| replicas_on(&topic, broker)), [12, 12, 12, 0]);
+    wait_until("broker 2 to lead again", || led_by(&topic, 2) == 10 && topic.replicas() == before);
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn slow_a_schedule_heals_a_broker_that_stays_dead() {
     let topic = kafka.topic("heal", [[4, 2], [3, 4], [1, 2]]);
     topic.fill(MB);
     let job = "[jobs.heal]\npolicy = \"rebalance\"\ncluster = \"test\"\nschedule = \"*/3 * * * * ?\"\n\
-               settings = { heal_after = \"5s\", trigger_percent = 10000 }";
+               settings = { heal_after = \"5s\", heal_only = true }";
     let kastellan = Kastellan::on(&kafka, job);
     let _down = kafka.stop(4);
     let server = kastellan.serve();

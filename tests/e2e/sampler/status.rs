@@ -1,6 +1,7 @@
 //! What the sampler sees of real Kafka.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use kastellan_model::{Cluster, OffsetSpec, Scope};
 use kastellan_tests::{Kastellan, MB, Server, TestCluster, block_on, wait_for, wait_until};
@@ -105,6 +106,66 @@ fn the_jmx_exporter_gives_measured_traffic_and_who_is_throttled() {
         server.items("/v1/clusters/test/quotas").iter().any(|it| it["throttled"] == true)
     });
     kastellan.run(&["status", "quotas"]).success().says("Throttled now").says(client);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn bytes_out_are_estimated_from_commits_as_the_broker_counts_them() {
+    let kafka = TestCluster::with("--jmx");
+    let topic = kafka.topic("read", [[1, 2]; 3]);
+    let endpoints: String =
+        kafka.brokers().map(|id| format!("{id} = \"{}\"\n", kafka.metrics_url(id))).collect();
+    let kastellans =
+        ["", &format!("[clusters.test.prometheus]\n{endpoints}")].map(|rest| sampling(&kafka, 5, rest));
+    let stop = AtomicBool::new(false);
+    let rates = std::thread::scope(|scope| {
+        for group in 0..3 {
+            let consumer: BaseConsumer = ClientConfig::new()
+                .set("bootstrap.servers", kafka.bootstrap())
+                .set("group.id", format!("{}-{group}", topic.name))
+                .set("auto.offset.reset", "earliest")
+                .create()
+                .unwrap();
+            consumer.subscribe(&[&topic.name]).unwrap();
+            let (stop, began) = (&stop, Instant::now());
+            scope.spawn(move || {
+                while !stop.load(Ordering::Relaxed) && began.elapsed() < Duration::from_secs(180) {
+                    consumer.poll(Duration::from_millis(100));
+                }
+            });
+        }
+        let (kafka, produce) = (
+            &kafka,
+            ["producer-perf", "--topic", &topic.name, "--record-size", "1000", "--throughput", "500"],
+        );
+        let producer = scope.spawn(move || kafka.tool(&[&produce[..], &["--num-records", "17000"]].concat()));
+        let servers = kastellans.each_ref().map(Kastellan::serve);
+        wait_until("all three groups to commit", || {
+            let groups = servers[0].items(&format!("/v1/clusters/test/groups?search={}", topic.name));
+            groups.iter().filter(|group| group["lag"].is_u64()).count() == 3
+        });
+        let (mut seen, mut rates) = (Vec::new(), [Vec::new(), Vec::new()]);
+        wait_until("four more samples", || {
+            for (server, rates) in servers.iter().zip(&mut rates) {
+                let page = server.http.get(&format!("/v1/clusters/test/topics?search={}", topic.name)).json();
+                let sample = (server.url().to_owned(), page["sampled_at"].clone());
+                if !seen.contains(&sample) {
+                    seen.push(sample);
+                    rates.push(page["items"][0]["bytes_out_per_sec"].clone());
+                }
+            }
+            rates.iter().all(|rates| rates.len() >= 5)
+        });
+        assert!(servers[1].items("/v1/clusters/test/brokers")[0]["cpu_percent"].as_f64() > Some(0.0));
+        stop.store(true, Ordering::Relaxed);
+        producer.join().unwrap().success();
+        rates
+    });
+    assert_eq!((&rates[0][4]["measured"], &rates[1][4]["measured"]), (&json!(false), &json!(true)));
+    let [estimated, counted] =
+        rates.map(|all| all[2..5].iter().map(|it| it["value"].as_f64().unwrap()).sum::<f64>());
+    println!("estimated {estimated}, counted {counted}");
+    assert!(counted > 1e6 && (estimated / counted - 1.0).abs() < 0.15, "{estimated} against {counted}");
 }
 
 #[test]

@@ -47,6 +47,13 @@ export function previewCards(preview, title) {
       ["Actions", show.count(all), actionCounts(preview)],
     ]),
     preview.brokers.length > 0 && brokerChanges(preview.brokers),
+    preview.brokers.some(({ after }) => after.inbound_bytes_per_sec) && trafficChanges(preview),
+    preview.dirs.length > 0 &&
+      table(preview.dirs, [
+        ["Broker", (dir) => link("brokers", dir.broker, `Broker ${dir.broker}`)],
+        ["Directory", (dir) => dir.path],
+        [">Data", (dir) => beforeAndAfter(dir.bytes_before, dir.bytes_after, show.bytes)],
+      ]),
   ];
   const listed = Number(route.param("changes")) || CHANGES_AT_A_TIME;
   const more =
@@ -64,19 +71,61 @@ export function previewCards(preview, title) {
   ];
 }
 
+/**
+ * @param {number | null | undefined} before
+ * @param {number | null | undefined} after
+ * @param {(value: number) => string} format
+ */
+function beforeAndAfter(before, after, format) {
+  const [old, now] = [before, after].map((value) => (typeof value === "number" ? format(value) : show.UNKNOWN));
+  return before === after ? h("span.muted", {}, now) : change(old, h("strong", {}, now));
+}
+
+/** @param {keyof Load} key @param {(value: number) => string} format */
+const both =
+  (key, format) =>
+  (/** @type {BrokerChange} */ { before, after }) =>
+    beforeAndAfter(before[key], after[key], format);
+
+/** @param {Preview} preview */
+function trafficChanges(preview) {
+  const { worst_failure_before: today, worst_failure_after: worst } = preview;
+  const across = [
+    preview.replication_across_racks_bytes_per_sec_before,
+    preview.replication_across_racks_bytes_per_sec_after,
+  ];
+  return [
+    table(preview.brokers, [
+      ["Broker", (broker) => link("brokers", broker.id, `Broker ${broker.id}`)],
+      [">Leader traffic", both("leader_bytes_per_sec", show.rate)],
+      [">Inbound", both("inbound_bytes_per_sec", show.rate)],
+      [">Outbound", both("outbound_bytes_per_sec", show.rate)],
+      [">After a loss", both("failover_bytes_per_sec", show.rate)],
+      [">CPU", both("cpu_percent", show.percent)],
+    ]),
+    worst &&
+      h(
+        "p",
+        {},
+        `Worst failure: losing broker ${worst.lost} has broker ${worst.heir} send `,
+        beforeAndAfter(today?.outbound_bytes_per_sec, worst.outbound_bytes_per_sec, show.rate),
+      ),
+    typeof preview.bytes_across_racks === "number" &&
+      h(
+        "p",
+        {},
+        `Across racks: ${show.bytes(preview.bytes_across_racks)} of the copies, and replication of `,
+        beforeAndAfter(across[0], across[1], show.rate),
+      ),
+  ];
+}
+
 /** @param {BrokerChange[]} brokers */
 function brokerChanges(brokers) {
   const largest = Math.max(
     1,
     ...brokers.flatMap(({ before, after }) => [before.size_bytes, after.size_bytes]),
   );
-  /** @param {keyof Load} key @param {(value: number) => string} format */
-  const both =
-    (key, format) =>
-    (/** @type {BrokerChange} */ { before, after }) =>
-      before[key] === after[key]
-        ? h("span.muted", {}, format(after[key]))
-        : change(format(before[key]), h("strong", {}, format(after[key])));
   return table(brokers, [
     ["Broker", (broker) => link("brokers", broker.id, `Broker ${broker.id}`)],
     ["Rack", (broker) => broker.rack ?? show.UNKNOWN],

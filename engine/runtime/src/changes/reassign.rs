@@ -79,6 +79,9 @@ impl Request for StartMoves {
     }
 
     fn check(&self, _: &ActiveRun) -> HostResult<bool> {
+        if self.targets.is_sorted_by(|a, b| a.0 < b.0) {
+            return Ok(true);
+        }
         let mut seen = BTreeSet::new();
         match self.targets.iter().find(|(id, _)| !seen.insert(id)) {
             Some((id, _)) => Err(invalid(format!("{id} is given two targets"))),

@@ -254,6 +254,9 @@ impl Leases<'_> {
 
     /// Writes leases to the ledger before their values are sent.
     pub async fn announce(&self, leases: Vec<&Lease>) -> ClusterResult<()> {
+        if !self.cluster.line()?.has_ledger() {
+            return Ok(());
+        }
         let record = |it| if is_quota(it) { self.override_record(it).entry() } else { entry(it) };
         self.write_ledger(&leases.into_iter().map(record).collect::<Vec<_>>()).await
     }

@@ -81,7 +81,9 @@ pub(crate) async fn reconcile(runner: &Runner, cluster: &Arc<ManagedCluster>) ->
         leases.tend_inherited().await?;
         let bound = leases.keep_overrides_binding().await;
         let undone = leases.undo().await;
-        leases.correct_drift().await?;
+        if runner.polling.for_drift {
+            leases.correct_drift().await?;
+        }
         leases.publish().await?;
         undone.and(bound).and(rewritten)
     };

@@ -43,6 +43,11 @@ impl LeaseTable {
         self.0.lock().leases.get(setting).cloned()
     }
 
+    /// Whether the setting has a lease that passes the test.
+    pub fn has(&self, setting: &Setting, test: impl FnOnce(&Lease) -> bool) -> bool {
+        self.0.lock().leases.get(setting).is_some_and(test)
+    }
+
     pub fn select(&self, keep: impl Fn(&Lease) -> bool) -> Vec<Lease> {
         self.0.lock().leases.values().filter(|lease| keep(lease)).cloned().collect()
     }

@@ -99,10 +99,7 @@ impl Leases<'_> {
 
         // An inherited lease also throttles moves that the run knows nothing of, so it is left as it is.
         wants.retain(|setting, want| {
-            !self
-                .table()
-                .get(setting)
-                .is_some_and(|lease| want.is_met_by(&lease, run) || is_inherited(&lease))
+            !self.table().has(setting, |it| want.is_met_by(it, run) || is_inherited(it))
         });
         if !wants.is_empty() {
             let moving = self.cluster.metadata(Scope::Moving).await?;

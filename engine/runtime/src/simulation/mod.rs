@@ -65,7 +65,7 @@ pub struct Simulation {
 
 impl Simulation {
     pub async fn new(snapshot: Snapshot, catalog: Arc<Catalog>, setup: Setup) -> EngineResult<Self> {
-        Self::over(MemoryJournal::default(), snapshot, catalog, setup).await
+        Self::over(MemoryJournal::default(), snapshot, catalog, setup, Polling::NONE).await
     }
 
     /// Holds a copy of a stored run as it stands, free to go on at once and with no approval.
@@ -94,7 +94,7 @@ impl Simulation {
                 Write::Moves(run.id, moves),
             ])
             .await?;
-        Self::over(journal, snapshot, parent.parts.catalog.clone(), setup).await
+        Self::over(journal, snapshot, parent.parts.catalog.clone(), setup, Polling::ALONE).await
     }
 
     async fn over(
@@ -102,6 +102,7 @@ impl Simulation {
         snapshot: Snapshot,
         catalog: Arc<Catalog>,
         setup: Setup,
+        polling: Polling,
     ) -> EngineResult<Self> {
         let (journal, clock) = (Arc::new(journal), Arc::new(VirtualClock::new(setup.start)));
         let record = ClusterRecord { marks: snapshot.marks.clone(), ..ClusterRecord::default() };
@@ -125,7 +126,7 @@ impl Simulation {
             ..Default::default()
         };
         let parts = Parts { catalog, connector, clock: clock.clone(), holder: String::new() };
-        let runner = Runner::open(parts, journal.clone(), config, Polling::NONE).await?;
+        let runner = Runner::open(parts, journal.clone(), config, polling).await?;
         Ok(Self { sim, metrics, clock, journal, runner, start: setup.start, events: BTreeMap::new() })
     }
 
@@ -181,7 +182,7 @@ impl Simulation {
         id: RunId,
         stop: &(dyn Fn() -> bool + Sync),
     ) -> EngineResult<RunView> {
-        let before = Before::read(&*self.sim, self.metrics.clone(), self.start).await?;
+        let before = Before::read(&self.sim, self.metrics.clone(), self.start).await?;
         self.play_until(id, stop).await?;
         let mut view =
             self.view(id, |action| changes::read(action).is_none_or(|it| it.is_previewed())).await?;
@@ -194,7 +195,7 @@ impl Simulation {
         let duration =
             crate::since(view.summary.started_at.unwrap_or(self.start).max(self.start), self.clock.now());
         view.preview =
-            Some(before.compare(&*self.sim, &view.actions, &self.journal.moves(id), duration).await?);
+            Some(before.compare(&self.sim, &view.actions, &self.journal.moves(id), duration).await?);
         Ok(view)
     }
 

@@ -6,33 +6,25 @@ use std::time::Duration;
 
 use kastellan_model::{BrokerId, Cluster, ClusterResult, Metadata, Metrics, Scope, Storage, Timestamp};
 use kastellan_records::{Action, ActionKind, Move, MoveState};
+use kastellan_sim::Sim;
 
 use crate::{BrokerChange, DirChange, Load, Preview};
 
 pub(super) struct Before {
     metadata: Metadata,
-    storage: Storage,
     metrics: Arc<dyn Metrics>,
     at: Timestamp,
 }
 
 impl Before {
-    pub async fn read(
-        cluster: &dyn Cluster,
-        metrics: Arc<dyn Metrics>,
-        at: Timestamp,
-    ) -> ClusterResult<Self> {
-        Ok(Self {
-            metadata: cluster.metadata(Scope::All).await?,
-            storage: cluster.storage(Scope::All).await?,
-            metrics,
-            at,
-        })
+    pub async fn read(cluster: &Sim, metrics: Arc<dyn Metrics>, at: Timestamp) -> ClusterResult<Self> {
+        cluster.note_storage();
+        Ok(Self { metadata: cluster.metadata(Scope::All).await?, metrics, at })
     }
 
     pub async fn compare(
         &self,
-        cluster: &dyn Cluster,
+        cluster: &Sim,
         actions: &[Action],
         moves: &[Move],
         duration: Duration,
@@ -43,8 +35,12 @@ impl Before {
             preview.bytes_to_copy += done.size_bytes.unwrap_or(0);
             preview.moves_of_unknown_size += u64::from(done.size_bytes.is_none());
         }
-        if !moves.is_empty() && self.storage.dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker) {
-            preview.dirs = dir_changes(&self.storage, &cluster.storage(Scope::All).await?);
+        if actions.is_empty() && moves.is_empty() {
+            return Ok(preview);
+        }
+        let storage = cluster.take_noted_storage();
+        if !moves.is_empty() && storage.dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker) {
+            preview.dirs = dir_changes(&storage, &cluster.storage(Scope::All).await?);
         }
         if !actions.iter().any(|action| matches!(action.kind, ActionKind::Elect | ActionKind::Reassign)) {
             return Ok(preview);
@@ -65,9 +61,9 @@ impl Before {
         // Sizes are read again only after a trim, so that growth during the run does not pass for imbalance.
         let is_trimmed = actions.iter().any(|action| action.kind == ActionKind::Retention);
         let trimmed = if is_trimmed { Some(cluster.storage(Scope::All).await?) } else { None };
-        let before = loads(&self.metadata, &self.storage, None);
+        let before = loads(&self.metadata, &storage, None);
         let metadata = cluster.metadata(Scope::All).await?;
-        let after = loads(&metadata, &self.storage, trimmed.as_ref());
+        let after = loads(&metadata, &storage, trimmed.as_ref());
         let change = |broker: &kastellan_model::Broker| BrokerChange {
             id: broker.id,
             rack: broker.rack.clone(),
@@ -77,13 +73,8 @@ impl Before {
             after: after.get(&broker.id).copied().unwrap_or_default(),
         };
         preview.brokers = self.metadata.brokers.iter().map(change).collect();
-        super::traffic::add(
-            &mut preview,
-            (&self.metadata, &self.storage, &metadata),
-            &*self.metrics,
-            self.at,
-        )
-        .await;
+        super::traffic::add(&mut preview, (&self.metadata, &storage, &metadata), &*self.metrics, self.at)
+            .await;
         Ok(preview)
     }
 }

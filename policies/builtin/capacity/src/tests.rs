@@ -240,3 +240,20 @@ fn a_misspelt_or_zero_key_in_logi_kafka_managers_config_is_refused() {
         );
     }
 }
+
+#[test]
+fn brokers_can_be_removed_as_far_as_traffic_disks_and_replicas_allow() {
+    let removable = |mib_per_sec, used_mib, widest| {
+        let mut cluster = cluster(&[&[(30, mib_per_sec)][..]; 8]);
+        cluster.log_dirs = (1..=8).map(|id| dir(id, "/data", id as u32, used_mib, 1_000)).collect();
+        cluster.widest.insert(1, widest);
+        let report = report(&cluster, json!({}));
+        (report.regions[0].brokers_to_remove, report.summary)
+    };
+    assert_eq!(removable(40.0, 10, 2).0, Some(4));
+    assert_eq!(removable(1.0, 500, 2).0, Some(2));
+    assert_eq!(removable(1.0, 10, 5).0, Some(2));
+    assert_eq!(removable(110.0, 10, 2).0, Some(0));
+    assert!(removable(1.0, 10, 3).1.ends_with("; 4 brokers could be removed."));
+    assert_eq!(report(&cluster(&[&[(30, 1.0)][..]; 8]), json!({})).regions[0].brokers_to_remove, None);
+}

@@ -97,7 +97,7 @@ impl Outlook {
         let secs_left = all().map(Budget::secs).fold(0.0, f64::max);
         // A broker with less to do than the busiest can stand idle for a part of the time.
         let slack =
-            |budget: &Budget| if budget.secs() > 0.0 { (secs_left / budget.secs()).sqrt() } else { 1.0 };
+            |budget: &Budget| if budget.secs() > 0.0 { (secs_left / budget.secs()).powi(2) } else { 1.0 };
         let hungry = all().filter(|budget| budget.has_waiting && budget.moves > 0);
         let refill_secs = hungry.map(|budget| budget.dry_secs() * slack(budget)).fold(last_secs, f64::min);
         Self { secs_left: bounds.map(|_| secs_left), refill_secs }

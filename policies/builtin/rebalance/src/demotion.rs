@@ -36,22 +36,21 @@ pub struct Demotions {
 impl Demotions {
     pub fn read(settings: &Settings, survey: &Survey) -> Result<Self> {
         let stored: BTreeMap<String, OfTopic> = storage::get_shared(KEY)?.unwrap_or_default();
-        let mut topics = stored.clone();
+        let (mut topics, demoted) = (stored.clone(), survey.demoted(settings));
         topics.retain(|name, own| {
             let Some(topic) = survey.layout.topic(name).filter(|it| it.id() == own.id.as_deref()) else {
                 return false;
             };
-            // The run that restores it may yet fail, so one that is on its way back is kept until it is there.
+            // It is kept from when a run plans the change until one has brought the usual order back.
             own.partitions.retain(|&number, entry| {
-                topic
-                    .partition(number)
-                    .is_some_and(|it| it.replicas() == entry.given && entry.given != entry.usual)
+                let now = topic.partition(number).map(Partition::replicas).unwrap_or_default();
+                if now == entry.usual { !entry.until.is_disjoint(&demoted) } else { now == entry.given }
             });
             !own.partitions.is_empty()
         });
         let down = topics.values().flat_map(|it| it.partitions.values()).map(|it| it.usual[0]);
         let down = down.collect::<BTreeSet<_>>().into_iter().filter(|&id| !survey.is_alive(id)).collect();
-        Ok(Self { topics, stored, demoted: survey.demoted(settings), down })
+        Ok(Self { topics, stored, demoted, down })
     }
 
     fn is_due(&self, entry: &Entry) -> bool {

@@ -201,6 +201,7 @@ impl Held {
         Self { dense, sparse: BTreeMap::new() }
     }
 
+    #[inline(always)]
     pub fn add(&mut self, broker: BrokerId, amount: u64) {
         let sum = match self.dense.get_mut(broker as usize) {
             Some(Some(sum)) => sum,

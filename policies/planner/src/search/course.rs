@@ -72,7 +72,14 @@ impl<'s> Search<'_, 's> {
         for &topic in topics.iter().cycle() {
             self.enter(topic);
             for partition in site.cluster.topics[topic].partitions.clone() {
-                if let Some(may_move) = freedoms[partition] {
+                // On a large cluster, a part of the light partitions is enough to make up for what a sweep has left.
+                let mut is_due = || {
+                    let is_changed = self.layout.of(partition) != self.base.of(partition);
+                    self.is_pressing(partition) || dice.below(if is_changed { 2 } else { 6 }) == 0
+                };
+                if let Some(may_move) =
+                    freedoms[partition].filter(|_| partitions < LARGE || turn < partitions || is_due())
+                {
                     self.visit(partition, may_move, &mut scratch);
                 }
                 turn += 1;

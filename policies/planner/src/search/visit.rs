@@ -21,7 +21,7 @@ const HEAVY: f64 = 5.0;
 const NEVER: f32 = f32::INFINITY;
 
 /// A broker that has the partition or is offered it, and what that adds to the objective.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Seat {
     node: Node,
     zone: u16,
@@ -98,14 +98,47 @@ fn least(a: f32, b: f32) -> f32 {
 }
 
 impl Search<'_, '_> {
+    /// Whether a turn is likely to do much: the partition is heavy, or has to give way to others of its topic.
+    #[inline(always)]
+    pub fn is_pressing(&self, partition: usize) -> bool {
+        let row = self.layout.of(partition);
+        let terms = self.site.cluster.terms(partition, row.len());
+        row.iter().fold(self.leader_crowd.is_crowded(row[0]), |any, &node| {
+            any | self.replica_crowd.is_crowded(node)
+        }) | (terms.size > self.mean.size * HEAVY)
+            | (terms.produced > self.mean.produced * HEAVY)
+            | (terms.sent > self.mean.sent * HEAVY)
+    }
+
     pub fn visit(&mut self, partition: usize, may_move: bool, scratch: &mut Scratch) {
         let Scratch { seats, asked } = scratch;
-        let row = self.layout.of(partition);
+        let home = self.base.of(partition);
+        // With the usual lengths known, the compiler unrolls every loop over the replicas.
+        match (self.layout.of(partition).len(), home.len()) {
+            (3, 3) => self.take_turn(partition, may_move, &home[..3], &mut [Seat::default(); 3], asked),
+            (2, 2) => self.take_turn(partition, may_move, &home[..2], &mut [Seat::default(); 2], asked),
+            (replicas, _) => {
+                seats.resize(replicas, Seat::default());
+                self.take_turn(partition, may_move, home, seats, asked);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take_turn(
+        &mut self,
+        partition: usize,
+        may_move: bool,
+        home: &[Node],
+        seats: &mut [Seat],
+        asked: &mut Vec<Node>,
+    ) {
+        let row = &self.layout.of(partition)[..seats.len()];
         let terms = self.targets.weights.of(self.site, partition, row.len());
         let (held, led) = self.gauges.steps(&terms);
         let turn = Turn {
             partition,
-            home: self.base.of(partition),
+            home,
             leader: row[0],
             heir: row.get(1).copied(),
             copy_cost: self.site.cluster.sizes[partition] as f32 / (self.mean.size as f32 + 1.0) + COPY_COST,
@@ -114,13 +147,12 @@ impl Search<'_, '_> {
             held,
             led,
         };
-        seats.clear();
         for (at, &node) in row.iter().enumerate() {
             let without = self.gauges.dials[node.index()].at - if at == 0 { held + led } else { held };
             let mut seat = self.seat(&turn, node, without, true);
             seat.leading = self.leading(&turn, node, without);
             seat.beside = self.site.in_rack(row, seat.rack) as u16;
-            seats.push(seat);
+            seats[at] = seat;
         }
         let change = Change::of(&turn, seats);
         let present = Order { leader: 0, heir: 1, value: self.value_of(&turn, seats, change, 0, 1) };
@@ -225,12 +257,8 @@ impl Search<'_, '_> {
         if !change.keeps_all {
             turn.home.iter().for_each(|&node| asked.push(node));
         }
-        // It pays to look further for a replica that has to go, or that is heavy.
-        let is_pressing =
-            seats.iter().fold(false, |any, seat| any | self.replica_crowd.is_crowded(seat.node))
-                | (turn.terms.size > self.mean.size * HEAVY)
-                | (turn.terms.sent > self.mean.sent * HEAVY);
-        self.offers.pick(self.layout.of(turn.partition), if is_pressing { 3 } else { 1 }, asked);
+        let count = if self.is_pressing(turn.partition) { 3 } else { 1 };
+        self.offers.pick(self.layout.of(turn.partition), count, asked);
         let (mut lowest, mut best) = (to_beat - MIN_GAIN, None);
         for &node in asked.iter() {
             let rack = self.site[node].rack;
@@ -281,6 +309,7 @@ impl Search<'_, '_> {
             && !site.lags(partition, new.node)
     }
 
+    #[inline(never)]
     fn apply(&mut self, turn: &Turn<'_>, moved: Option<(usize, Node)>, order: Order) {
         let (site, slots) = (self.site, self.layout.slots_of(turn.partition));
         let nothing = Terms::default();

@@ -1,0 +1,147 @@
+//! The log directories inside a broker.
+
+use std::collections::BTreeMap;
+
+use kastellan_tests::{Kastellan, MB, Output, TestCluster, TestTopic, wait_until};
+use serde_json::{Value, json};
+
+use super::snapshots::run;
+
+/// Two brokers with a directory of 100 MB and one of 300 MB, and all 40 MB of each in the first.
+fn snapshot() -> Value {
+    let dirs = [("/data/a", 100 * MB), ("/data/b", 300 * MB)]
+        .map(|(path, total)| json!({"path": path, "total_bytes": total}));
+    let partition = |at| json!({"partition": at, "replicas": [at % 2 + 1, 2 - at % 2], "size_bytes": MB});
+    json!({
+        "brokers": [{"id": 1, "log_dirs": dirs}, {"id": 2, "log_dirs": dirs}],
+        "topics": [{"name": "orders", "partitions": (0..40).map(partition).collect::<Vec<_>>()}],
+    })
+}
+
+/// How many replicas a plan sends to each directory.
+fn sent(plan: &Value) -> BTreeMap<String, usize> {
+    let mut sent = BTreeMap::new();
+    for entry in plan["partitions"].as_array().unwrap() {
+        for (broker, dir) in
+            entry["replicas"].as_array().unwrap().iter().zip(entry["log_dirs"].as_array().unwrap())
+        {
+            *sent.entry(format!("{broker}:{}", dir.as_str().unwrap())).or_default() += 1;
+        }
+    }
+    sent.retain(|place, _| !place.ends_with("any"));
+    sent
+}
+
+#[test]
+fn directories_are_evened_out_by_capacity_only_when_that_is_asked_for() {
+    run(&snapshot(), "plan").success().says("Nothing to change");
+    let plan = run(&snapshot(), "plan --disks").success().says("40.0 MB -> 10.0 MB").json();
+    assert_eq!(sent(&plan), [("1:/data/b".into(), 30), ("2:/data/b".into(), 30)].into());
+    let dry = run(&snapshot(), "run rebalance --set disks=true --dry-run --json").success().json();
+    assert_eq!(dry["preview"]["bytes_to_copy"], 60 * MB);
+    assert_eq!(
+        dry["preview"]["dirs"][1],
+        json!({"broker": 1, "path": "/data/b", "bytes_before": 0, "bytes_after": 30 * MB})
+    );
+}
+
+#[test]
+fn a_directory_is_emptied_or_the_request_gets_a_reason() {
+    let plan = run(&snapshot(), "plan --remove-disks 1:/data/a/").success().json();
+    assert_eq!(sent(&plan), [("1:/data/b".into(), 40)].into());
+    let done = run(&snapshot(), "run rebalance --set remove_disks=1:/data/a --json").success().json();
+    assert!(
+        done["report"]["summary"].as_str().unwrap().ends_with("/data/a of broker 1 is empty, and stays so"),
+        "{done}"
+    );
+    for (places, reason) in [
+        ("1:/data/c", "broker 1 has no log directory /data/c; it has /data/a, /data/b"),
+        ("1:/data/a,1:/data/b", "no log directory left"),
+        ("9:/data/a", "broker 9 is unknown"),
+        ("/data/a", "is not a broker and a path"),
+    ] {
+        assert_eq!(
+            run(&snapshot(), &format!("plan --remove-disks {places}")).exits(2).says(reason).stdout,
+            ""
+        );
+    }
+    run(&snapshot(), "plan --remove-disks 1:/data/a --max-disk-percent 10")
+        .exits(1)
+        .says("fits in no other log directory");
+}
+
+#[test]
+fn a_new_broker_is_told_its_directories_and_a_removed_one_gets_nothing() {
+    let mut before = snapshot();
+    let third = json!({"id": 3, "log_dirs": before["brokers"][0]["log_dirs"]});
+    before["brokers"].as_array_mut().unwrap().push(third);
+    let sent_before = sent(&run(&before, "plan --brokers 2,3").success().json());
+    assert_eq!(sent_before, [("3:/data/a".into(), 10), ("3:/data/b".into(), 30)].into());
+    before["marks"] = json!({"3": ["removed-dir:/data/a"]});
+    assert_eq!(sent(&run(&before, "plan --brokers 2,3").success().json()), [("3:/data/b".into(), 40)].into());
+    run(&before, "run rebalance --set brokers=2,3").success();
+}
+
+fn on(kastellan: &Kastellan, command: &str) -> Output {
+    kastellan.run(&command.split(' ').chain(["--config", Kastellan::CONFIG]).collect::<Vec<_>>())
+}
+
+/// The sizes of the topic's replicas in each of the broker's two directories, as `kafka-log-dirs` has them.
+fn sizes(topic: &TestTopic<'_>, broker: i32) -> [Vec<u64>; 2] {
+    let kafka = topic.cluster();
+    let asked = ["log-dirs", "--describe", "--broker-list", &broker.to_string(), "--topic-list", &topic.name];
+    let answer: Value =
+        serde_json::from_str(kafka.tool(&asked).success().stdout.trim().lines().last().unwrap()).unwrap();
+    [1, 2].map(|number| {
+        let dirs = answer["brokers"][0]["logDirs"].as_array().unwrap();
+        let dir = dirs.iter().find(|dir| dir["logDir"] == kafka.log_dir(broker, number)).unwrap();
+        dir["partitions"].as_array().unwrap().iter().map(|it| it["size"].as_u64().unwrap()).collect()
+    })
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_directory_is_emptied_under_load_stays_empty_and_is_filled_again_once_restored() {
+    let kafka = TestCluster::with("--log-dirs 2");
+    let (topic, kastellan) = (kafka.topic("disks", [[1, 2]; 24]), Kastellan::on(&kafka, ""));
+    topic.fill(2 * MB);
+    let (load, dir) = (topic.load(100_000), kafka.log_dir(1, 2));
+    on(&kastellan, &format!("run rebalance --set remove_disks=1:{dir}"))
+        .success()
+        .says("is empty, and stays so");
+    assert_eq!(sizes(&topic, 1).map(|sizes| sizes.len()), [24, 0]);
+    let late = kafka.topic("late", [[1]; 4]);
+    assert_eq!(sizes(&late, 1).map(|sizes| sizes.len()), [4, 0]);
+    on(&kastellan, "status brokers 1").success().says(&format!("removed-dir:{dir}")).says("online,cordoned");
+    assert!(!on(&kastellan, "plan --disks").success().stdout.contains(&dir));
+
+    on(&kastellan, "brokers restore 1").success();
+    wait_until("the directory to take replicas", || {
+        on(&kastellan, "plan --disks").success().stdout.contains(&dir)
+    });
+    on(&kastellan, "run rebalance --set disks=true").success();
+    load.finish();
+    let [first, second] = sizes(&topic, 1).map(|sizes| sizes.iter().sum::<u64>());
+    assert!(first.abs_diff(second) <= (first + second) / 20, "{first} and {second}");
+    wait_until("no config to be left", || {
+        kafka.overrides().keys().all(|key| !key.contains("cordoned")) && kafka.throttles().is_empty()
+    });
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_a_failed_directory_is_removed_by_replacing_its_replicas_under_load() {
+    let kafka = TestCluster::with("--log-dirs 2");
+    let (topic, kastellan) = (kafka.topic("failing", [[2, 4]; 6]), Kastellan::on(&kafka, ""));
+    topic.fill(MB);
+    let (load, dir, lost) = (topic.load(100_000), kafka.log_dir(4, 2), sizes(&topic, 4)[1].len());
+    let _failed = kafka.fail_log_dir(4, &dir);
+    wait_until("the replicas to be offline", || {
+        topic.partitions().iter().filter(|it| !it.offline.is_empty()).count() == lost
+    });
+    let only = format!("--set topics={}", topic.name);
+    on(&kastellan, &format!("run rebalance {only} --set remove_disks=4:{dir}")).success().says("has failed");
+    load.finish();
+    assert!(lost > 0 && topic.partitions().iter().all(|it| it.isr.len() == 2 && it.offline.is_empty()));
+    assert_eq!(topic.replicas().iter().filter(|replicas| replicas.contains(&4)).count(), 6 - lost);
+}
