@@ -188,7 +188,7 @@ impl Cluster {
     pub(crate) fn terms(&self, partition: usize, replicas: usize) -> Terms {
         let produced = self.traffic[partition];
         let sent = self.consumed[partition] + produced * (replicas - 1) as f64;
-        Terms { count: 1.0, size: self.sizes[partition], produced, sent }
+        Terms { count: 1.0, size: self.sizes[partition], written: produced, produced, sent }
     }
 
     pub(crate) fn topic_of(&self, partition: usize) -> &Topic {

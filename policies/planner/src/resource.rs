@@ -62,6 +62,8 @@ pub enum Aim {
 pub struct Terms {
     pub count: f64,
     pub size: f64,
+    /// By each replica. It is `produced`, except in an oversized partition, where each counts up to its own share.
+    pub written: f64,
     pub produced: f64,
     /// To consumers and followers.
     pub sent: f64,
@@ -88,7 +90,7 @@ pub const WHOLE: f64 = 0.999;
 /// Bytes a second that are not worth a change. Without this, the heartbeats of an idle cluster would move data.
 const TRICKLE: f64 = 10_000.0;
 
-const NOTHING: Terms = Terms { count: 0.0, size: 0.0, produced: 0.0, sent: 0.0 };
+const NOTHING: Terms = Terms { count: 0.0, size: 0.0, written: 0.0, produced: 0.0, sent: 0.0 };
 const ONE: Terms = Terms { count: 1.0, ..NOTHING };
 const PRODUCED: Terms = Terms { produced: 1.0, ..NOTHING };
 
@@ -132,7 +134,7 @@ static ROWS: [Row; COUNT] = [
         aim: Aim::LowPeak,
         tolerance: 0.03,
         grain: TRICKLE,
-        held: PRODUCED,
+        held: Terms { written: 1.0, ..NOTHING },
         usual_price: 0.1,
         max_price: 5.0,
         ..DISK
@@ -142,7 +144,7 @@ static ROWS: [Row; COUNT] = [
         name: "processor load",
         carrier: Carrier::Replica,
         aim: Aim::WithinLimit,
-        held: Terms { produced: 0.15, ..NOTHING },
+        held: Terms { written: 0.15, ..NOTHING },
         led: Terms { produced: 0.55, sent: 0.15, ..NOTHING },
         usual_price: 0.1,
         max_price: 20.0,
@@ -159,6 +161,7 @@ impl Terms {
     pub fn times(&self, other: &Self) -> f64 {
         self.count * other.count
             + self.size * other.size
+            + self.written * other.written
             + self.produced * other.produced
             + self.sent * other.sent
     }
@@ -168,6 +171,7 @@ impl Terms {
         Self {
             count: with(self.count, other.count),
             size: with(self.size, other.size),
+            written: with(self.written, other.written),
             produced: with(self.produced, other.produced),
             sent: with(self.sent, other.sent),
         }
@@ -177,6 +181,7 @@ impl Terms {
     pub fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.size += other.size;
+        self.written += other.written;
         self.produced += other.produced;
         self.sent += other.sent;
     }

@@ -37,6 +37,7 @@ pub struct Band {
 struct Scales {
     count: f32x8,
     size: f32x8,
+    written: f32x8,
     produced: f32x8,
     sent: f32x8,
 }
@@ -45,7 +46,7 @@ impl Scales {
     #[inline(always)]
     fn times(&self, terms: &Terms) -> f32x8 {
         let splat = |value: f64| f32x8::splat(value as f32);
-        (self.count + self.size * splat(terms.size))
+        (self.count + self.size * splat(terms.size) + self.written * splat(terms.written))
             + (self.produced * splat(terms.produced) + self.sent * splat(terms.sent))
     }
 }
@@ -165,6 +166,7 @@ impl Gauges {
             Scales {
                 count: of(|it| it.count),
                 size: of(|it| it.size),
+                written: of(|it| it.written),
                 produced: of(|it| it.produced),
                 sent: of(|it| it.sent),
             }

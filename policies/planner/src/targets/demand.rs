@@ -123,7 +123,8 @@ impl Demand {
             }
             demand.end_topic();
         }
-        const ANY: Terms = Terms { count: f64::MAX, size: f64::MAX, produced: f64::MAX, sent: f64::MAX };
+        const ANY: Terms =
+            Terms { count: f64::MAX, size: f64::MAX, written: f64::MAX, produced: f64::MAX, sent: f64::MAX };
         for node in site.nodes().filter(|&node| may_copy && site[node].role == Role::Receives) {
             held[node.index()] = ANY;
         }

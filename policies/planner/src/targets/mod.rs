@@ -59,6 +59,16 @@ impl Shares {
         self.0.iter().zip(loads).map(off).fold(0.0, f64::max)
     }
 
+    /// Accepts the other shares too, of everything but the disks.
+    fn widen(&mut self, others: &Self) {
+        for (share, other) in self.0.iter_mut().zip(&others.0) {
+            for resource in Resource::ALL.into_iter().filter(|&it| it != Resource::Disk) {
+                share.least[resource] = share.least[resource].min(other.least[resource]);
+                share.most[resource] = share.most[resource].max(other.most[resource]);
+            }
+        }
+    }
+
     /// Over the brokers that have a share.
     pub fn mean(&self, resource: Resource) -> f64 {
         let shares =
@@ -87,16 +97,27 @@ impl Targets {
             [Demand::of_replicas(site, layout, weights), Demand::of_leaders(site, layout, weights, may_copy)]
         };
         let mut problem = Problem::new(site, demands(&weights));
-        let (fair, cut) = problem.share_within_limits();
-        let [replicas, leaders] = &problem.demands;
-        let replica_spread =
-            Spread::new(site, replicas, Resource::Replicas, &problem.capacities[0], &problem.pooled);
-        let leader_spread =
-            Spread::new(site, leaders, Resource::Leaders, &problem.capacities[2], &vec![false; site.zones]);
-        let reachable = problem.shares(&fair);
+        let (fair, is_cramped) = problem.share_within_limits();
+        let mut reachable = problem.shares(&fair);
+        let [mut replica_spread, mut leader_spread] = problem.spreads();
+
+        // A broker that one partition fills is best left with nothing else, so the others may take its part.
+        let filled = oversized::filled_brokers(site, layout, &weights);
+        let members = problem.demands[0].members().into_iter().filter(|&it| it).count();
+        if may_copy && !filled.is_empty() && filled.len() * 2 <= members {
+            let usual = problem.capacities.clone();
+            for capacity in &mut problem.capacities {
+                filled.iter().for_each(|node| capacity[node.index()] *= 1e-6);
+            }
+            reachable.widen(&problem.shares(&problem.share()));
+            let [replicas, leaders] = problem.spreads();
+            replica_spread.widen(&replicas);
+            leader_spread.widen(&leaders);
+            problem.capacities = usual;
+        }
 
         let is_bounded = site.nodes().any(|node| !may_copy || site[node].role != crate::site::Role::Receives);
-        let ideal = (cut.disk || is_bounded || !weights.oversized.is_empty()).then(|| {
+        let ideal = (is_cramped || is_bounded || !weights.oversized.is_empty()).then(|| {
             if !weights.oversized.is_empty() {
                 problem.demands = demands(&Weights::default());
             }
@@ -104,18 +125,13 @@ impl Targets {
             problem.capacities[0] = site.hosts.iter().map(|host| host.capacity).collect();
             problem.shares(&problem.share())
         });
-        Self { reachable, weights, replica_spread, leader_spread, is_cramped: cut.disk, ideal }
+        Self { reachable, weights, replica_spread, leader_spread, is_cramped, ideal }
     }
 
     /// What a report measures against.
     pub fn ideal(&self) -> &Shares {
         self.ideal.as_ref().unwrap_or(&self.reachable)
     }
-}
-
-#[derive(Default)]
-struct Cut {
-    disk: bool,
 }
 
 struct Problem<'a> {
@@ -150,7 +166,7 @@ impl<'a> Problem<'a> {
     fn capacity_index(resource: Resource) -> usize {
         match resource.row().carrier {
             Carrier::Leader => 2,
-            Carrier::Replica => usize::from(resource.row().held.produced > 0.0),
+            Carrier::Replica => usize::from(resource.row().held.written > 0.0),
         }
     }
 
@@ -161,19 +177,20 @@ impl<'a> Problem<'a> {
         let [size, count, written] = [Resource::Disk, Resource::Replicas, Resource::Inbound].map(of);
         let [leaders, produced, sent] = [Resource::Leaders, Resource::Produce, Resource::Outbound].map(of);
         let load = |at: usize| {
-            let held = Terms { count: count[at], size: size[at], produced: written[at], sent: 0.0 };
+            let held = Terms { count: count[at], size: size[at], written: written[at], ..Terms::default() };
             Vector::of(
                 &held,
-                &Terms { count: leaders[at], size: 0.0, produced: produced[at], sent: sent[at] },
+                &Terms { count: leaders[at], produced: produced[at], sent: sent[at], ..Terms::default() },
             )
         };
         (0..size.len()).map(load).collect()
     }
 
     /// Takes capacity from the brokers whose share is over a limit, until the others have the difference.
-    fn share_within_limits(&mut self) -> (Vec<Vector>, Cut) {
+    /// Also says whether a limit on the disks was among them.
+    fn share_within_limits(&mut self) -> (Vec<Vector>, bool) {
         const MAX_CUTS: usize = 12;
-        let (mut fair, mut cut) = (self.share(), Cut::default());
+        let (mut fair, mut is_cramped) = (self.share(), false);
         let members = self.demands.each_ref().map(Demand::members);
         for _ in 0..MAX_CUTS {
             let mut is_within = true;
@@ -186,7 +203,7 @@ impl<'a> Problem<'a> {
                     let room = limits[resource].max(0.0) * (1.0 - LIMIT_MARGIN) / fair[at][resource];
                     if room < 1.0 - LIMIT_MARGIN / 4.0 {
                         is_within = false;
-                        cut.disk |= resource == Resource::Disk;
+                        is_cramped |= resource == Resource::Disk;
                         self.capacities[Self::capacity_index(resource)][at] *= room.max(0.3);
                         if resource == Resource::Work {
                             self.capacities[2][at] *= room.max(0.3);
@@ -199,7 +216,16 @@ impl<'a> Problem<'a> {
             }
             fair = self.share();
         }
-        (fair, cut)
+        (fair, is_cramped)
+    }
+
+    /// Of replicas, and of leaders.
+    fn spreads(&self) -> [Spread; 2] {
+        let (site, [replicas, leaders]) = (self.site, &self.demands);
+        [
+            Spread::new(site, replicas, Resource::Replicas, &self.capacities[0], &self.pooled),
+            Spread::new(site, leaders, Resource::Leaders, &self.capacities[2], &vec![false; site.zones]),
+        ]
     }
 
     fn shares(&self, fair: &[Vector]) -> Shares {

@@ -1,6 +1,8 @@
 //! Partitions that exceed a broker's share by themselves. Counting one as just a share gives the other brokers
 //! a share that they can reach.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::layout::Layout;
 use crate::loads::Weights;
 use crate::resource::Terms;
@@ -10,7 +12,7 @@ type Figure = fn(&mut Terms) -> &mut f64;
 
 pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
     let terms = |partition: usize| site.cluster.terms(partition, layout.of(partition).len());
-    let mut oversized = std::collections::BTreeMap::new();
+    let mut oversized = BTreeMap::new();
     for zone in (0..site.zones).map(|zone| zone as u16) {
         let holds = |node: Node| site[node].zone == zone && site[node].role == Role::Receives;
         let leads = |node: Node| site[node].zone == zone && site[node].may_lead;
@@ -23,16 +25,18 @@ pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
             capacities.clone().fold(0.0, f64::max) / capacities.sum::<f64>()
         };
         let of_leaders = largest(&leads, |host| host.lead_capacity);
-        let figures: [(Figure, usize, f64); 3] = [
+        let figures: [(Figure, usize, f64); 4] = [
             (|it| &mut it.size, 0, largest(&holds, |host| host.capacity)),
+            (|it| &mut it.written, 0, largest(&holds, |host| host.inbound_capacity)),
             (|it| &mut it.produced, 1, of_leaders),
             (|it| &mut it.sent, 1, of_leaders),
         ];
-        let (mut sums, mut heaviest) = ([0.0; 3], [0.0; 3]);
+        let (mut sums, mut heaviest) = ([0.0; 4], [0.0; 4]);
         for partition in layout.partitions() {
-            let (Terms { size, produced, sent, .. }, [held, led]) = (terms(partition), counts(partition));
-            for (at, (weight, count)) in [(size, held), (produced, led), (sent, led)].into_iter().enumerate()
-            {
+            let (Terms { size, written, produced, sent, .. }, [held, led]) =
+                (terms(partition), counts(partition));
+            let counted = [(size, held), (written, held), (produced, led), (sent, led)];
+            for (at, (weight, count)) in counted.into_iter().enumerate() {
                 sums[at] += weight * count;
                 if count > 0.0 && weight > heaviest[at] {
                     heaviest[at] = weight;
@@ -55,6 +59,12 @@ pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
         }
     }
     Weights { oversized: oversized.into_iter().collect() }
+}
+
+/// The brokers whose share of the disks is used up by one partition.
+pub fn filled_brokers(site: &Site<'_>, layout: &Layout, weights: &Weights) -> BTreeSet<Node> {
+    let giants = weights.oversized.iter().filter(|(it, counted)| counted.size < site.cluster.sizes[*it]);
+    giants.flat_map(|&(partition, _)| layout.of(partition)).copied().collect()
 }
 
 /// The weight at which a partition fills the largest broker's share. `largest` is that broker's part of all capacity.

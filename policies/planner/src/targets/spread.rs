@@ -55,6 +55,13 @@ impl Spread {
         Self { caps: caps.collect(), caps_of: demand.mix_of.clone(), none: vec![u32::MAX; capacity.len()] }
     }
 
+    /// `other` is of the same demand.
+    pub fn widen(&mut self, other: &Self) {
+        for (cap, other) in self.caps.iter_mut().flatten().zip(other.caps.iter().flatten()) {
+            *cap = (*cap).max(*other);
+        }
+    }
+
     /// By broker.
     #[inline(always)]
     pub fn caps(&self, topic: usize) -> &[u32] {
