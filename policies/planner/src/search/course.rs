@@ -150,7 +150,7 @@ impl<'s> Search<'_, 's> {
             self.crowding.harden(growth);
         }
         if self.reorders_too_many() {
-            self.reorder_cost = (self.reorder_cost * growth).min(REORDER_COST * 32.0);
+            self.reorder_cost = (self.reorder_cost * growth).min(REORDER_COST * 64.0);
         }
         self.renegotiate();
     }
@@ -160,6 +160,9 @@ impl<'s> Search<'_, 's> {
             let factor = pace.growth.powi(4).min(pace.hardness[resource]);
             self.gauges.stiffness[resource] /= factor;
             pace.hardness[resource] /= factor;
+        }
+        if (self.reordered as f64) < self.sums.count * MAX_REORDERED * 0.97 {
+            self.reorder_cost = (self.reorder_cost / pace.growth.powi(8) as f32).max(REORDER_COST);
         }
     }
 
