@@ -65,15 +65,15 @@ fn a_replica_in_a_failed_directory_is_replaced_or_the_run_fails() {
 }
 
 #[test]
-fn a_plan_names_the_directory_where_the_brokers_own_choice_could_fill_a_volume() {
+fn a_plan_names_the_emptiest_directory_that_may_be_used() {
     let mut before = cluster("aa", &[&[1]]);
     let dir = |path, used: u64| json!({"path": path, "total_bytes": 10 * GB, "used_bytes": used * GB});
     before["brokers"][1]["log_dirs"] = json!([dir("/full", 8), dir("/free", 1)]);
     let entry =
         |before: &Value| run(before, "plan --remove-brokers 1").success().json()["partitions"][0].take();
     assert_eq!(entry(&before)["log_dirs"], json!(["/free"]));
-    before["brokers"][1]["log_dirs"][0] = dir("/roomy", 3);
-    assert_eq!(entry(&before), json!({"topic": "t", "partition": 0, "replicas": [2]}));
+    before["brokers"][1]["log_dirs"][0] = dir("/empty", 0);
+    assert_eq!(entry(&before)["log_dirs"], json!(["/empty"]));
     before["brokers"][1]["log_dirs"] = json!([dir("/full", 8), dir("/free", 1)]);
     before["brokers"][1]["log_dirs"][1]["cordoned"] = true.into();
     run(&before, "plan --remove-brokers 1").exits(1).says("t-0: a replica fits on no disk");
@@ -155,6 +155,9 @@ fn unknown_sizes_and_traffic_are_not_shown_as_zero() {
     let load = json!({
         "bytes": GB, "replicas": 2, "replicas_of_unknown_size": 1,
         "leaders": 2, "leader_bytes_per_sec": null, "leaders_of_unknown_traffic": 2,
+        "inbound_bytes_per_sec": null, "replicas_of_unknown_traffic": 2,
+        "outbound_bytes_per_sec": null, "leaders_of_unknown_outbound": 2,
+        "failover_bytes_per_sec": null, "cpu_percent": null,
     });
     assert_eq!(plan["brokers"][0]["before"], load);
 

@@ -77,7 +77,9 @@ export function previewCards(preview, title) {
  * @param {(value: number) => string} format
  */
 function beforeAndAfter(before, after, format) {
-  const [old, now] = [before, after].map((value) => (typeof value === "number" ? format(value) : show.UNKNOWN));
+  const [old, now] = [before, after].map((value) =>
+    typeof value === "number" ? format(value) : show.UNKNOWN,
+  );
   return before === after ? h("span.muted", {}, now) : change(old, h("strong", {}, now));
 }
 
