@@ -25,6 +25,7 @@ mod targets;
 
 pub use cluster::{Broker, BrokerId, Cluster, Dir, DirState, Log, Partition, Scope, TopicBuilder, Volume};
 pub use goal::{Error, Goal};
+pub use limits::{RECENT_CPU_SECS, sustained_cpu};
 pub use note::{Note, NoteKind};
 pub use report::{Change, Plan};
 pub use summary::{BrokerChange, DirChange, Failure, Imbalance, Load, Summary};

@@ -53,6 +53,18 @@ impl Processor {
     }
 }
 
+/// How long ago a processor's use may have been measured and still go with today's leaders, in seconds.
+pub const RECENT_CPU_SECS: u32 = 300;
+
+/// Each broker's sustained use of its processors, from its mean over a day and its recent one. The day gives the
+/// cluster's level. The recent figures give each broker's part of it, since load may have moved during the day.
+pub fn sustained_cpu(means: &[(Option<f64>, Option<f64>)]) -> Vec<Option<f64>> {
+    let both = means.iter().filter_map(|&(day, recent)| day.zip(recent));
+    let (days, recents) = both.fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+    let scaled = |recent: f64| (recents > 0.0).then(|| (recent * days / recents).min(100.0));
+    means.iter().map(|&(day, recent)| recent.and_then(scaled).or(day)).collect()
+}
+
 /// The resources whose limit is declared, and so holds even against a drain. That of the processors is an estimate.
 pub const DECLARED: [Resource; 3] = [Resource::Inbound, Resource::Produce, Resource::Outbound];
 

@@ -76,7 +76,7 @@ impl Imbalance {
     }
 }
 
-/// The loss of one broker that leaves another sending most, for its share.
+/// The loss of one broker that leaves another sending most, for its capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Failure {
     pub lost: BrokerId,
@@ -138,8 +138,8 @@ impl Summary {
             bytes_between_dirs: placement.bytes_moved,
             before: before.imbalance(shares, dirs.map(|it| it.0)),
             after: after.imbalance(shares, dirs.map(|it| it.1)),
-            worst_failure_before: before.worst_failure(site, shares),
-            worst_failure_after: after.worst_failure(site, shares),
+            worst_failure_before: before.worst_failure(site),
+            worst_failure_after: after.worst_failure(site),
             replication_across_racks_bytes_per_sec_before: before.across_racks,
             replication_across_racks_bytes_per_sec_after: after.across_racks,
             brokers: (site.nodes().zip(&site.brokers).zip(&placement.changes))
@@ -292,15 +292,9 @@ impl Loads {
         }
     }
 
-    fn worst_failure(&self, site: &Site<'_>, shares: &Shares) -> Option<Failure> {
+    fn worst_failure(&self, site: &Site<'_>) -> Option<Failure> {
         let sent = |heir: Node| self.sums[heir.index()][Resource::Failover];
-        let mean = shares.mean(Resource::Failover);
-        let strain = |heir: Node| match &shares.0[heir.index()] {
-            share if share.takes_part(Resource::Failover) => {
-                sent(heir) / share.fair[Resource::Failover].max(1.0)
-            }
-            _ => sent(heir) / mean.max(1.0),
-        };
+        let strain = |heir: Node| sent(heir) / site[heir].lead_capacity;
         let failures = site.nodes().filter_map(|heir| Some((self.inheritances[heir.index()]?.0, heir)));
         let (lost, heir) = failures.max_by(|a, b| strain(a.1).total_cmp(&strain(b.1)))?;
         Some(Failure { lost: site[lost].id, heir: site[heir].id, outbound_bytes_per_sec: sent(heir) as u64 })

@@ -51,7 +51,10 @@ fn a_directory_is_emptied_or_the_request_gets_a_reason() {
     assert_eq!(sent(&plan), [("1:/data/b".into(), 40)].into());
     let done = run(&snapshot(), "run rebalance --set remove_disks=1:/data/a --json").success().json();
     assert!(
-        done["report"]["summary"].as_str().unwrap().ends_with("/data/a of broker 1 is empty, and stays so"),
+        done["report"]["summary"]
+            .as_str()
+            .unwrap()
+            .contains("/data/a of broker 1 has no replicas, and gets none"),
         "{done}"
     );
     for (places, reason) in [
@@ -82,6 +85,32 @@ fn a_new_broker_is_told_its_directories_and_a_removed_one_gets_nothing() {
     run(&before, "run rebalance --set brokers=2,3").success();
 }
 
+#[test]
+fn a_drain_does_not_take_up_an_unfinished_removal() {
+    let mut before = snapshot();
+    before["brokers"].as_array_mut().unwrap().push(json!({"id": 3}));
+    before["marks"] = json!({"1": ["removed-dir:/data/a"]});
+    let between_dirs =
+        |command| run(&before, command).success().json()["report"]["plan"]["replicas_between_dirs"].take();
+    assert_eq!(between_dirs("plan --remove-brokers 2 --json"), 0);
+    assert_eq!(between_dirs("plan --brokers 1,2 --json"), 40);
+}
+
+#[test]
+fn a_directory_with_the_metadata_log_is_not_passed_off_as_empty() {
+    let warns = |configs: Value| {
+        let mut before = snapshot();
+        before["brokers"][0]["configs"] = configs;
+        let output = run(&before, "run rebalance --set remove_disks=1:/data/a --json").success();
+        output.stdout.contains("/data/a of broker 1: also holds the node's KRaft metadata log")
+    };
+    assert!(warns(json!({"process.roles": "broker,controller", "log.dirs": "/data/a/, /data/b"})));
+    assert!(!warns(
+        json!({"process.roles": "broker", "log.dirs": "/data/a,/data/b", "metadata.log.dir": "/meta"})
+    ));
+    assert!(!warns(json!({"process.roles": "", "log.dirs": "/data/a,/data/b"})));
+}
+
 fn on(kastellan: &Kastellan, command: &str) -> Output {
     kastellan.run(&command.split(' ').chain(["--config", Kastellan::CONFIG]).collect::<Vec<_>>())
 }
@@ -108,7 +137,7 @@ fn a_directory_is_emptied_under_load_stays_empty_and_is_filled_again_once_restor
     let (load, dir) = (topic.load(100_000), kafka.log_dir(1, 2));
     on(&kastellan, &format!("run rebalance --set remove_disks=1:{dir}"))
         .success()
-        .says("is empty, and stays so");
+        .says("has no replicas, and gets none");
     assert_eq!(sizes(&topic, 1).map(|sizes| sizes.len()), [24, 0]);
     let late = kafka.topic("late", [[1]; 4]);
     assert_eq!(sizes(&late, 1).map(|sizes| sizes.len()), [4, 0]);
@@ -144,4 +173,23 @@ fn slow_a_failed_directory_is_removed_by_replacing_its_replicas_under_load() {
     load.finish();
     assert!(lost > 0 && topic.partitions().iter().all(|it| it.isr.len() == 2 && it.offline.is_empty()));
     assert_eq!(topic.replicas().iter().filter(|replicas| replicas.contains(&4)).count(), 6 - lost);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_a_cordon_that_outlives_its_directory_is_lifted() {
+    let kafka = TestCluster::private("--brokers 2 --log-dirs 2");
+    let (kastellan, dir) = (Kastellan::on(&kafka, ""), kafka.log_dir(2, 2));
+    on(&kastellan, &format!("run rebalance --set remove_disks=2:{dir}")).success();
+    kafka.script(&["stop", "2"]).success();
+    let file = kafka.dir().join("2/node.properties");
+    let properties = std::fs::read_to_string(&file).unwrap().replace(&format!(",{dir}"), "");
+    std::fs::write(file, properties).unwrap();
+    kafka.script(&["start", "2"]).success();
+    let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
+    let is_cordoned = || kafka.tool(&describe).success().stdout.contains(&dir);
+    assert!(is_cordoned());
+    on(&kastellan, "brokers restore 2").success();
+    wait_until("the cordon to be gone", || !is_cordoned());
+    kafka.set_broker_config(2, "log.cleaner.threads", "2");
 }

@@ -54,9 +54,13 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
                 "is demoted: no run makes it a leader.\nIt leads what it leads now until {MOVE_LEADERS}."
             ),
         ),
-        Command::Restore(Broker { id }) => {
-            (id, "restore", format!("has no marks.\nIt gets its leaders back with {MOVE_LEADERS}."))
-        }
+        Command::Restore(Broker { id }) => (
+            id,
+            "restore",
+            format!(
+                "has no marks, and no removed log directory.\nIt gets its leaders back with {MOVE_LEADERS}."
+            ),
+        ),
         Command::Forget { broker: Broker { id }, unregister: true } => {
             (id, "unregister", "is unregistered from Kafka, and forgotten.".to_owned())
         }

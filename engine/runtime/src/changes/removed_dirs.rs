@@ -75,7 +75,7 @@ impl Request for SetRemovedDirs {
         };
         let resource = ConfigResource::Broker(broker);
         let configs = configs_of(gate.cluster, &resource).await?;
-        let own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
+        let mut own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
         let mut cordon = own.clone();
         if configs.0.contains_key(keys::CORDONED_DIRS) {
             let listed = configs.value(keys::CORDONED_DIRS).unwrap_or("").split(',').map(str::trim);
@@ -87,7 +87,14 @@ impl Request for SetRemovedDirs {
             let mut wanted: BTreeSet<_> =
                 empty.map(|(_, dir)| &*dir.path).filter(|&path| new.contains(path)).collect();
             wanted.extend(listed.iter().filter(|&&path| new.contains(path) || !old.contains(path)));
-            if wanted != listed && !listed.contains("*") {
+            // A broker whose cordon names a directory that it no longer has shows none, and applies no dynamic config.
+            let is_dropped =
+                |path: &String| !storage.dirs.iter().any(|it| it.broker == broker && it.path == *path);
+            let is_stale = listed.is_empty() && old.iter().any(is_dropped);
+            if is_stale {
+                own = Some(Vec::from_iter(old.iter().cloned()).join(","));
+            }
+            if is_stale || wanted != listed && !listed.contains("*") {
                 cordon = (!wanted.is_empty()).then(|| Vec::from_iter(wanted).join(","));
             }
         }

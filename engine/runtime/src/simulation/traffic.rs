@@ -26,18 +26,24 @@ pub(super) async fn add(
     now: Timestamp,
 ) {
     let traffic = metrics.traffic(MEASURE).await.unwrap_or_default();
-    let cpu = metrics.history("broker.cpu_percent", &[], now - TimeDelta::days(1)).await.unwrap_or_default();
-    let broker = |it: &kastellan_model::Broker| planner::Broker {
+    let cpu_since =
+        async |ago| metrics.history("broker.cpu_percent", &[], now - ago).await.unwrap_or_default();
+    let day = cpu_since(TimeDelta::days(1)).await;
+    let recent = cpu_since(TimeDelta::seconds(planner::RECENT_CPU_SECS.into())).await;
+    let means = before.brokers.iter().map(|it| {
+        [&day, &recent]
+            .map(|all| all.iter().find(|series| series.subject == it.id.to_string())?.mean())
+            .into()
+    });
+    let cpu = planner::sustained_cpu(&means.collect::<Vec<_>>());
+    let broker = |(it, cpu_percent): (&kastellan_model::Broker, _)| planner::Broker {
         rack: it.rack.clone(),
         alive: it.alive,
-        cpu_percent: cpu
-            .iter()
-            .find(|series| series.subject == it.id.to_string())
-            .and_then(|series| series.mean()),
+        cpu_percent,
         ..planner::Broker::new(planner::BrokerId(it.id.0))
     };
     let (mut cluster, mut rows) =
-        (planner::Cluster::new(before.brokers.iter().map(broker).collect()), Vec::new());
+        (planner::Cluster::new(before.brokers.iter().zip(cpu).map(broker).collect()), Vec::new());
     for topic in &before.topics {
         let (mut partitions, later) =
             (cluster.add_topic(&*topic.name, Scope::Included), after.topic(&topic.name));

@@ -20,6 +20,8 @@ pub struct Dirs {
     silent: BTreeSet<BrokerId>,
     /// The directories that are to stay empty.
     pub removed: Places,
+    /// Those of them that this run does not empty.
+    spared: Places,
     pub all: Vec<LogDir>,
 }
 
@@ -42,6 +44,11 @@ impl Dirs {
         dirs
     }
 
+    /// The other removed directories keep what they hold, and still get nothing.
+    pub fn empty_only(&mut self, places: &Places) {
+        self.spared = &self.removed - places;
+    }
+
     fn working(&self, broker: BrokerId) -> impl Iterator<Item = &LogDir> {
         let own = &self.all[self.all.partition_point(|dir| dir.broker < broker)..];
         own.iter().take_while(move |dir| dir.broker == broker).filter(|dir| !dir.offline)
@@ -56,7 +63,9 @@ impl Dirs {
     pub fn of(&self, broker: BrokerId) -> (Vec<Volume>, Vec<Dir>) {
         let (mut numbers, mut volumes, mut dirs) = (Vec::new(), Vec::<Volume>::new(), Vec::new());
         for dir in self.working(broker) {
-            let state = match self.removed.contains(&(broker, dir.path.clone())) {
+            let place = (broker, dir.path.clone());
+            let state = match self.removed.contains(&place) {
+                true if self.spared.contains(&place) => DirState::Cordoned,
                 true => DirState::Removed,
                 false if dir.cordoned => DirState::Cordoned,
                 false => DirState::Open,

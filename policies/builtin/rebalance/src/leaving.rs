@@ -151,11 +151,16 @@ impl Leaving {
         };
         let (failed, empty): (Places, Places) =
             self.dirs.iter().cloned().partition(|(broker, path)| survey.dirs.number(*broker, path).is_none());
-        let dirs =
-            [(failed, "has failed, and no known replica is lost there"), (empty, "is empty, and stays so")];
+        let dirs = [
+            (failed, "has failed, and no known replica is lost there"),
+            (empty, "has no replicas, and gets none"),
+        ];
         let dirs = dirs.into_iter().flat_map(|(places, state)| {
             places.into_iter().map(move |(broker, path)| format!("{path} of broker {broker} {state}"))
         });
-        states.into_iter().filter_map(phrase).chain(dirs).collect()
+        let restore = (!self.dirs.is_empty()).then(|| {
+            "run `kastellan brokers restore` right before you stop a broker to drop a directory from log.dirs".to_owned()
+        });
+        states.into_iter().filter_map(phrase).chain(dirs).chain(restore).collect()
     }
 }

@@ -128,14 +128,18 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         health.notes.iter().for_each(Note::publish);
         return done(json!({ "summary": format!("nothing was changed: {why}"), "notes": health.notes }));
     }
-    let has_lost = || !Leaving::default().partitions(settings, &survey).is_empty();
-    if !health.heal.is_empty() || scheduled && has_lost() {
+    let has_lost = |survey: &Survey| !Leaving::default().partitions(settings, survey).is_empty();
+    if !health.heal.is_empty() || scheduled && has_lost(&survey) {
         repair_only(&mut goal, &health.heal);
     }
 
     let demotions = Demotions::read(settings, &survey)?;
     // So that a demotion changes no other leader, and its end brings back just those.
     goal.only_required |= goal.leaders_only && demotions.has_work(&survey);
+    // A drain or a repair does not take up a removal that an earlier run has left unfinished.
+    if goal.only_required && !goal.even_dirs {
+        survey.dirs.empty_only(&removed);
+    }
 
     let cluster = translate::cluster(&survey, settings, &demotions)?;
     let draft = Draft::new(&cluster, &goal).map_err(Error::bad_request)?;
@@ -151,6 +155,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     report.add_obstacles(refused.into_iter().chain(leaving.left_by(&plan)).chain(unseen));
     report.cordoned_in_kafka.clone_from(&survey.dirs.cordoned);
     report.notes.extend(survey.dirs.notes());
+    report.notes.extend(removal::cautions(&leaving.dirs));
     report.notes.extend(survey.unknown_sizes(settings));
     report.notes.extend(health.notes.iter().cloned());
 
@@ -162,6 +167,12 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         && plan.summary.partitions_required == 0
     {
         report.hold_back(&plan, imbalance, trigger);
+        if health.heal.is_empty() && !health.down.is_empty() && !trigger.is_finite() {
+            report.summary = format!(
+                "nothing was changed: a broker is healed only once it has been down for heal_after; down now: {}",
+                brokers(&health.down)
+            );
+        }
         changes.clear();
     }
     if settings.plan_only {
@@ -181,7 +192,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     changes.extend(elections);
     let down = if health.heal.is_empty() { BTreeSet::new() } else { health.down };
     let ledger = Ledger { report, leaving, down };
-    let has_work = !changes.is_empty() || !ledger.leaving.is_empty() || has_lost();
+    let has_work = !changes.is_empty() || !ledger.leaving.is_empty() || has_lost(&survey);
     // By the time that the run may act, this plan is stale: the broker that it heals may be back.
     if run::blocked().is_some_and(|block| has_work || block.is_window()) {
         return again_when_unblocked(State::Blocked);
@@ -219,7 +230,8 @@ fn conclude(
 ) -> Result<Outcome<State>> {
     // A directory that is empty by now is cordoned in Kafka too, so nothing can arrive after the reading below.
     removal::mark(&ledger.leaving.dirs)?;
-    let survey = Survey::read(settings)?;
+    let mut survey = Survey::read(settings)?;
+    survey.dirs.empty_only(&ledger.leaving.dirs);
     ledger.leaving.healed.retain(|&id| !survey.is_alive(id));
     let Ledger { mut report, leaving, .. } = ledger;
     let (left, unseen) = (leaving.partitions(settings, &survey), leaving.unseen(settings, &survey)?);

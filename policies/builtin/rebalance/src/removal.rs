@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kastellan_sdk::configs::{self, Configs, Resource};
 use kastellan_sdk::metadata::{self, LogDir};
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{BrokerId, Error, Partition, Result, reassign};
@@ -95,4 +96,32 @@ pub fn unseen(places: &Places) -> Result<Vec<Note>> {
         note("unread-log-dirs", Severity::Critical, message, UNREAD_REMEDY)
     });
     Ok(hides.into_iter().chain(unread).collect())
+}
+
+/// What the operator must know before the disks of these directories are taken out.
+pub fn cautions(places: &Places) -> Vec<Note> {
+    let (mut certain, mut possible) = (Places::new(), Places::new());
+    for place @ (broker, path) in places {
+        match configs::get(Resource::Broker(*broker), &["process.roles", "metadata.log.dir", "log.dirs"]) {
+            Ok(configs) => certain.extend(has_metadata_log(&configs, path).then(|| place.clone())),
+            Err(_) => possible.extend([place.clone()]),
+        }
+    }
+    let remedy = "Before you take the disk out, stop the node, move __cluster_metadata-0 to another directory, and \
+                  name that in metadata.log.dir.";
+    let found = [(certain, "holds"), (possible, "may hold")].into_iter().filter(|(it, _)| !it.is_empty());
+    let warn = |(places, holds)| {
+        let message =
+            format!("{}: also {holds} the node's KRaft metadata log, which no run moves", words(&places));
+        note("metadata-log", Severity::Warning, message, remedy)
+    };
+    found.map(warn).collect()
+}
+
+/// Kafka keeps it in the first log directory, unless it is told another.
+fn has_metadata_log(configs: &Configs, path: &str) -> bool {
+    let first = |key| configs.value(key)?.split(',').map(str::trim).find(|it| !it.is_empty());
+    first("process.roles").is_some()
+        && (first("metadata.log.dir").or(first("log.dirs")))
+            .is_some_and(|dir| dir.trim_end_matches('/') == path.trim_end_matches('/'))
 }

@@ -1,5 +1,7 @@
 //! Describes the cluster to the planner.
 
+use std::collections::BTreeMap;
+
 use kastellan_planner::{self as planner, Cluster, Log};
 use kastellan_sdk::configs::{self, Resource};
 use kastellan_sdk::{Broker, BrokerId, Columns, Result, metadata, metrics, run};
@@ -88,16 +90,13 @@ fn brokers(survey: &Survey, sizes: &[i64]) -> Result<Vec<planner::Broker>> {
         }
     }
     let capacities = metadata::capacities();
-    let cpu = metrics::history("broker.cpu_percent", &[], run::now_ms().saturating_sub(DAY_MS))?;
+    let cpu = cpu_percents(&survey.brokers)?;
     let unlisted = held.sparse.keys().filter(|&&id| survey.brokers.iter().all(|broker| broker.id != id));
     let unlisted = unlisted.map(|&id| Broker { alive: false, ..Broker::new(id, None) });
     let translate = |broker: Broker| {
         let (volumes, dirs) = survey.dirs.of(broker.id);
         let used_bytes = volumes.iter().map(|volume| volume.used_bytes).fold(0, u64::saturating_add);
         let capacity = capacities.iter().find(|it| it.broker == broker.id);
-        let percents = cpu.iter().filter(|it| it.subject.parse() == Ok(broker.id)).flat_map(|it| &it.values);
-        let (sum, count) =
-            percents.filter(|it| !it.is_nan()).fold((0.0, 0.0), |(sum, count), it| (sum + it, count + 1.0));
         planner::Broker {
             id: planner::BrokerId(broker.id),
             rack: broker.rack,
@@ -110,12 +109,29 @@ fn brokers(survey: &Survey, sizes: &[i64]) -> Result<Vec<planner::Broker>> {
             other_bytes: used_bytes.saturating_sub(held.of(broker.id)),
             max_produce: capacity.and_then(|it| it.produce),
             max_network: capacity.and_then(|it| it.network),
-            cpu_percent: (count > 0.0 && broker.alive).then(|| sum / count),
+            cpu_percent: cpu.get(&broker.id).copied().filter(|_| broker.alive),
             volumes,
             dirs,
         }
     };
     Ok(survey.brokers.iter().cloned().chain(unlisted).map(translate).collect())
+}
+
+fn cpu_percents(brokers: &[Broker]) -> Result<BTreeMap<i32, f64>> {
+    let means = |ago_ms: u64| -> Result<Vec<_>> {
+        let all = metrics::history("broker.cpu_percent", &[], run::now_ms().saturating_sub(ago_ms))?;
+        let mean = |broker: &Broker| {
+            let percents =
+                all.iter().filter(|it| it.subject.parse() == Ok(broker.id)).flat_map(|it| &it.values);
+            let (sum, count) =
+                percents.filter(|it| !it.is_nan()).fold((0.0, 0.0), |sum, it| (sum.0 + it, sum.1 + 1.0));
+            (count > 0.0).then(|| sum / count)
+        };
+        Ok(brokers.iter().map(mean).collect())
+    };
+    let (day, recent) = (means(DAY_MS)?, means(u64::from(planner::RECENT_CPU_SECS) * 1000)?);
+    let sustained = planner::sustained_cpu(&Vec::from_iter(day.into_iter().zip(recent)));
+    Ok(brokers.iter().zip(sustained).filter_map(|(broker, percent)| Some((broker.id, percent?))).collect())
 }
 
 /// One entry a topic. It matters only to copies, so it is read only where there may be one.

@@ -36,7 +36,8 @@ pub struct Store<'a> {
 /// Directories on one volume have equal parts of its space, and of whatever else is on it. If the space of any is
 /// unknown, all are taken to be alike.
 pub fn shares(broker: &Broker, today: &[f64], total: f64) -> Vec<f64> {
-    let is_known = broker.dirs.iter().all(|dir| dir.volume.is_some());
+    let is_known =
+        broker.dirs.iter().all(|dir| dir.volume.is_some_and(|at| broker.volumes[at].total_bytes > 0));
     let vessel = |dir: &crate::Dir| {
         let Some(volume) = dir.volume.filter(|_| is_known) else { return (1.0, 0.0) };
         let beside = || broker.dirs.iter().zip(today).filter(|(it, _)| it.volume == dir.volume);
@@ -225,7 +226,8 @@ impl<'a> Store<'a> {
     fn mend_one(&mut self, budget: &mut f64) -> bool {
         /// With more replicas than this, there are small ones enough to do without swaps.
         const MAX_SWAPPED: usize = 400;
-        let least_gain = self.total_error() / 50.0;
+        let error = self.total_error();
+        let least_gain = error / 50.0;
         let mut best = (0.0, None);
         let mut weigh =
             |from: usize, to: usize, bytes: f64, cost: f64, step: (usize, usize, Option<usize>)| {
@@ -233,7 +235,9 @@ impl<'a> Store<'a> {
                     - self.error(from, -bytes)
                     - self.error(to, bytes);
                 let worth = gain / (cost.max(0.0) + least_gain);
-                if gain > least_gain && cost <= *budget && worth > best.0 {
+                // A step that copies much for little is taken only if it reaches the goal.
+                let pays = gain * 2.0 >= cost || gain >= error * 0.9999;
+                if gain > least_gain && pays && cost <= *budget && worth > best.0 {
                     best = (worth, Some(step));
                 }
             };

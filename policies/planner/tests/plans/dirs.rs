@@ -135,3 +135,12 @@ fn moves_between_brokers_name_their_directories_and_need_no_second_pass() {
         );
     }
 }
+
+#[test]
+fn directories_that_cannot_be_even_are_not_shuffled_for_a_crumb() {
+    let mut model = with_dirs(USUAL.build(1), &[8000, 8000], 1.0, 1);
+    let part = |(size, dir)| Part { dirs: [(BrokerId(1), dir)].into(), ..Part::new(0, &[1], size * GIB) };
+    model.parts = [(105, 0), (104, 0), (100, 1)].map(part).into();
+    model.measure_volumes();
+    assert_eq!(model.plan(&only_dirs()).0.summary.bytes_between_dirs, 0);
+}

@@ -75,3 +75,9 @@ fn a_broker_whose_processors_are_too_busy_sheds_traffic() {
     let (plan, _) = model.plan(&Goal::default());
     assert!(kinds(&plan).contains(&NoteKind::CpuOverLimit) && plan.summary.replicas_copied == 0);
 }
+
+#[test]
+fn processor_use_has_the_level_of_the_day_and_follows_load_that_has_moved() {
+    let means = [(Some(60.0), Some(20.0)), (Some(20.0), Some(20.0)), (Some(30.0), None), (None, None)];
+    assert_eq!(kastellan_planner::sustained_cpu(&means), [Some(40.0), Some(40.0), Some(30.0), None]);
+}

@@ -60,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT")]
     max_disk_percent: Option<u8>,
     /// How busy the plan may make a broker's processors, where they are scraped [default: 80]
-    #[arg(long, value_name = "PERCENT")]
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
     max_cpu_percent: Option<u8>,
     /// How long to watch the traffic if no server has sampled it; 0s plans without [default: 5s]
     #[arg(long, value_name = "DURATION")]
