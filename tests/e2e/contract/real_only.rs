@@ -110,6 +110,8 @@ fn the_controller_is_reached_through_any_broker() {
 fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
     let kafka = TestCluster::shared();
     let topic = kafka.topic("race", [[1, 2]; 20]);
+    // So that a move takes long enough to be seen on a busy machine.
+    topic.fill(2_000_000);
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
     let names = [topic.name.as_str().into()];
     let mut watched = 0;
