@@ -131,6 +131,9 @@ impl WrittenCapacity {
             network_bytes_per_sec: rate(self.network).within("network")?,
         };
         let cores = positive(self.cores).within("cores")?;
+        if capacity == Capacity::default() && cores.is_none() {
+            return Err("it declares nothing; set produce, network or cores".into());
+        }
         for id in kastellan_input::kafka::parse_broker_list(brokers).map_err(|error| error.to_string())? {
             if cluster.capacities.insert(BrokerId(id), capacity).is_some() {
                 return Err(format!("broker {id} has another capacity too").into());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::changes::cancel::CancelOthers;
-use crate::changes::removed_dirs::SetRemovedDirs;
+use crate::changes::removed_dirs::{SetRemovedDirs, removed_dirs};
 use crate::changes::throttle_reset::ClearThrottles;
 use crate::changes::unregister::Unregister;
 use crate::gate::{self, Sight, Stop};
@@ -29,6 +29,8 @@ pub enum Command {
     UnregisterBroker { broker: BrokerId },
     /// Lets a broker's removed log directories take replicas again.
     RestoreLogDirs { broker: BrokerId },
+    /// Lifts the mark and the cordon of each removed log directory that the broker no longer has.
+    ForgetLogDirs { broker: BrokerId },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -46,6 +48,7 @@ impl Command {
             Self::CancelMoves { .. } => "cancel-moves",
             Self::UnregisterBroker { .. } => "unregister-broker",
             Self::RestoreLogDirs { .. } => "restore-log-dirs",
+            Self::ForgetLogDirs { .. } => "forget-log-dirs",
         }
     }
 
@@ -53,9 +56,10 @@ impl Command {
     pub fn grants(&self) -> Grants {
         Grants::of([match self {
             Self::ClearThrottles { .. } => GrantKind::Throttle,
-            Self::CancelMoves { .. } | Self::UnregisterBroker { .. } | Self::RestoreLogDirs { .. } => {
-                GrantKind::Reassign
-            }
+            Self::CancelMoves { .. }
+            | Self::UnregisterBroker { .. }
+            | Self::RestoreLogDirs { .. }
+            | Self::ForgetLogDirs { .. } => GrantKind::Reassign,
         }])
     }
 
@@ -74,6 +78,10 @@ impl Command {
                 gate::apply(runner, run, SetRemovedDirs::Exactly(broker, Default::default()))
                     .await?
                     .whole()?
+            }
+            Self::ForgetLogDirs { broker } => {
+                let marked = removed_dirs(&run.cluster.marks(), broker);
+                gate::apply(runner, run, SetRemovedDirs::Exactly(broker, marked)).await?.whole()?
             }
             Self::UnregisterBroker { broker } => {
                 gate::apply(runner, run, Unregister(broker)).await?.whole()?

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::resource::Terms;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct BrokerId(pub i32);
 
 impl fmt::Display for BrokerId {

@@ -28,6 +28,7 @@ pub enum NoteKind {
     PartitionTooBig,
     PartitionTooBusy,
     Cramped,
+    Limited,
     OutOfSync,
     Uneven,
 }
@@ -57,6 +58,7 @@ impl NoteKind {
             Self::PartitionTooBig => "partition-too-big",
             Self::PartitionTooBusy => "partition-too-busy",
             Self::Cramped => "cramped",
+            Self::Limited => "limited",
             Self::OutOfSync => "out-of-sync",
             Self::Uneven => "uneven",
         }
@@ -88,6 +90,7 @@ impl NoteKind {
                 "Add brokers, or declare a higher capacity if they have it."
             }
             Self::CpuOverLimit => "Add brokers, or raise max_cpu_percent.",
+            Self::Limited => "Add brokers, or raise those limits if the brokers have room.",
             Self::NoSource => "Bring back a broker that holds an in-sync replica.",
             Self::AlreadyMoving => "Plan again when those moves have finished.",
             Self::Capped => "Run again for the rest, or raise max_bytes.",

@@ -55,7 +55,7 @@ pub(crate) fn write(draft: &Draft<'_>) -> Plan {
     let mut named = placement.dirs.iter().peekable();
     for partition in layout.partitions() {
         let new = layout.of(partition);
-        inspect(site, partition, new, &mut troubles);
+        inspect(site, partition, new, draft.withdrawn.get(partition) == Some(&true), &mut troubles);
         let own = named.next_if(|&(&it, _)| it == partition).map_or(&[][..], |(_, own)| own);
         if new != site.original.of(partition) || !own.is_empty() {
             changed.push((partition, ids.len()..ids.len() + new.len(), dirs.len()..dirs.len() + own.len()));
@@ -105,8 +105,8 @@ pub(crate) fn write(draft: &Draft<'_>) -> Plan {
     Plan { changed, replicas: ids, dirs, summary, notes }
 }
 
-/// Notes what is amiss with a partition's planned replicas.
-fn inspect(site: &Site<'_>, partition: usize, new: &[Node], troubles: &mut Troubles) {
+/// Notes what is amiss with a partition's planned replicas. Whatever has withdrawn its change says why.
+fn inspect(site: &Site<'_>, partition: usize, new: &[Node], is_withdrawn: bool, troubles: &mut Troubles) {
     if site.conditions[partition] == Condition::Excluded {
         let removed = |&node: &Node| {
             site[node].role == Role::Leaves && site.goal.remove_brokers.contains(&site[node].id)
@@ -123,7 +123,7 @@ fn inspect(site: &Site<'_>, partition: usize, new: &[Node], troubles: &mut Troub
         }
         return;
     }
-    if site[new[0]].demoted {
+    if site[new[0]].demoted && !is_withdrawn {
         let cause = match site.kafka_refuses(new) {
             true => {
                 "still led by a demoted broker, since Kafka refuses to reorder a list with a cordoned one"
@@ -205,6 +205,9 @@ fn uneven(
         Some(_) => (NoteKind::Capped, "within the cap on bytes, the plan leaves"),
         None if targets.is_cramped && !site.goal.leaders_only => {
             (NoteKind::Cramped, "for want of room on the disks, the plan leaves")
+        }
+        None if targets.is_limited => {
+            (NoteKind::Limited, "within the limits on traffic and processors, the plan leaves")
         }
         None if site.conditions.contains(&Condition::Degraded) => {
             (NoteKind::OutOfSync, "with some replicas out of sync, the plan leaves")

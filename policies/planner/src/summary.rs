@@ -3,7 +3,7 @@
 //! A sum over partitions leaves out those whose figure is unknown, and a count beside it says how many they
 //! are. If that leaves nothing, the sum is `None`.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::BrokerId;
 use crate::dirs::Placement;
@@ -13,7 +13,7 @@ use crate::resource::{Resource, Vector};
 use crate::site::{Node, Site};
 use crate::targets::Shares;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub partitions_changed: u64,
     /// Those of them that the goal, a loss, a mark or a limit called for, as against balance or rack spread.
@@ -42,7 +42,7 @@ pub struct Summary {
 }
 
 /// The worst broker's distance from its share, in percent. A count that is off by less than one is even.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Imbalance {
     pub disk: Option<f64>,
     pub replicas: f64,
@@ -77,25 +77,25 @@ impl Imbalance {
 }
 
 /// The loss of one broker that leaves another sending most, for its capacity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub lost: BrokerId,
     pub heir: BrokerId,
     pub outbound_bytes_per_sec: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BrokerChange {
     pub id: BrokerId,
     pub rack: Option<String>,
     pub before: Load,
     pub after: Load,
     /// Empty if it has only one.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dirs: Vec<DirChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DirChange {
     pub path: String,
     /// Of its volume.
@@ -106,7 +106,7 @@ pub struct DirChange {
     pub replicas_after: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     pub bytes: Option<u64>,
     pub replicas: u64,

@@ -86,6 +86,28 @@ fn a_new_broker_is_told_its_directories_and_a_removed_one_gets_nothing() {
 }
 
 #[test]
+fn capacity_and_a_dry_run_show_each_directory() {
+    let mut before = snapshot();
+    before["marks"] = json!({"2": ["removed-dir:/data/b"]});
+    let dirs = run(&before, "run capacity --json").json()["report"]["log_dirs"].take();
+    assert_eq!(
+        dirs[0],
+        json!({"broker": 1, "path": "/data/a", "state": "online", "replicas": 40, "data_bytes": 40 * MB})
+    );
+    assert_eq!(
+        dirs[3],
+        json!({"broker": 2, "path": "/data/b", "state": "removed", "replicas": 0, "data_bytes": 0})
+    );
+
+    let long = "/var/lib/kafka/volumes/of/this/broker/b";
+    let before = serde_json::from_str(&snapshot().to_string().replace("/data/b", long)).unwrap();
+    let shown = run(&before, "run rebalance --set disks=true --dry-run").success().stdout;
+    assert!(shown.lines().any(|line| line.contains("log-dir") && line.contains(long)), "{shown}");
+    let twice = serde_json::from_str(&snapshot().to_string().replace("/data/b", "/data/a")).unwrap();
+    run(&twice, "plan").exits(2).says(r#"brokers[0].log_dirs: "/data/a" is listed twice"#);
+}
+
+#[test]
 fn a_drain_does_not_take_up_an_unfinished_removal() {
     let mut before = snapshot();
     before["brokers"].as_array_mut().unwrap().push(json!({"id": 3}));
@@ -141,7 +163,10 @@ fn a_directory_is_emptied_under_load_stays_empty_and_is_filled_again_once_restor
     assert_eq!(sizes(&topic, 1).map(|sizes| sizes.len()), [24, 0]);
     let late = kafka.topic("late", [[1]; 4]);
     assert_eq!(sizes(&late, 1).map(|sizes| sizes.len()), [4, 0]);
-    on(&kastellan, "status brokers 1").success().says(&format!("removed-dir:{dir}")).says("online,cordoned");
+    on(&kastellan, "status brokers 1")
+        .success()
+        .says(&format!("removed-dir:{dir}"))
+        .says("online,removed,cordoned");
     assert!(!on(&kastellan, "plan --disks").success().stdout.contains(&dir));
 
     on(&kastellan, "brokers restore 1").success();
@@ -177,19 +202,33 @@ fn slow_a_failed_directory_is_removed_by_replacing_its_replicas_under_load() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn slow_a_cordon_that_outlives_its_directory_is_lifted() {
-    let kafka = TestCluster::private("--brokers 2 --log-dirs 2");
-    let (kastellan, dir) = (Kastellan::on(&kafka, ""), kafka.log_dir(2, 2));
-    on(&kastellan, &format!("run rebalance --set remove_disks=2:{dir}")).success();
-    kafka.script(&["stop", "2"]).success();
-    let file = kafka.dir().join("2/node.properties");
-    let properties = std::fs::read_to_string(&file).unwrap().replace(&format!(",{dir}"), "");
-    std::fs::write(file, properties).unwrap();
-    kafka.script(&["start", "2"]).success();
-    let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
-    let is_cordoned = || kafka.tool(&describe).success().stdout.contains(&dir);
-    assert!(is_cordoned());
-    on(&kastellan, "brokers restore 2").success();
-    wait_until("the cordon to be gone", || !is_cordoned());
+fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
+    let kafka = TestCluster::private("--brokers 2 --log-dirs 5");
+    let (kastellan, theirs) = (Kastellan::on(&kafka, ""), kafka.log_dir(2, 2));
+    kafka.set_broker_config(2, "cordoned.log.dirs", &theirs);
     kafka.set_broker_config(2, "log.cleaner.threads", "2");
+    let drop_dir = |number| {
+        let (dir, file) = (kafka.log_dir(2, number), kafka.dir().join("2/node.properties"));
+        on(&kastellan, &format!("run rebalance --set remove_disks=2:{dir}")).success();
+        kafka.script(&["stop", "2"]).success();
+        let properties = std::fs::read_to_string(&file).unwrap().replace(&format!(",{dir}"), "");
+        std::fs::write(file, properties).unwrap();
+        kafka.script(&["start", "2"]).success();
+    };
+    let is_sound = || {
+        let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
+        let configs = kafka.tool(&describe).success().stdout;
+        configs.contains(&format!("  cordoned.log.dirs={theirs} "))
+            && configs.contains("  log.cleaner.threads=2 ")
+    };
+    for (number, command) in [(5, "brokers restore 2"), (4, "run leader-rebalance")] {
+        drop_dir(number);
+        assert!(!is_sound());
+        on(&kastellan, command).success();
+        wait_until("the broker to apply its configs", is_sound);
+    }
+    drop_dir(3);
+    let server = kastellan.serve();
+    wait_until("the server to lift the cordon", is_sound);
+    wait_until("the mark to go", || !server.http.get("/v1/clusters").body.contains("removed-dir"));
 }

@@ -26,7 +26,7 @@ fn after(snapshot: &Value, figure: &str) -> Vec<f64> {
 
 #[test]
 fn a_plan_and_a_dry_run_show_the_same_traffic_worst_failure_and_bytes_across_racks() {
-    for command in ["plan", "run rebalance --dry-run"] {
+    for command in ["plan", "run rebalance --dry-run", "run rebalance"] {
         run(&snapshot(), command)
             .success()
             .says("57.6 MB/s -> 21.6 MB/s")
@@ -34,6 +34,15 @@ fn a_plan_and_a_dry_run_show_the_same_traffic_worst_failure_and_bytes_across_rac
             .says("Across racks: replication of 10.8 MB/s.");
     }
     assert!(after(&snapshot(), "failover_bytes_per_sec").iter().all(|&sent| sent <= 32.4e6 * 1.05));
+}
+
+#[test]
+fn a_worst_failure_that_leaves_traffic_out_is_a_lower_bound() {
+    let mut before = snapshot();
+    before["topics"][0]["partitions"][1]["bytes_out_per_sec"].take();
+    for command in ["plan", "run rebalance --dry-run"] {
+        run(&before, command).success().says("losing broker 1 has broker 2 send at least 61.2 MB/s");
+    }
 }
 
 #[test]
@@ -52,11 +61,19 @@ fn declared_capacities_and_busy_processors_are_limits() {
     let mut before = snapshot();
     before["capacities"] = json!({"3": {"network_bytes_per_sec": 10 * MB}});
     assert!(after(&before, "outbound_bytes_per_sec")[2] <= 10e6);
+    for written in [json!("10000000"), json!(1e7)] {
+        before["capacities"]["3"]["network_bytes_per_sec"] = written;
+        assert!(after(&before, "outbound_bytes_per_sec")[2] <= 10e6);
+    }
+    run(&before, "plan").says("within the limits on traffic and processors, the plan leaves");
+    before["capacities"] = json!({"3": {"network": 10 * MB}});
+    run(&before, "plan").exits(2).says("network_bytes_per_sec");
 
     let mut before = snapshot();
     before["regions"] =
         json!([{"name": "all", "brokers": [1, 2, 3], "broker_capacity_bytes_per_sec": 2 * MB}]);
-    run(&before, "plan --demote-brokers 1").exits(1).says("past its declared capacity");
+    let stopped = run(&before, "plan --demote-brokers 1").exits(1).says("past its declared capacity");
+    assert!(!stopped.stderr.contains("no other replica can lead"), "{}", stopped.stderr);
 
     let mut before = snapshot();
     let series = |(id, percent)| json!({"metric": "broker.cpu_percent", "subject": id, "values": [percent]});
@@ -83,8 +100,9 @@ fn the_config_declares_a_capacity_for_a_list_of_brokers() {
     assert!(
         report["report"]["plan"]["brokers"][2]["after"]["outbound_bytes_per_sec"].as_u64().unwrap() < 8 * MB
     );
-    plan("\"1-2\" = { produce = \"1MB/s\" }\n2 = {}").exits(2).says("broker 2 has another capacity too");
-    plan("one = {}").exits(2).says("capacity.one");
+    plan("\"1-2\" = { produce = \"1MB/s\" }\n2.cores = 4").exits(2).says("broker 2 has another capacity too");
+    plan("one.cores = 4").exits(2).says("capacity.one");
+    plan("1 = {}").exits(2).says("capacity.1: it declares nothing");
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! Brokers' traffic and directories before and after a change, as plans and dry runs show them.
 
-use kastellan_model::BrokerId;
-use kastellan_runtime::Failure;
-use serde::Deserialize;
+use kastellan_planner::{BrokerId, Failure, Load};
 
 use super::{Table, bytes, known, rate};
 
@@ -21,13 +19,14 @@ pub fn dirs<'a>(rows: impl IntoIterator<Item = (String, &'a str, u64, u64)>) -> 
     Some(table)
 }
 
-pub fn worst_failure(before: Option<Failure>, after: Option<Failure>) -> Option<String> {
+/// The figures leave out what is unknown of `unknown` partitions.
+pub fn worst_failure(before: Option<Failure>, after: Option<Failure>, unknown: u64) -> Option<String> {
     let words = |it: Failure| {
         format!(
             "losing broker {} has broker {} send {}",
             it.lost,
             it.heir,
-            rate(it.outbound_bytes_per_sec as f64)
+            amount(Some(it.outbound_bytes_per_sec), unknown, |sum| rate(sum as f64))
         )
     };
     Some(match (before.filter(|&before| Some(before) != after), after?) {
@@ -57,33 +56,19 @@ pub fn amount(sum: Option<u64>, unknown: u64, show: impl Fn(u64) -> String) -> S
     }
 }
 
-/// One broker's traffic, in the words of a plan's report.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-pub struct Traffic {
-    pub leader_bytes_per_sec: Option<u64>,
-    pub leaders_of_unknown_traffic: u64,
-    pub inbound_bytes_per_sec: Option<u64>,
-    pub replicas_of_unknown_traffic: u64,
-    pub outbound_bytes_per_sec: Option<u64>,
-    pub leaders_of_unknown_outbound: u64,
-    pub failover_bytes_per_sec: Option<u64>,
-    pub cpu_percent: Option<f64>,
-}
-
 /// Each broker before and after. `None` if no broker has any traffic, or none that is known.
-pub fn traffic(rows: &[(BrokerId, Traffic, Traffic)]) -> Option<Table> {
+pub fn traffic(rows: &[(BrokerId, Load, Load)]) -> Option<Table> {
     let mut all = rows.iter().flat_map(|(_, before, after)| [before, after]);
     let has_cpu = all.clone().any(|it| it.cpu_percent.is_some());
     all.find(|it| has_cpu || it.inbound_bytes_per_sec.max(it.outbound_bytes_per_sec) > Some(0))?;
     let headings = ["BROKER", ">LEADER TRAFFIC", ">INBOUND", ">OUTBOUND", ">AFTER A LOSS"];
     let mut table = Table::new(headings.into_iter().chain(has_cpu.then_some(">CPU")));
     for (id, before, after) in rows {
-        let cell = |figure: fn(&Traffic) -> (Option<u64>, u64)| {
+        let cell = |figure: fn(&Load) -> (Option<u64>, u64)| {
             let show = |(sum, unknown)| amount(sum, unknown, |sum| rate(sum as f64));
             change(show(figure(before)), show(figure(after)))
         };
-        let cpu = |it: &Traffic| known(it.cpu_percent, |percent| format!("{percent:.0}%"));
+        let cpu = |it: &Load| known(it.cpu_percent, |percent| format!("{percent:.0}%"));
         let cells = [
             id.to_string(),
             cell(|it| (it.leader_bytes_per_sec, it.leaders_of_unknown_traffic)),

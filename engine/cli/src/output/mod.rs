@@ -2,7 +2,8 @@
 //!
 //! Text from policies, topics and clients passes through here, so nothing written can hold a terminal escape.
 
-pub mod loads;
+mod loads;
+mod plan;
 mod report;
 pub mod run;
 mod table;
@@ -18,6 +19,7 @@ use kastellan_input::text::printable;
 use serde::Serialize;
 
 pub use kastellan_input::text::printable_lines as clean;
+pub use plan::Figures;
 pub use report::report;
 pub use table::Table;
 pub use units::{ago, bytes, count, duration, known, rate, time};

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::host::Level;
+use kastellan_planner as planner;
 use kastellan_records::{Action, ActionKind, ActionOutcome, Event, FailureKind, RunState};
-use kastellan_runtime::{Load, Preview, RunSummary, RunView};
+use kastellan_runtime::{Failure, Load, Preview, RunSummary, RunView};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Table, ago, bytes, count, duration, loads, one_line, rate, report, shorten, time};
+use super::{Figures, Table, ago, bytes, count, duration, loads, one_line, rate, report, shorten, time};
 
 /// `runs show --actions` has the rest.
 const MAX_ACTIONS: usize = 20;
@@ -81,7 +82,7 @@ pub fn elapsed(run: &RunSummary) -> Option<Duration> {
 
 /// What `kastellan run` prints at the end.
 pub fn outcome(run: &RunView) -> String {
-    let mut parts = vec![headline(run), report(&run.report).join("\n")];
+    let mut parts = vec![headline(run), report_of(run).join("\n")];
     if let Some(preview) = &run.preview {
         parts.extend(foresight(run, preview));
     }
@@ -95,7 +96,7 @@ pub fn details(run: &RunView) -> String {
         facts(run),
         titled("Settings", report(&run.settings).iter().map(|line| shorten(line, MAX_SETTING_CHARS))),
     ];
-    parts.push(titled("Report", report(&run.report)));
+    parts.push(titled("Report", report_of(run)));
     match &run.preview {
         Some(preview) if run.summary.dry_run || run.summary.state == RunState::AwaitingApproval => {
             parts.extend(foresight(run, preview));
@@ -107,6 +108,20 @@ pub fn details(run: &RunView) -> String {
     parts.push(titled(title, latest.iter().map(log_line)));
     parts.extend(next_step(&run.summary));
     paragraphs(parts)
+}
+
+/// `rebalance`'s plan is shown as `kastellan plan` shows it, unless a preview has the same tables.
+fn report_of(run: &RunView) -> Vec<String> {
+    let (Some(fields), Ok(plan)) = (run.report.as_object(), Figures::deserialize(&run.report["plan"])) else {
+        return report(&run.report);
+    };
+    let rest = fields.iter().filter(|(key, _)| *key != "plan");
+    let mut lines = report(&rest.map(|(key, value)| (key.clone(), value.clone())).collect());
+    if run.preview.as_ref().is_none_or(|preview| preview.brokers.is_empty() && preview.dirs.is_empty()) {
+        lines.extend(plan.tables().map(|table| format!("\n{table}")).chain([String::new()]));
+        lines.extend(plan.remarks());
+    }
+    lines
 }
 
 fn paragraphs(parts: Vec<String>) -> String {
@@ -261,7 +276,7 @@ pub fn before_and_after(preview: &Preview) -> String {
     }
     lines.extend((!preview.brokers.is_empty()).then(|| indent(&table.to_string())));
 
-    let traffic = |load: Load| loads::Traffic {
+    let traffic = |load: Load| planner::Load {
         leader_bytes_per_sec: load.leader_bytes_per_sec,
         inbound_bytes_per_sec: load.inbound_bytes_per_sec,
         outbound_bytes_per_sec: load.outbound_bytes_per_sec,
@@ -269,8 +284,11 @@ pub fn before_and_after(preview: &Preview) -> String {
         cpu_percent: load.cpu_percent,
         ..Default::default()
     };
-    let rows: Vec<_> =
-        preview.brokers.iter().map(|it| (it.id, traffic(it.before), traffic(it.after))).collect();
+    let rows: Vec<_> = preview
+        .brokers
+        .iter()
+        .map(|it| (planner::BrokerId(it.id.0), traffic(it.before), traffic(it.after)))
+        .collect();
     let dirs =
         preview.dirs.iter().map(|it| (it.broker.to_string(), &*it.path, it.bytes_before, it.bytes_after));
     let (traffic, unknown) = (loads::traffic(&rows), preview.partitions_of_unknown_traffic as usize);
@@ -278,7 +296,14 @@ pub fn before_and_after(preview: &Preview) -> String {
         .then(|| format!("Some traffic of {} is unknown.", count(unknown, "partition")));
     lines.extend(traffic.into_iter().chain(loads::dirs(dirs)).map(|table| indent(&format!("\n{table}"))));
     lines.extend(caveat);
-    lines.extend(loads::worst_failure(preview.worst_failure_before, preview.worst_failure_after));
+    let failure = |it: Failure| planner::Failure {
+        lost: planner::BrokerId(it.lost.0),
+        heir: planner::BrokerId(it.heir.0),
+        outbound_bytes_per_sec: it.outbound_bytes_per_sec,
+    };
+    let [before, after] =
+        [preview.worst_failure_before, preview.worst_failure_after].map(|it| it.map(failure));
+    lines.extend(loads::worst_failure(before, after, preview.partitions_of_unknown_traffic));
     let replication = preview
         .replication_across_racks_bytes_per_sec_before
         .zip(preview.replication_across_racks_bytes_per_sec_after);
@@ -303,13 +328,16 @@ fn some_actions(title: &str, run: &RunSummary, all: &[Action], total: u64) -> St
 pub fn actions<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Table {
     let mut table = Table::new(["TIME", "KIND", "SUBJECT", "BEFORE", "AFTER", "NOTE"]);
     for action in actions {
+        // Paths tend to differ only at their ends.
+        let has_paths = matches!(action.kind, ActionKind::LogDir | ActionKind::Cordon);
+        let most = if has_paths { MAX_SETTING_CHARS } else { MAX_VALUE_CHARS };
         let value = |value: &Value| match value {
             Value::Null => "-".to_owned(),
             Value::String(text) => match text.parse() {
                 Ok(bytes_per_sec) if action.kind == ActionKind::Throttle => rate(bytes_per_sec),
-                _ => shorten(text, MAX_VALUE_CHARS),
+                _ => shorten(text, most),
             },
-            other => shorten(&other.to_string(), MAX_VALUE_CHARS),
+            other => shorten(&other.to_string(), most),
         };
         let note = match action.outcome {
             ActionOutcome::Pending => "not yet confirmed".to_owned(),

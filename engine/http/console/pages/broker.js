@@ -158,7 +158,7 @@ export async function brokerPage(context) {
       card("Traffic", chart("The broker's traffic", traffic), control),
       card("Disk", chart("The broker's disk", diskLines, show.bytes)),
     ),
-    card("Log directories", logDirs(broker.log_dirs)),
+    card("Log directories", logDirs(broker.log_dirs, broker.marks)),
     broker.out_of_sync.length > 0 &&
       card(
         "Out-of-sync replicas",
@@ -176,8 +176,8 @@ export function failedDirBanner({ broker, path }) {
   return banner("bad", fact, "Its replicas are offline.");
 }
 
-/** @param {LogDir[]} dirs */
-function logDirs(dirs) {
+/** @param {LogDir[]} dirs @param {string[]} marks */
+function logDirs(dirs, marks) {
   const used = (/** @type {LogDir} */ dir) =>
     h("div.share", {}, bar("Used", diskPercent(dir), 100), show.percent(diskPercent(dir)));
   return table(
@@ -186,7 +186,7 @@ function logDirs(dirs) {
       ["Directory", (dir) => dir.path],
       [
         "State",
-        (dir) => [badge(dir.failed ? "failed" : "online"), dir.cordoned && badge("cordoned", "warn")],
+        (dir) => [badge(dir.failed ? "failed" : "online"), marks.includes(`removed-dir:${dir.path}`) && badge("removed", "warn"), dir.cordoned && badge("cordoned", "warn")],
       ],
       [">Volume", (dir) => dir.volume ?? show.UNKNOWN, undefined, "Directories with one number share a disk"],
       [">Size", (dir) => show.bytes(dir.total_bytes)],

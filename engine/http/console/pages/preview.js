@@ -110,6 +110,7 @@ function trafficChanges(preview) {
         "p",
         {},
         `Worst failure: losing broker ${worst.lost} has broker ${worst.heir} send `,
+        preview.partitions_of_unknown_traffic > 0 && "at least ",
         beforeAndAfter(today?.outbound_bytes_per_sec, worst.outbound_bytes_per_sec, show.rate),
       ),
     typeof preview.bytes_across_racks === "number" &&

@@ -1,6 +1,9 @@
 //! The log directories that are to stay empty. Each is a mark in Kastellan's record of the cluster and, once it is
 //! empty, also an entry in its broker's `cordoned.log.dirs` if Kafka has that. It is not cordoned earlier, since
 //! Kafka cannot cancel a move out of a cordoned directory.
+//!
+//! A broker that starts with a cordon on a directory that it no longer has applies none of its own dynamic configs, and
+//! refuses new ones. So no change keeps such a directory.
 
 use std::collections::BTreeSet;
 
@@ -23,6 +26,12 @@ use crate::{Runner, settings};
 pub(crate) enum SetRemovedDirs {
     Add(BrokerId, String),
     Exactly(BrokerId, BTreeSet<String>),
+}
+
+/// Whether the broker lists its directories, and this is not among them.
+pub(crate) fn is_dropped(storage: &Storage, broker: BrokerId, path: &str) -> bool {
+    let mut own = storage.dirs.iter().filter(|dir| dir.broker == broker).peekable();
+    own.peek().is_some() && own.all(|dir| dir.path != path)
 }
 
 pub(crate) fn removed_dirs(marks: &Marks, broker: BrokerId) -> BTreeSet<String> {
@@ -69,13 +78,14 @@ impl Request for SetRemovedDirs {
         let (Self::Add(broker, _) | Self::Exactly(broker, _)) = *self;
         let old = removed_dirs(&gate.cluster.marks(), broker);
         let storage = gate.cluster.kafka()?.storage(Scope::All).await?;
-        let new = match self {
+        let mut new = match self {
             Self::Add(_, path) => &old | &BTreeSet::from([removable(&storage, broker, path, &old)?]),
             Self::Exactly(_, paths) => paths.clone(),
         };
+        new.retain(|path| !is_dropped(&storage, broker, path));
         let resource = ConfigResource::Broker(broker);
         let configs = configs_of(gate.cluster, &resource).await?;
-        let mut own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
+        let own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
         let mut cordon = own.clone();
         if configs.0.contains_key(keys::CORDONED_DIRS) {
             let listed = configs.value(keys::CORDONED_DIRS).unwrap_or("").split(',').map(str::trim);
@@ -87,14 +97,7 @@ impl Request for SetRemovedDirs {
             let mut wanted: BTreeSet<_> =
                 empty.map(|(_, dir)| &*dir.path).filter(|&path| new.contains(path)).collect();
             wanted.extend(listed.iter().filter(|&&path| new.contains(path) || !old.contains(path)));
-            // A broker whose cordon names a directory that it no longer has shows none, and applies no dynamic config.
-            let is_dropped =
-                |path: &String| !storage.dirs.iter().any(|it| it.broker == broker && it.path == *path);
-            let is_stale = listed.is_empty() && old.iter().any(is_dropped);
-            if is_stale {
-                own = Some(Vec::from_iter(old.iter().cloned()).join(","));
-            }
-            if is_stale || wanted != listed && !listed.contains("*") {
+            if wanted != listed && !listed.contains("*") {
                 cordon = (!wanted.is_empty()).then(|| Vec::from_iter(wanted).join(","));
             }
         }

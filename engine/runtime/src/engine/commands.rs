@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use kastellan_model::BrokerId;
 use kastellan_model::host::ErrorCode;
-use kastellan_records::{FailureKind, RunId};
+use kastellan_model::{BrokerId, Mark, Scope};
+use kastellan_records::{FailureKind, RunId, Trigger};
 
 use super::Engine;
-use crate::changes::removed_dirs::removed_dirs;
+use crate::changes::removed_dirs::{is_dropped, removed_dirs};
 use crate::changes::unregister::Unregister;
-use crate::clusters::identify;
+use crate::clusters::{ManagedCluster, identify};
 use crate::commands::Task;
 use crate::gate::{self, Gate};
 use crate::runs::Checked;
@@ -31,7 +31,7 @@ impl Engine {
                     _ => error.into(),
                 })?
             }
-            Command::RestoreLogDirs { .. } => {}
+            Command::RestoreLogDirs { .. } | Command::ForgetLogDirs { .. } => {}
             _ => Gate::enter_locally(runner, &cluster).await.leases().refuse_if_held().await?,
         }
         if let Some(freeze) = gate::freeze(runner, &cluster) {
@@ -59,6 +59,32 @@ impl Engine {
             self.complete(name, Command::RestoreLogDirs { broker }, origin).await?;
         }
         Ok(())
+    }
+
+    /// Starts a run for each broker that has come up without a removed log directory. False if one of them fails.
+    pub(super) async fn forget_dropped_dirs(&self, cluster: &ManagedCluster) -> bool {
+        let marks = cluster.marks();
+        if marks.values().flatten().all(|mark| mark.removed_dir().is_none()) {
+            return true;
+        }
+        let Ok(kafka) = cluster.kafka() else { return true };
+        let Ok(storage) = kafka.storage(Scope::Nothing).await else { return true };
+        let mut is_done = true;
+        for (&broker, marks) in &marks {
+            if !marks.iter().filter_map(Mark::removed_dir).any(|path| is_dropped(&storage, broker, path)) {
+                continue;
+            }
+            let origin = Origin { trigger: Trigger::Event, ..Origin::default() };
+            if let Err(error) = self.complete(&cluster.name, Command::ForgetLogDirs { broker }, origin).await
+            {
+                tracing::warn!(
+                    cluster = cluster.name, broker = broker.0, %error,
+                    "a cordon on a dropped log directory could not be lifted, so the broker may ignore its dynamic configs"
+                );
+                is_done = false;
+            }
+        }
+        is_done
     }
 
     async fn complete(&self, name: &str, command: Command, origin: Origin) -> EngineResult<RunId> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use kastellan_model::host::RateBounds;
 use kastellan_records::{Part, Run, RunId, RunSpec, StoreError};
 
-use super::Engine;
+use super::{Engine, Mode};
+use crate::clusters::identify;
 use crate::rollback::{self, History};
 use crate::runs::{self, ActiveRun, Checked, read_part};
 use crate::{EngineError, EngineResult, Origin, RunRequest, RunSummary, Runner, Settings};
@@ -17,7 +18,15 @@ const BOUNDS_PATIENCE: Duration = Duration::from_secs(10);
 impl Engine {
     /// Checks the request, stores its run and starts it.
     pub async fn submit(&self, request: RunRequest) -> EngineResult<RunSummary> {
-        self.start_once(runs::check(self.runner(), request).await?).await
+        let checked = runs::check(self.runner(), request).await?;
+        // No server has watched the cluster, and a broker with such a directory would refuse the run's throttles.
+        if self.0.mode == Mode::Foreground && !checked.spec.dry_run && !checked.spec.grants.0.is_empty() {
+            let cluster = self.find(Some(&checked.spec.cluster))?;
+            if identify(self.runner(), &cluster).await.is_ok() {
+                self.forget_dropped_dirs(&cluster).await;
+            }
+        }
+        self.start_once(checked).await
     }
 
     /// A repeated idempotency key gives the run that it made before.

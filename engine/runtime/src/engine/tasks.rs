@@ -19,6 +19,8 @@ use crate::{leases, scheduler, since};
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const AFTER_A_FAULT: Duration = Duration::from_secs(5);
 const READ_LEDGER_EVERY: Duration = Duration::from_secs(5);
+const READ_DIRS_EVERY: Duration = Duration::from_secs(5);
+const AFTER_A_FAILED_RUN: Duration = Duration::from_secs(300);
 const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 
 impl Engine {
@@ -80,6 +82,10 @@ impl Engine {
         }
         let unused = self.0.stop.child_token();
         self.0.tasks.spawn(self.clone().watch_cluster(cluster.clone(), unused.clone()));
+        if self.0.mode == Mode::Serve {
+            let watch = self.clone().watch_removed_dirs(cluster.clone());
+            self.0.tasks.spawn(unused.clone().run_until_cancelled_owned(watch));
+        }
         let (engine, cluster) = (self.clone(), cluster.clone());
         self.0.tasks.spawn(async move {
             let (runner, _unused) = (engine.runner(), unused.drop_guard());
@@ -133,6 +139,13 @@ impl Engine {
             }
         };
         unused.run_until_cancelled(watch).await;
+    }
+
+    async fn watch_removed_dirs(self, cluster: Arc<ManagedCluster>) {
+        loop {
+            let is_done = self.forget_dropped_dirs(&cluster).await;
+            tokio::time::sleep(if is_done { READ_DIRS_EVERY } else { AFTER_A_FAILED_RUN }).await;
+        }
     }
 
     async fn keep_schedules(self) {

@@ -58,7 +58,8 @@ impl Scraper {
         scrape.read_line(&String::from_utf8_lossy(&pending));
         if scrape.totals.is_empty() && scrape.clients.is_empty() {
             return Err(
-                "it has no kafka_server_brokertopicmetrics_bytesin_total; check the exporter's rules"
+                "it has no kafka_server_brokertopicmetrics_bytesin_total; unless the broker is just starting, check \
+                 the exporter's rules"
                     .to_owned(),
             );
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::join_all;
+use kastellan_model::keys::CORDONED_DIRS;
 use kastellan_model::{
     BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs,
     Outcomes,
@@ -137,7 +138,7 @@ async fn describe(
     for batch in resources.chunks(BATCH) {
         let mut request = DescribeConfigsRequest {
             resources: Vec::new(),
-            include_synonyms: false,
+            include_synonyms: batch.iter().any(|it| matches!(it, ConfigResource::Broker(_))),
             include_documentation: false,
         };
         for (resource_type, resource_name) in batch.iter().copied().map(on_wire) {
@@ -166,7 +167,10 @@ fn entry(entry: DescribeConfigsEntry) -> (String, ConfigEntry) {
         4 => ConfigSource::Static,
         _ => ConfigSource::Default,
     };
-    (entry.name, ConfigEntry { value: entry.value.filter(|_| !entry.is_sensitive), source })
+    // A broker cannot apply a cordon on a directory that it no longer has. Only the synonyms show that it is set.
+    let stored = entry.synonyms.into_iter().next().filter(|_| entry.name == CORDONED_DIRS);
+    let value = stored.filter(|_| source == ConfigSource::Broker).map_or(entry.value, |it| it.value);
+    (entry.name, ConfigEntry { value: value.filter(|_| !entry.is_sensitive), source })
 }
 
 async fn alter_at(

@@ -50,6 +50,10 @@ impl Snapshot {
             if broker.unregistered && broker.alive {
                 return Err(format!("brokers[{at}].unregistered: such a broker needs \"alive\": false"));
             }
+            let mut paths = HashSet::new();
+            if let Some(dir) = broker.log_dirs.iter().find(|dir| !paths.insert(&dir.path)) {
+                return Err(format!("brokers[{at}].log_dirs: {:?} is listed twice", dir.path));
+            }
             if broker.disk_bytes == Some(0) {
                 return Err(format!(
                     "brokers[{at}].disk_bytes: a disk cannot be of size 0; leave it out if unknown"

@@ -49,7 +49,7 @@ pub struct Snapshot {
     pub marks: Marks,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<Region>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "written::capacities", skip_serializing_if = "BTreeMap::is_empty")]
     pub capacities: Capacities,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Vec<Quota>>,

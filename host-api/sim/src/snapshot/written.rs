@@ -1,9 +1,10 @@
 //! Reads a snapshot's values as people and scripts write them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use kastellan_input::lenient::{self, Number};
-use kastellan_model::{BrokerId, Replicas};
+use kastellan_model::{BrokerId, Capacities, Capacity, Replicas};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use smallvec::SmallVec;
@@ -41,6 +42,24 @@ pub fn rack<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Err
         Value::Number(number) => Ok(Some(number.to_string())),
         other => Err(serde::de::Error::custom(format!("{other} is not a rack's name"))),
     }
+}
+
+/// A mistyped key must not lift a limit.
+pub fn capacities<'de, D: Deserializer<'de>>(from: D) -> Result<Capacities, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        produce_bytes_per_sec: Option<Number<NonZeroU64>>,
+        network_bytes_per_sec: Option<Number<NonZeroU64>>,
+    }
+    let read = |(broker, written): (BrokerId, Written)| {
+        let capacity = Capacity {
+            produce_bytes_per_sec: written.produce_bytes_per_sec.map(|it| it.0),
+            network_bytes_per_sec: written.network_bytes_per_sec.map(|it| it.0),
+        };
+        (broker, capacity)
+    };
+    Ok(Option::<BTreeMap<_, _>>::deserialize(from)?.into_iter().flatten().map(read).collect())
 }
 
 /// Kafka's configs are text, but people write `"min.insync.replicas": 2`.

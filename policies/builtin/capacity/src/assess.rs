@@ -56,6 +56,7 @@ pub fn assess(cluster: &Cluster, settings: &Settings, method: &Method) -> Result
         best_region: settings.new_topic_peak.and_then(|peak| best_region(&regions, peak.0)),
         regions,
         volumes: brokers.iter().flat_map(|broker| broker.volumes.iter().cloned()).collect(),
+        log_dirs: cluster.dir_loads.clone(),
         brokers,
         reservations,
     };

@@ -1,4 +1,4 @@
-//! Reads all that the assessment needs. Everything else in this crate is pure.
+//! Reads all that the assessment needs. Only `dirs` reads too; the rest of this crate is pure.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,8 @@ use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Code, Region, Result, metadata, metrics, run};
 
+use crate::dirs;
+use crate::report::DirLoad;
 use crate::settings::{Method, Settings};
 
 pub type ByBroker = BTreeMap<BrokerId, Series>;
@@ -19,6 +21,8 @@ pub struct Cluster {
     /// The most replicas that a partition has, among those that each broker is the first replica of.
     pub widest: BTreeMap<BrokerId, usize>,
     pub log_dirs: Vec<LogDir>,
+    /// Only if some broker has several directories.
+    pub dir_loads: Vec<DirLoad>,
     pub bytes_in: ByBroker,
     pub bytes_out: ByBroker,
     pub replication_in: ByBroker,
@@ -54,11 +58,12 @@ impl Cluster {
             disk_used: by_broker("broker.disk_used_bytes")?,
             ..Self::default()
         };
+        let layout = metadata::all()?;
         if cluster.log_dirs.windows(2).any(|pair| pair[0].broker == pair[1].broker) {
             let all = metrics::history("log_dir.disk_used_bytes", &[], since_ms)?.into_iter();
             cluster.dir_used = all.map(|series| (series.subject.clone(), series)).collect();
+            cluster.dir_loads = dirs::read(&cluster.log_dirs, &layout)?;
         }
-        let layout = metadata::all()?;
         let mut widest = vec![0; cluster.brokers.len()];
         for partition in layout.partitions().filter(|it| it.topic().name() != metrics::PROBE_TOPIC) {
             let first = cluster.brokers.binary_search_by_key(&partition.preferred(), |it| Some(it.id));

@@ -3,6 +3,7 @@
 mod advice;
 mod assess;
 mod cluster;
+mod dirs;
 mod logi;
 mod report;
 mod series;

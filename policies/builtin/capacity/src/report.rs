@@ -15,6 +15,8 @@ pub struct Report {
     pub logical_clusters: Vec<Group>,
     pub brokers: Vec<BrokerLoad>,
     pub volumes: Vec<VolumeLoad>,
+    /// Empty if every broker has one.
+    pub log_dirs: Vec<DirLoad>,
     pub reservations: Vec<Reserved>,
     pub best_region: Option<BestRegion>,
 }
@@ -107,6 +109,15 @@ pub struct VolumeLoad {
     pub total_bytes: Option<u64>,
     pub growth_bytes_per_day: Option<i64>,
     pub days_until_full: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct DirLoad {
+    pub broker: BrokerId,
+    pub path: String,
+    pub state: &'static str,
+    pub replicas: Option<u64>,
+    pub data_bytes: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]

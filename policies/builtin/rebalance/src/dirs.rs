@@ -59,17 +59,21 @@ impl Dirs {
         self.working(broker).position(|dir| dir.path == path)?.try_into().ok()
     }
 
+    fn state(&self, dir: &LogDir) -> DirState {
+        let place = (dir.broker, dir.path.clone());
+        match self.removed.contains(&place) {
+            true if self.spared.contains(&place) => DirState::Cordoned,
+            true => DirState::Removed,
+            false if dir.cordoned => DirState::Cordoned,
+            false => DirState::Open,
+        }
+    }
+
     /// A broker's volumes whose space is known, and its working directories.
     pub fn of(&self, broker: BrokerId) -> (Vec<Volume>, Vec<Dir>) {
         let (mut numbers, mut volumes, mut dirs) = (Vec::new(), Vec::<Volume>::new(), Vec::new());
         for dir in self.working(broker) {
-            let place = (broker, dir.path.clone());
-            let state = match self.removed.contains(&place) {
-                true if self.spared.contains(&place) => DirState::Cordoned,
-                true => DirState::Removed,
-                false if dir.cordoned => DirState::Cordoned,
-                false => DirState::Open,
-            };
+            let state = self.state(dir);
             let volume = dir.volume.zip(dir.total_bytes.zip(dir.used_bytes)).map(
                 |(number, (total_bytes, used_bytes))| {
                     let at = numbers.iter().position(|&it| it == number).unwrap_or_else(|| {
@@ -88,10 +92,10 @@ impl Dirs {
 
     /// Whether its directories keep the broker from taking replicas.
     pub fn is_faulty(&self, broker: BrokerId) -> bool {
-        let is_removed = |dir: &LogDir| dir.cordoned || self.removed.contains(&(broker, dir.path.clone()));
+        let is_closed = |dir| self.state(dir) != DirState::Open;
         self.failed.contains_key(&broker)
             || self.silent.contains(&broker)
-            || self.working(broker).next().is_some() && self.working(broker).all(is_removed)
+            || self.working(broker).next().is_some() && self.working(broker).all(is_closed)
     }
 
     /// Which brokers get no replicas, and why.

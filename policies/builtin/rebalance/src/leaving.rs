@@ -159,7 +159,9 @@ impl Leaving {
             places.into_iter().map(move |(broker, path)| format!("{path} of broker {broker} {state}"))
         });
         let restore = (!self.dirs.is_empty()).then(|| {
-            "run `kastellan brokers restore` right before you stop a broker to drop a directory from log.dirs".to_owned()
+            "unless a Kastellan server is running, run `kastellan brokers restore` once a directory is dropped from \
+             log.dirs"
+                .to_owned()
         });
         states.into_iter().filter_map(phrase).chain(dirs).chain(restore).collect()
     }

@@ -166,13 +166,7 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
     if let Some(trigger) = goal.trigger_percent.filter(|&trigger| imbalance <= trigger)
         && plan.summary.partitions_required == 0
     {
-        report.hold_back(&plan, imbalance, trigger);
-        if health.heal.is_empty() && !health.down.is_empty() && !trigger.is_finite() {
-            report.summary = format!(
-                "nothing was changed: a broker is healed only once it has been down for heal_after; down now: {}",
-                brokers(&health.down)
-            );
-        }
+        report.hold_back(&plan, imbalance, trigger, &health);
         changes.clear();
     }
     if settings.plan_only {
@@ -202,6 +196,11 @@ fn begin(settings: &Settings) -> Result<Outcome<State>> {
         return finish(ledger.report);
     }
     info!("{}", ledger.report.summary);
+    if !ledger.leaving.drained.is_empty() || !ledger.leaving.dirs.is_empty() {
+        info!(
+            "what this run empties gets no replicas until `kastellan brokers restore`, even after a cancel"
+        );
+    }
     let is_empty = changes.is_empty();
     store(PLAN_FILE, changes)?;
     storage::put(Scope::Run, LEDGER_FILE, &ledger)?;

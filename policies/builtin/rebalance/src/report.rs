@@ -10,6 +10,8 @@ use kastellan_sdk::run::{CLUSTER, Finding, Severity};
 use kastellan_sdk::{BrokerId, Result, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::health::Health;
+
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub summary: String,
@@ -86,10 +88,14 @@ impl Report {
     }
 
     /// Below the trigger, all that a plan can hold is rack repairs.
-    pub fn hold_back(&mut self, plan: &Plan, imbalance: f64, trigger: f64) {
+    pub fn hold_back(&mut self, plan: &Plan, imbalance: f64, trigger: f64, health: &Health) {
         self.summary = match trigger.is_finite() {
             true => format!(
                 "nothing was changed: the imbalance is {imbalance:.1}%, and the trigger is {trigger}%"
+            ),
+            false if health.heal.is_empty() && !health.down.is_empty() => format!(
+                "nothing was changed: a broker is healed only once it has been down for heal_after; down now: {}",
+                brokers(&health.down)
             ),
             false if self.complete => "nothing needs healing".to_owned(),
             false => "nothing could be changed".to_owned(),

@@ -85,6 +85,8 @@ pub struct Targets {
     pub leader_spread: Spread,
     /// Whether a limit on the disks cuts some broker's share.
     pub is_cramped: bool,
+    /// A limit on traffic or processors has cut some broker's share.
+    pub is_limited: bool,
     /// The shares that excuse none of that, if they differ.
     ideal: Option<Shares>,
 }
@@ -97,7 +99,7 @@ impl Targets {
             [Demand::of_replicas(site, layout, weights), Demand::of_leaders(site, layout, weights, may_copy)]
         };
         let mut problem = Problem::new(site, demands(&weights));
-        let (fair, is_cramped) = problem.share_within_limits();
+        let (fair, [is_cramped, is_limited]) = problem.share_within_limits();
         let mut reachable = problem.shares(&fair);
         let [mut replica_spread, mut leader_spread] = problem.spreads();
 
@@ -122,10 +124,10 @@ impl Targets {
                 problem.demands = demands(&Weights::default());
             }
             problem.demands[1].ceiling = None;
-            problem.capacities[0] = site.hosts.iter().map(|host| host.capacity).collect();
+            problem.capacities[FOR_DISK] = site.hosts.iter().map(|host| host.capacity).collect();
             problem.shares(&problem.share())
         });
-        Self { reachable, weights, replica_spread, leader_spread, is_cramped, ideal }
+        Self { reachable, weights, replica_spread, leader_spread, is_cramped, is_limited, ideal }
     }
 
     /// What a report measures against.
@@ -133,6 +135,11 @@ impl Targets {
         self.ideal.as_ref().unwrap_or(&self.reachable)
     }
 }
+
+/// The places in [`Problem::capacities`].
+const FOR_DISK: usize = 0;
+const FOR_INBOUND: usize = 1;
+const FOR_LEADERS: usize = 2;
 
 struct Problem<'a> {
     site: &'a Site<'a>,
@@ -165,8 +172,9 @@ impl<'a> Problem<'a> {
 
     fn capacity_index(resource: Resource) -> usize {
         match resource.row().carrier {
-            Carrier::Leader => 2,
-            Carrier::Replica => usize::from(resource.row().held.written > 0.0),
+            Carrier::Leader => FOR_LEADERS,
+            Carrier::Replica if resource.row().held.written > 0.0 => FOR_INBOUND,
+            Carrier::Replica => FOR_DISK,
         }
     }
 
@@ -187,10 +195,10 @@ impl<'a> Problem<'a> {
     }
 
     /// Takes capacity from the brokers whose share is over a limit, until the others have the difference.
-    /// Also says whether a limit on the disks was among them.
-    fn share_within_limits(&mut self) -> (Vec<Vector>, bool) {
+    /// Also says whether a limit on the disks was among them, and whether any other was.
+    fn share_within_limits(&mut self) -> (Vec<Vector>, [bool; 2]) {
         const MAX_CUTS: usize = 12;
-        let (mut fair, mut is_cramped) = (self.share(), false);
+        let (mut fair, mut is_cut) = (self.share(), [false; 2]);
         let members = self.demands.each_ref().map(Demand::members);
         for _ in 0..MAX_CUTS {
             let mut is_within = true;
@@ -203,10 +211,10 @@ impl<'a> Problem<'a> {
                     let room = limits[resource].max(0.0) * (1.0 - LIMIT_MARGIN) / fair[at][resource];
                     if room < 1.0 - LIMIT_MARGIN / 4.0 {
                         is_within = false;
-                        is_cramped |= resource == Resource::Disk;
+                        is_cut[usize::from(resource != Resource::Disk)] = true;
                         self.capacities[Self::capacity_index(resource)][at] *= room.max(0.3);
                         if resource == Resource::Work {
-                            self.capacities[2][at] *= room.max(0.3);
+                            self.capacities[FOR_LEADERS][at] *= room.max(0.3);
                         }
                     }
                 }
@@ -216,15 +224,21 @@ impl<'a> Problem<'a> {
             }
             fair = self.share();
         }
-        (fair, is_cramped)
+        (fair, is_cut)
     }
 
     /// Of replicas, and of leaders.
     fn spreads(&self) -> [Spread; 2] {
         let (site, [replicas, leaders]) = (self.site, &self.demands);
         [
-            Spread::new(site, replicas, Resource::Replicas, &self.capacities[0], &self.pooled),
-            Spread::new(site, leaders, Resource::Leaders, &self.capacities[2], &vec![false; site.zones]),
+            Spread::new(site, replicas, Resource::Replicas, &self.capacities[FOR_DISK], &self.pooled),
+            Spread::new(
+                site,
+                leaders,
+                Resource::Leaders,
+                &self.capacities[FOR_LEADERS],
+                &vec![false; site.zones],
+            ),
         ]
     }
 

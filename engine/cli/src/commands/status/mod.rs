@@ -192,7 +192,7 @@ impl Status<'_> {
         }
         output::line(tables::brokers(std::slice::from_ref(&detail.broker)))?;
         if !detail.broker.log_dirs.is_empty() {
-            output::line(format_args!("\nLog directories:\n{}", tables::log_dirs(&detail.broker.log_dirs)))?;
+            output::line(format_args!("\nLog directories:\n{}", tables::log_dirs(&detail.broker)))?;
         }
         if !detail.topics.is_empty() {
             let (shown, all) = (detail.topics.len(), output::count(detail.topics_total, "topic"));

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use kastellan_model::show_brokers;
 use kastellan_sampler::{
     BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView, Health,
-    LogDirView, PartitionView, QuotaView, RegionView, TopicShare, TopicView,
+    PartitionView, QuotaView, RegionView, TopicShare, TopicView,
 };
 
 use crate::output::{self, Table, known};
@@ -142,23 +142,21 @@ pub fn brokers(rows: &[BrokerView]) -> Table {
     )
 }
 
-pub fn log_dirs(rows: &[LogDirView]) -> Table {
-    table(
-        rows,
-        &[
-            ("DIRECTORY", |it| it.path.clone()),
-            ("STATE", |it| {
-                words(
-                    [if it.failed { "failed" } else { "online" }]
-                        .into_iter()
-                        .chain(it.cordoned.then_some("cordoned")),
-                )
-            }),
-            (">VOLUME", |it| plain(it.volume)),
-            (">DISK", |it| disk(it.used_bytes, it.total_bytes)),
-            (">DATA", |it| bytes(it.log_bytes)),
-        ],
-    )
+pub fn log_dirs(broker: &BrokerView) -> Table {
+    let mut table = Table::new(["DIRECTORY", "STATE", ">VOLUME", ">DISK", ">DATA"]);
+    for dir in &broker.log_dirs {
+        let is_removed = broker.marks.iter().any(|mark| mark.removed_dir() == Some(&dir.path));
+        let life = if dir.failed { "failed" } else { "online" };
+        let marks = is_removed.then_some("removed").into_iter().chain(dir.cordoned.then_some("cordoned"));
+        table.row([
+            dir.path.clone(),
+            words([life].into_iter().chain(marks)),
+            plain(dir.volume),
+            disk(dir.used_bytes, dir.total_bytes),
+            bytes(dir.log_bytes),
+        ]);
+    }
+    table
 }
 
 pub fn shares(rows: &[TopicShare]) -> Table {
