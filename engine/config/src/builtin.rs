@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct Roles {
     default_jobs: Vec<DefaultJob>,
     rollback: Rollback,
@@ -17,7 +17,7 @@ static ROLES: LazyLock<Roles> = LazyLock::new(|| {
 });
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct DefaultJob {
     pub policy: String,
     pub schedule: String,
@@ -31,7 +31,7 @@ pub(crate) fn default_jobs() -> &'static [DefaultJob] {
 
 /// The policy that carries out the moves of a rollback.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Rollback {
     pub policy: String,
     plan: String,

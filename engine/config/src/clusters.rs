@@ -14,7 +14,7 @@ use crate::values::{Fault, Flag, List, Shape, Within, check_name, one_of, positi
 use crate::{ClusterConfig, ClusterSource};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenCluster {
     bootstrap_servers: Option<List<String>>,
     command_config: Option<PathBuf>,
@@ -37,7 +37,7 @@ pub(crate) struct WrittenCluster {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct WrittenGuardrails {
     max_disk_percent: Option<Number<f64>>,
     max_moves: Option<Number<usize>>,
@@ -46,14 +46,14 @@ struct WrittenGuardrails {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct WrittenRegion {
     brokers: Shape<Number<i32>, IgnoredAny>,
     broker_capacity: Option<Rate>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct WrittenCapacity {
     produce: Option<Rate>,
     network: Option<Rate>,

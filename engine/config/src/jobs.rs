@@ -14,7 +14,7 @@ use crate::values::{Fault, Flag, List, Within, WrittenGrants, choose, grants, on
 use crate::{ApprovalRule, ClusterConfig, JobConfig};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenJob {
     policy: String,
     #[serde(default)]

@@ -37,7 +37,7 @@ pub enum Secrets {
 pub struct ConfigError(String);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct Written {
     listen: Option<String>,
     policy_dir: Option<PathBuf>,
@@ -58,7 +58,7 @@ struct Written {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct WrittenLimits {
     step_time: Option<Span>,
     step_memory: Option<Bytes>,

@@ -59,7 +59,7 @@ impl ServerConfig {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Tls {
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -97,7 +97,7 @@ pub struct Webhook {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenApi {
     tls: Option<Tls>,
     #[serde(default)]
@@ -108,7 +108,7 @@ pub(crate) struct WrittenApi {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenToken {
     secret: WrittenSecret,
     role: String,
@@ -118,7 +118,7 @@ pub(crate) struct WrittenToken {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenWebhook {
     url: WrittenSecret,
     format: Option<String>,

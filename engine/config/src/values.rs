@@ -167,7 +167,7 @@ impl fmt::Debug for Secret {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct SecretSource {
     env: Option<String>,
     file: Option<PathBuf>,

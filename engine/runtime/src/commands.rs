@@ -77,11 +77,15 @@ impl Command {
             Self::RestoreLogDirs { broker } => {
                 gate::apply(runner, run, SetRemovedDirs::Exactly(broker, Default::default()))
                     .await?
-                    .whole()?
+                    .whole()?;
+                return Ok(json!({ "summary": format!("broker {broker} has no removed log directory") }));
             }
             Self::ForgetLogDirs { broker } => {
                 let marked = removed_dirs(&run.cluster.marks(), broker);
-                gate::apply(runner, run, SetRemovedDirs::Exactly(broker, marked)).await?.whole()?
+                gate::apply(runner, run, SetRemovedDirs::Exactly(broker, marked)).await?.whole()?;
+                let summary =
+                    format!("broker {broker} has no cordon on a directory that is not in its log.dirs");
+                return Ok(json!({ "summary": summary }));
             }
             Self::UnregisterBroker { broker } => {
                 gate::apply(runner, run, Unregister(broker)).await?.whole()?

@@ -88,6 +88,7 @@ pub struct Failure {
 pub struct BrokerChange {
     pub id: BrokerId,
     pub rack: Option<String>,
+    pub alive: bool,
     pub before: Load,
     pub after: Load,
     /// Empty if it has only one.
@@ -146,6 +147,7 @@ impl Summary {
                 .map(|((node, broker), dirs)| BrokerChange {
                     id: broker.id,
                     rack: broker.rack.clone(),
+                    alive: broker.alive,
                     before: Load { cpu_percent: broker.cpu_percent, ..before.of(site, node) },
                     after: after.of(site, node),
                     dirs: dirs.clone(),

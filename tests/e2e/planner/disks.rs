@@ -208,12 +208,9 @@ fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
     kafka.set_broker_config(2, "cordoned.log.dirs", &theirs);
     kafka.set_broker_config(2, "log.cleaner.threads", "2");
     let drop_dir = |number| {
-        let (dir, file) = (kafka.log_dir(2, number), kafka.dir().join("2/node.properties"));
+        let dir = kafka.log_dir(2, number);
         on(&kastellan, &format!("run rebalance --set remove_disks=2:{dir}")).success();
-        kafka.script(&["stop", "2"]).success();
-        let properties = std::fs::read_to_string(&file).unwrap().replace(&format!(",{dir}"), "");
-        std::fs::write(file, properties).unwrap();
-        kafka.script(&["start", "2"]).success();
+        restart_with(&kafka, &format!(",{dir}"), "");
     };
     let is_sound = || {
         let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
@@ -224,11 +221,52 @@ fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
     for (number, command) in [(5, "brokers restore 2"), (4, "run leader-rebalance")] {
         drop_dir(number);
         assert!(!is_sound());
+        on(&kastellan, "run audit").says("stale-cordon");
         on(&kastellan, command).success();
         wait_until("the broker to apply its configs", is_sound);
     }
     drop_dir(3);
+    on(&kastellan, "freeze --reason incident").success();
     let server = kastellan.serve();
+    assert!(!is_sound());
+    on(&kastellan, "unfreeze").success();
     wait_until("the server to lift the cordon", is_sound);
     wait_until("the mark to go", || !server.http.get("/v1/clusters").body.contains("removed-dir"));
+}
+
+fn restart_with(kafka: &TestCluster, old: &str, new: &str) {
+    let file = kafka.dir().join("2/node.properties");
+    kafka.script(&["stop", "2"]).success();
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(old, new)).unwrap();
+    kafka.script(&["start", "2"]).success();
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn slow_a_removal_copes_with_a_closing_slash_and_is_rolled_back_where_its_directory_remains() {
+    let kafka = TestCluster::private("--brokers 2 --log-dirs 4");
+    let (kastellan, [slashed, kept, dropped]) =
+        (Kastellan::on(&kafka, ""), [2, 3, 4].map(|it| kafka.log_dir(2, it)));
+    restart_with(&kafka, &slashed, &format!("{slashed}/"));
+    let removal = format!("run rebalance --json --set remove_disks=2:{slashed}/,2:{kept},2:{dropped}");
+    let removal = on(&kastellan, &removal).success().json()["id"].take();
+    let cordon = || {
+        let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
+        let configs = kafka.tool(&describe).success().stdout;
+        [&slashed, &kept, &dropped].map(|dir| configs.contains(dir))
+    };
+    wait_until("the cordon", || cordon() == [false, true, true]);
+    restart_with(&kafka, &format!(",{dropped}"), "");
+    on(&kastellan, "run leader-rebalance").success();
+    wait_until("one cordon to be lifted", || cordon() == [false, true, false]);
+
+    let runs = on(&kastellan, "runs list --json").success().json();
+    let forget =
+        runs["items"].as_array().unwrap().iter().find(|it| it["policy"] == "forget-log-dirs").unwrap();
+    let roll_back =
+        |id: &Value| on(&kastellan, &format!("runs rollback {}", id.to_string().trim_matches('"')));
+    roll_back(&forget["id"]).exits(1).says("no longer has the log directory");
+    roll_back(&removal).success();
+    wait_until("the other cordon to be lifted", || cordon() == [false; 3]);
+    assert!(!on(&kastellan, "clusters list").success().stdout.contains("removed-dir"));
 }

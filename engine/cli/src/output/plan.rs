@@ -22,7 +22,7 @@ impl Figures {
         for broker in &self.0.brokers {
             let cell = |show: &dyn Fn(&Load) -> String| change(show(&broker.before), show(&broker.after));
             table.row([
-                broker.id.to_string(),
+                format!("{}{}", broker.id, if broker.alive { "" } else { " (down)" }),
                 known(broker.rack.as_deref(), str::to_owned),
                 cell(&|load| amount(load.bytes, load.replicas_of_unknown_size, bytes)),
                 cell(&|load| load.replicas.to_string()),

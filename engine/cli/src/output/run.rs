@@ -118,6 +118,8 @@ fn report_of(run: &RunView) -> Vec<String> {
     let rest = fields.iter().filter(|(key, _)| *key != "plan");
     let mut lines = report(&rest.map(|(key, value)| (key.clone(), value.clone())).collect());
     if run.preview.as_ref().is_none_or(|preview| preview.brokers.is_empty() && preview.dirs.is_empty()) {
+        let is_first = run.report["migrations"].as_array().is_some_and(|plans| plans.len() > 1);
+        lines.extend(is_first.then(|| "\nThe first of its plans:".to_owned()));
         lines.extend(plan.tables().map(|table| format!("\n{table}")).chain([String::new()]));
         lines.extend(plan.remarks());
     }

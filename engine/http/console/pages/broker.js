@@ -186,7 +186,11 @@ function logDirs(dirs, marks) {
       ["Directory", (dir) => dir.path],
       [
         "State",
-        (dir) => [badge(dir.failed ? "failed" : "online"), marks.includes(`removed-dir:${dir.path}`) && badge("removed", "warn"), dir.cordoned && badge("cordoned", "warn")],
+        (dir) => [
+          badge(dir.failed ? "failed" : "online"),
+          marks.includes(`removed-dir:${dir.path}`) && badge("removed", "warn"),
+          dir.cordoned && badge("cordoned", "warn"),
+        ],
       ],
       [">Volume", (dir) => dir.volume ?? show.UNKNOWN, undefined, "Directories with one number share a disk"],
       [">Size", (dir) => show.bytes(dir.total_bytes)],

@@ -2,22 +2,23 @@
 //! empty, also an entry in its broker's `cordoned.log.dirs` if Kafka has that. It is not cordoned earlier, since
 //! Kafka cannot cancel a move out of a cordoned directory.
 //!
-//! A broker that starts with a cordon on a directory that it no longer has applies none of its own dynamic configs, and
-//! refuses new ones. So no change keeps such a directory.
+//! A broker that starts with a cordon on a path that is not in its `log.dirs`, letter for letter, applies none of its own
+//! dynamic configs, and refuses new ones. So no change keeps such a path.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{
-    BrokerId, ClusterError, ClusterResult, ConfigResource, GrantKind, Mark, Marks, Outcomes, Scope, Storage,
-    keys,
+    BrokerId, ClusterError, ClusterResult, ConfigResource, Configs, GrantKind, Mark, Marks, Outcomes, Scope,
+    Storage, keys,
 };
 use kastellan_records::{Action, ActionKind, ClusterRecord, Resource, Setting, Target};
 use serde::{Deserialize, Serialize};
 
 use super::config::configs_of;
 use super::{invalid, values};
+use crate::clusters::ManagedCluster;
 use crate::gate::{self, Change, Entry, Gate, Need, Request, Sight, Stop, Verdict, Wire};
 use crate::runs::ActiveRun;
 use crate::text::some_of;
@@ -29,9 +30,28 @@ pub(crate) enum SetRemovedDirs {
 }
 
 /// Whether the broker lists its directories, and this is not among them.
-pub(crate) fn is_dropped(storage: &Storage, broker: BrokerId, path: &str) -> bool {
+fn is_dropped(storage: &Storage, broker: BrokerId, path: &str) -> bool {
     let mut own = storage.dirs.iter().filter(|dir| dir.broker == broker).peekable();
     own.peek().is_some() && own.all(|dir| dir.path != path)
+}
+
+fn paths<'a>(configs: &'a Configs, key: &str) -> BTreeSet<&'a str> {
+    configs.value(key).unwrap_or("").split(',').map(str::trim).filter(|path| !path.is_empty()).collect()
+}
+
+/// Whether the broker would accept the path in its cordon.
+fn accepts(configs: &Configs, storage: &Storage, broker: BrokerId, path: &str) -> bool {
+    let written = paths(configs, "log.dirs");
+    path == "*"
+        || if written.is_empty() { !is_dropped(storage, broker, path) } else { written.contains(path) }
+}
+
+/// Whether a mark or Kafka's cordon names a directory that the broker no longer has.
+pub(crate) async fn names_a_dropped_dir(cluster: &ManagedCluster, broker: BrokerId) -> HostResult<bool> {
+    let configs = configs_of(cluster, &ConfigResource::Broker(broker)).await?;
+    let storage = cluster.kafka()?.storage(Scope::Nothing).await?;
+    Ok(removed_dirs(&cluster.marks(), broker).iter().any(|path| is_dropped(&storage, broker, path))
+        || paths(&configs, keys::CORDONED_DIRS).iter().any(|path| !accepts(&configs, &storage, broker, path)))
 }
 
 pub(crate) fn removed_dirs(marks: &Marks, broker: BrokerId) -> BTreeSet<String> {
@@ -88,8 +108,7 @@ impl Request for SetRemovedDirs {
         let own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
         let mut cordon = own.clone();
         if configs.0.contains_key(keys::CORDONED_DIRS) {
-            let listed = configs.value(keys::CORDONED_DIRS).unwrap_or("").split(',').map(str::trim);
-            let listed: BTreeSet<_> = listed.filter(|path| !path.is_empty()).collect();
+            let listed = paths(&configs, keys::CORDONED_DIRS);
             let used: BTreeSet<_> = storage.topics.values().flatten().map(|log| log.dir).collect();
             let empty = (0..)
                 .zip(&storage.dirs)
@@ -97,6 +116,7 @@ impl Request for SetRemovedDirs {
             let mut wanted: BTreeSet<_> =
                 empty.map(|(_, dir)| &*dir.path).filter(|&path| new.contains(path)).collect();
             wanted.extend(listed.iter().filter(|&&path| new.contains(path) || !old.contains(path)));
+            wanted.retain(|path| accepts(&configs, &storage, broker, path));
             if wanted != listed && !listed.contains("*") {
                 cordon = (!wanted.is_empty()).then(|| Vec::from_iter(wanted).join(","));
             }
@@ -164,8 +184,14 @@ impl Change for RemovedDirs {
     }
 
     async fn is_applied(&self, sight: &Sight<'_>) -> HostResult<Option<bool>> {
-        let is_marked = removed_dirs(&sight.cluster.marks(), self.broker) == self.after.removed;
-        Ok(sight.has(&self.setting(), self.after.in_kafka.as_deref()).map(|in_kafka| in_kafka && is_marked))
+        if self.before.removed == self.after.removed {
+            return Ok(sight.has(&self.setting(), self.after.in_kafka.as_deref()));
+        }
+        // The marks are written last. One may have gone with its directory since.
+        let marked = removed_dirs(&sight.cluster.marks(), self.broker);
+        let storage = sight.cluster.kafka()?.storage(Scope::Nothing).await?;
+        let is_gone = |path: &String| is_dropped(&storage, self.broker, path);
+        Ok(Some(marked.is_subset(&self.after.removed) && self.after.removed.difference(&marked).all(is_gone)))
     }
 
     fn is_revertible(&self) -> bool {
@@ -173,6 +199,13 @@ impl Change for RemovedDirs {
     }
 
     async fn revert(&self, runner: &Runner, run: &ActiveRun) -> Result<(), Stop> {
+        let storage = run.cluster.kafka()?.storage(Scope::Nothing).await.map_err(HostError::from)?;
+        let mut lifted = self.before.removed.difference(&self.after.removed);
+        if let Some(path) = lifted.find(|path| is_dropped(&storage, self.broker, path)) {
+            return Err(
+                invalid(format!("broker {} no longer has the log directory {path}", self.broker)).into()
+            );
+        }
         let request = SetRemovedDirs::Exactly(self.broker, self.before.removed.clone());
         Ok(gate::apply(runner, run, request).await?.whole()?)
     }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use kastellan_model::BrokerId;
 use kastellan_model::host::ErrorCode;
-use kastellan_model::{BrokerId, Mark, Scope};
 use kastellan_records::{FailureKind, RunId, Trigger};
 
 use super::Engine;
-use crate::changes::removed_dirs::{is_dropped, removed_dirs};
+use crate::changes::removed_dirs::{names_a_dropped_dir, removed_dirs};
 use crate::changes::unregister::Unregister;
 use crate::clusters::{ManagedCluster, identify};
 use crate::commands::Task;
@@ -53,25 +53,25 @@ impl Engine {
         self.complete(name, Command::UnregisterBroker { broker }, origin).await
     }
 
-    /// Starts a run only if the broker has a removed log directory.
+    /// Starts a run only if the broker has a removed log directory, or a cordon on one that it no longer has.
     pub async fn restore_log_dirs(&self, name: &str, broker: BrokerId, origin: Origin) -> EngineResult<()> {
-        if !removed_dirs(&self.find_identified(Some(name)).await?.marks(), broker).is_empty() {
+        let cluster = self.find_identified(Some(name)).await?;
+        if !removed_dirs(&cluster.marks(), broker).is_empty()
+            || names_a_dropped_dir(&cluster, broker).await.unwrap_or(false)
+        {
             self.complete(name, Command::RestoreLogDirs { broker }, origin).await?;
         }
         Ok(())
     }
 
     /// Starts a run for each broker that has come up without a removed log directory. False if one of them fails.
+    /// A frozen cluster is left as it is, and so is a broker that does not answer.
     pub(super) async fn forget_dropped_dirs(&self, cluster: &ManagedCluster) -> bool {
-        let marks = cluster.marks();
-        if marks.values().flatten().all(|mark| mark.removed_dir().is_none()) {
-            return true;
-        }
-        let Ok(kafka) = cluster.kafka() else { return true };
-        let Ok(storage) = kafka.storage(Scope::Nothing).await else { return true };
-        let mut is_done = true;
-        for (&broker, marks) in &marks {
-            if !marks.iter().filter_map(Mark::removed_dir).any(|path| is_dropped(&storage, broker, path)) {
+        let (marks, mut is_done) = (cluster.marks(), true);
+        for &broker in marks.keys().filter(|&&broker| !removed_dirs(&marks, broker).is_empty()) {
+            if gate::freeze(self.runner(), cluster).is_some()
+                || !names_a_dropped_dir(cluster, broker).await.unwrap_or(false)
+            {
                 continue;
             }
             let origin = Origin { trigger: Trigger::Event, ..Origin::default() };

@@ -47,7 +47,7 @@ pub fn rack<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Err
 /// A mistyped key must not lift a limit.
 pub fn capacities<'de, D: Deserializer<'de>>(from: D) -> Result<Capacities, D::Error> {
     #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
+    #[serde(deny_unknown_fields, expecting = "an object")]
     struct Written {
         produce_bytes_per_sec: Option<Number<NonZeroU64>>,
         network_bytes_per_sec: Option<Number<NonZeroU64>>,

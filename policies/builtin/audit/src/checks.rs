@@ -6,7 +6,9 @@ use kastellan_sdk::configs::Configs;
 use kastellan_sdk::run::Severity::{Critical, Info, Warning};
 use kastellan_sdk::{BrokerId, Partition, Topic};
 
-use crate::cluster::{Cluster, MIN_ISR, THROTTLED_RATES, THROTTLED_REPLICAS, UNCLEAN_ELECTION};
+use crate::cluster::{
+    CORDONED_DIRS, Cluster, LOG_DIRS, MIN_ISR, THROTTLED_RATES, THROTTLED_REPLICAS, UNCLEAN_ELECTION,
+};
 use crate::finding::{CLUSTER, Code, Finding, broker_subject, brokers_named, counted, named, topic_subject};
 use crate::gaps::Gaps;
 use crate::settings::Settings;
@@ -25,6 +27,7 @@ pub fn all(cluster: &Cluster, settings: &Settings, gaps: &mut Gaps) -> Vec<Findi
     let mut found = Vec::from_iter(cluster.has_no_controller().then(no_controller));
     brokers(cluster, &mut found);
     log_dirs(cluster, &mut found);
+    found.extend(cluster.broker_configs.iter().filter_map(|(&id, it)| stale_cordon(id?, it.as_ref().ok()?)));
     let is_judged = settings.judged_topics();
     found.extend(hidden_topics(cluster, &is_judged));
     let all_racks: BTreeSet<&str> =
@@ -120,6 +123,18 @@ fn log_dirs(cluster: &Cluster, found: &mut Vec<Finding>) {
             remedy,
         ));
     }
+}
+
+fn stale_cordon(id: BrokerId, configs: &Configs) -> Option<Finding> {
+    let paths = |key| Some(configs.value(key)?.split(',').map(str::trim).filter(|path| !path.is_empty()));
+    let own: Vec<_> = paths(LOG_DIRS)?.collect();
+    let stale = paths(CORDONED_DIRS)?.find(|path| *path != "*" && !own.contains(path))?;
+    let message = format!(
+        "Broker {id} ignores its dynamic configs and refuses throttles, since its {CORDONED_DIRS} names {stale}, \
+         which is not in its {LOG_DIRS}."
+    );
+    let remedy = format!("Run `kastellan brokers restore {id}`, which also lifts the broker's marks.");
+    Some(Finding::new(Code::StaleCordon, broker_subject(Some(id)), Warning, message, remedy))
 }
 
 fn hidden_topics(cluster: &Cluster, is_judged: impl Fn(&str) -> bool) -> Option<Finding> {

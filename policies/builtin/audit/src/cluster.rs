@@ -14,6 +14,8 @@ pub const THROTTLED_REPLICAS: [&str; 2] =
     ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 pub const THROTTLED_RATES: [&str; 2] =
     ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
+pub const CORDONED_DIRS: &str = "cordoned.log.dirs";
+pub const LOG_DIRS: &str = "log.dirs";
 
 const HOUR_MS: u64 = 3_600_000;
 
@@ -74,7 +76,8 @@ impl Cluster {
         let live = brokers.iter().filter(|broker| broker.alive).map(|broker| Some(broker.id));
         let ids: Vec<Option<BrokerId>> = live.chain([None]).collect();
         let resources = ids.iter().map(|id| id.map_or(Resource::Cluster, Resource::Broker));
-        let answers = configs::get_many(resources, &THROTTLED_RATES)?;
+        let keys = [THROTTLED_RATES[0], THROTTLED_RATES[1], CORDONED_DIRS, LOG_DIRS];
+        let answers = configs::get_many(resources, &keys)?;
         Ok(Some(Self {
             brokers,
             topic_configs,

@@ -50,6 +50,7 @@ codes! {
     RackViolation = "rack-violation",
     NoRack = "no-rack",
     LeftoverThrottle = "leftover-throttle",
+    StaleCordon = "stale-cordon",
     FrequentElections = "frequent-elections",
     FrequentControllerChanges = "frequent-controller-changes",
     FrequentIsrShrinks = "frequent-isr-shrinks",

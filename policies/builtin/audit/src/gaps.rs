@@ -32,7 +32,7 @@ impl Gaps {
         {
             let subject = broker_subject(id);
             gaps.reasons.push(format!("the configs of {subject}: {error}"));
-            gaps.skip(&[Code::LeftoverThrottle], Some(&subject));
+            gaps.skip(&[Code::LeftoverThrottle, Code::StaleCordon], Some(&subject));
         }
         if cluster.last_hour.is_none() {
             gaps.reasons.push("elections and ISR shrinks: there is no history of the last hour".to_owned());

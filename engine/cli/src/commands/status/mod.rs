@@ -160,13 +160,17 @@ impl Status<'_> {
                 ));
             }
         }
+        self.tell_age(page);
+        Ok(())
+    }
+
+    fn tell_age<T>(&self, page: &Page<T>) {
         if let Some(at) = page.sampled_at.filter(|_| self.session.is_served()) {
             output::note(format_args!(
                 "Sampled by the server {}.",
                 output::ago(at).replace("now", "just now")
             ));
         }
-        Ok(())
     }
 
     async fn overview(&self) -> anyhow::Result<()> {
@@ -186,6 +190,8 @@ impl Status<'_> {
 
     async fn broker(&self, id: &str) -> anyhow::Result<()> {
         let id = BrokerId(id.parse().map_err(|_| bad_input(format_args!("{id:?} is not a broker's id")))?);
+        // Read first, so that the age shown is never less than the true one.
+        let sample: Page<IgnoredAny> = self.get("brokers?limit=1").await?;
         let detail: BrokerDetail = self.get(&format!("brokers/{id}")).await?;
         if self.json {
             return output::json(&detail);
@@ -203,6 +209,7 @@ impl Status<'_> {
         if !detail.out_of_sync.is_empty() {
             output::line(format_args!("\nOut of sync:\n{}", tables::partitions(&detail.out_of_sync)))?;
         }
+        self.tell_age(&sample);
         Ok(())
     }
 

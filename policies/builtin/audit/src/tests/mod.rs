@@ -147,6 +147,23 @@ fn a_throttle_is_reported_only_when_no_move_needs_it() {
 }
 
 #[test]
+fn a_cordon_must_name_a_path_as_log_dirs_spells_it() {
+    let cordoned = |paths| {
+        let mut cluster = cluster([sound("a")]);
+        let configs = cluster.broker_configs.get_mut(&Some(1)).unwrap();
+        set(configs, "log.dirs", "/a, /b/", "static");
+        set(configs, "cordoned.log.dirs", paths, "broker");
+        found(&cluster)
+    };
+    for sound in ["", "*", "/a", "/b/,/a"] {
+        assert_eq!(cordoned(sound), [""; 0]);
+    }
+    for stale in ["/b", "/a,/c"] {
+        assert_eq!(cordoned(stale), ["Warning stale-cordon broker 1"]);
+    }
+}
+
+#[test]
 fn a_lost_controller_a_dead_broker_and_churn_are_reported() {
     let mut cluster = cluster([sound("a")]);
     cluster.controller = Ok(None);

@@ -31,7 +31,7 @@ fn each_failed_read_keeps_the_findings_that_depend_on_it_and_no_others() {
     assert_eq!(after(&|it| hide(it, "secret", 1)), "*/topic secret");
     assert_eq!(
         after(&|it| drop(it.broker_configs.insert(Some(2), failed(Code::Unreachable)))),
-        "leftover-throttle/broker 2"
+        "leftover-throttle/broker 2, stale-cordon/broker 2"
     );
     assert_eq!(
         after(&|it| it.topic_configs[1] = failed(Code::Cluster)),
