@@ -9,8 +9,8 @@ use std::time::Duration;
 use kastellan_kafka::{Kafka, OWN_TOPIC_PREFIX};
 use kastellan_model::keys::MIN_ISR;
 use kastellan_model::{
-    BrokerId, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Metadata, PartitionId,
-    QuotaChange, Scope,
+    BrokerId, Cluster, ClusterError, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Metadata,
+    PartitionId, QuotaChange, Scope,
 };
 
 use crate::topic::TEST_TOPIC_MARK;
@@ -220,7 +220,14 @@ impl TestCluster {
         all(block_on(self.admin.cancel(&self.moving())));
         for topic in self.metadata(Scope::All).topics {
             if topic.name.starts_with(OWN_TOPIC_PREFIX) || topic.name.contains(TEST_TOPIC_MARK) {
-                block_on(self.admin.delete_topic(&topic.name)).unwrap();
+                // A broker that is deleting thousands of logs is slow to show the next change.
+                wait_until("a topic to be deleted", || {
+                    match block_on(self.admin.delete_topic(&topic.name)) {
+                        Ok(()) | Err(ClusterError::NotFound(_)) => true,
+                        Err(ClusterError::Unreachable(_)) => false,
+                        Err(error) => panic!("{error}"),
+                    }
+                });
             }
         }
         self.wait_until_healthy();
