@@ -24,6 +24,8 @@ use crate::runs::ActiveRun;
 use crate::text::some_of;
 use crate::{Runner, settings};
 
+const LOG_DIRS: &str = "log.dirs";
+
 pub(crate) enum SetRemovedDirs {
     Add(BrokerId, String),
     Exactly(BrokerId, BTreeSet<String>),
@@ -41,15 +43,18 @@ fn paths<'a>(configs: &'a Configs, key: &str) -> BTreeSet<&'a str> {
 
 /// Whether the broker would accept the path in its cordon.
 fn accepts(configs: &Configs, storage: &Storage, broker: BrokerId, path: &str) -> bool {
-    let written = paths(configs, "log.dirs");
+    let written = paths(configs, LOG_DIRS);
     path == "*"
         || if written.is_empty() { !is_dropped(storage, broker, path) } else { written.contains(path) }
 }
 
 /// Whether a mark or Kafka's cordon names a directory that the broker no longer has.
 pub(crate) async fn names_a_dropped_dir(cluster: &ManagedCluster, broker: BrokerId) -> HostResult<bool> {
-    let configs = configs_of(cluster, &ConfigResource::Broker(broker)).await?;
-    let storage = cluster.kafka()?.storage(Scope::Nothing).await?;
+    let kafka = cluster.kafka()?;
+    let mut answers =
+        kafka.configs(&[ConfigResource::Broker(broker)], &[keys::CORDONED_DIRS, LOG_DIRS]).await?;
+    let configs = answers.pop().transpose()?.unwrap_or_default();
+    let storage = kafka.storage(Scope::Nothing).await?;
     Ok(removed_dirs(&cluster.marks(), broker).iter().any(|path| is_dropped(&storage, broker, path))
         || paths(&configs, keys::CORDONED_DIRS).iter().any(|path| !accepts(&configs, &storage, broker, path)))
 }
