@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BrokerId, TopicName};
 
+/// The entries of a config that is a list.
+pub fn entries(list: Option<&str>) -> impl Iterator<Item = &str> {
+    list.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
 /// The config keys that Kastellan itself reads or leases.
 pub mod keys {
     pub const LEADER_RATE: &str = "leader.replication.throttled.rate";
@@ -14,6 +19,7 @@ pub mod keys {
     pub const LOG_DIR_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
     pub const LEADER_REPLICAS: &str = "leader.replication.throttled.replicas";
     pub const FOLLOWER_REPLICAS: &str = "follower.replication.throttled.replicas";
+    pub const LOG_DIRS: &str = "log.dirs";
     pub const CORDONED_DIRS: &str = "cordoned.log.dirs";
     pub const MIN_ISR: &str = "min.insync.replicas";
     pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";

@@ -21,7 +21,7 @@ pub use cluster::{
     Batch, Cluster, ClusterWriter, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, PROBE_TOPIC,
     ProbeNeeds, Quorum, Scope, Voter,
 };
-pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, keys};
+pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, entries, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
 pub use hidden::Hidden;

@@ -1,6 +1,6 @@
 //! Log directories: where a replica goes, moves between directories, cordons and failures.
 
-use kastellan_model::{BrokerId, ClusterError, ClusterResult, PartitionId};
+use kastellan_model::{BrokerId, ClusterError, ClusterResult, PartitionId, entries};
 
 use crate::state::{DirIndex, Node, NodeIndex, State};
 
@@ -8,10 +8,6 @@ pub(crate) use kastellan_model::keys::CORDONED_DIRS;
 
 fn same_path(a: &str, b: &str) -> bool {
     a.trim_end_matches('/') == b.trim_end_matches('/')
-}
-
-fn listed(paths: &str) -> impl Iterator<Item = &str> {
-    paths.split(',').map(str::trim).filter(|path| !path.is_empty())
 }
 
 impl State {
@@ -129,7 +125,8 @@ impl State {
     }
 
     pub fn check_cordon(&self, at: NodeIndex, paths: &str) -> Result<(), String> {
-        let unknown = listed(paths).find(|&path| path != "*" && self.dir_at(&self.nodes[at], path).is_none());
+        let unknown =
+            entries(Some(paths)).find(|&path| path != "*" && self.dir_at(&self.nodes[at], path).is_none());
         unknown.map_or(Ok(()), |path| Err(format!("names {path}, which is not one of its log directories")))
     }
 
@@ -138,8 +135,9 @@ impl State {
         let paths = node.configs.get(CORDONED_DIRS).or(node.static_configs.get(CORDONED_DIRS));
         for &dir in &node.dirs {
             let dir = &mut self.dirs[dir];
-            dir.cordoned = paths
-                .is_some_and(|paths| listed(paths).any(|path| path == "*" || same_path(path, &dir.path)));
+            dir.cordoned = paths.is_some_and(|paths| {
+                entries(Some(paths)).any(|path| path == "*" || same_path(path, &dir.path))
+            });
         }
     }
 

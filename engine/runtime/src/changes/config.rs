@@ -19,8 +19,13 @@ use crate::{Runner, settings};
 
 const VALUE_BYTES: usize = 32_767;
 
-pub(super) async fn configs_of(cluster: &ManagedCluster, resource: &ConfigResource) -> HostResult<Configs> {
-    let mut answers = cluster.kafka()?.configs(std::slice::from_ref(resource), &[]).await?;
+/// With no `keys`, all of them.
+pub(super) async fn configs_of(
+    cluster: &ManagedCluster,
+    resource: &ConfigResource,
+    keys: &[&str],
+) -> HostResult<Configs> {
+    let mut answers = cluster.kafka()?.configs(std::slice::from_ref(resource), keys).await?;
     Ok(answers.pop().transpose()?.unwrap_or_default())
 }
 
@@ -53,7 +58,7 @@ impl Request for ConfigChange {
 
     async fn judge(&mut self, gate: &Gate<'_>, run: &ActiveRun) -> HostResult<Verdict<SetConfig>> {
         let (resource, mut values) = (&self.resource, std::mem::take(&mut self.values));
-        let current = configs_of(gate.cluster, resource).await?;
+        let current = configs_of(gate.cluster, resource, &[]).await?;
         values.retain(|key, value| {
             current.overridden(resource, key) != value.as_deref() || keys::THROTTLES.contains(&&**key)
         });

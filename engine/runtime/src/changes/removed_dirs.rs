@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{
     BrokerId, ClusterError, ClusterResult, ConfigResource, Configs, GrantKind, Mark, Marks, Outcomes, Scope,
-    Storage, keys,
+    Storage, entries, keys,
 };
 use kastellan_records::{Action, ActionKind, ClusterRecord, Resource, Setting, Target};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ use crate::runs::ActiveRun;
 use crate::text::some_of;
 use crate::{Runner, settings};
 
-const LOG_DIRS: &str = "log.dirs";
+const DIR_KEYS: [&str; 2] = [keys::CORDONED_DIRS, keys::LOG_DIRS];
 
 pub(crate) enum SetRemovedDirs {
     Add(BrokerId, String),
@@ -38,23 +38,20 @@ fn is_dropped(storage: &Storage, broker: BrokerId, path: &str) -> bool {
 }
 
 fn paths<'a>(configs: &'a Configs, key: &str) -> BTreeSet<&'a str> {
-    configs.value(key).unwrap_or("").split(',').map(str::trim).filter(|path| !path.is_empty()).collect()
+    entries(configs.value(key)).collect()
 }
 
 /// Whether the broker would accept the path in its cordon.
 fn accepts(configs: &Configs, storage: &Storage, broker: BrokerId, path: &str) -> bool {
-    let written = paths(configs, LOG_DIRS);
+    let written = paths(configs, keys::LOG_DIRS);
     path == "*"
         || if written.is_empty() { !is_dropped(storage, broker, path) } else { written.contains(path) }
 }
 
 /// Whether a mark or Kafka's cordon names a directory that the broker no longer has.
 pub(crate) async fn names_a_dropped_dir(cluster: &ManagedCluster, broker: BrokerId) -> HostResult<bool> {
-    let kafka = cluster.kafka()?;
-    let mut answers =
-        kafka.configs(&[ConfigResource::Broker(broker)], &[keys::CORDONED_DIRS, LOG_DIRS]).await?;
-    let configs = answers.pop().transpose()?.unwrap_or_default();
-    let storage = kafka.storage(Scope::Nothing).await?;
+    let configs = configs_of(cluster, &ConfigResource::Broker(broker), &DIR_KEYS).await?;
+    let storage = cluster.kafka()?.storage(Scope::Nothing).await?;
     Ok(removed_dirs(&cluster.marks(), broker).iter().any(|path| is_dropped(&storage, broker, path))
         || paths(&configs, keys::CORDONED_DIRS).iter().any(|path| !accepts(&configs, &storage, broker, path)))
 }
@@ -109,7 +106,7 @@ impl Request for SetRemovedDirs {
         };
         new.retain(|path| !is_dropped(&storage, broker, path));
         let resource = ConfigResource::Broker(broker);
-        let configs = configs_of(gate.cluster, &resource).await?;
+        let configs = configs_of(gate.cluster, &resource, &[]).await?;
         let own = configs.overridden(&resource, keys::CORDONED_DIRS).map(str::to_owned);
         let mut cordon = own.clone();
         if configs.0.contains_key(keys::CORDONED_DIRS) {

@@ -70,7 +70,7 @@ impl Trimmable {
     async fn read(run: &ActiveRun, name: &str, asked: RetentionLimit) -> HostResult<Self> {
         run.guardrails().judge_topic(name)?;
         let topic = topic_named(&run.cluster, &name.into()).await?;
-        let configs = configs_of(&run.cluster, &ConfigResource::Topic(topic.name.clone())).await?;
+        let configs = configs_of(&run.cluster, &ConfigResource::Topic(topic.name.clone()), &[]).await?;
         let policy = configs.value(keys::CLEANUP_POLICY).unwrap_or("delete");
         let tiered = configs.is_true(keys::REMOTE_STORAGE);
         let never = |what| {

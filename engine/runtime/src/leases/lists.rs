@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kastellan_model::keys;
+use kastellan_model::{entries, keys};
 use kastellan_records::Setting;
 
 /// Kafka's limit on a config's value. Past it, an older controller may resign.
@@ -13,10 +13,6 @@ pub(crate) const MAX_OWN_LIST_BYTES: usize = 24_000;
 
 pub(crate) fn is_list(setting: &Setting) -> bool {
     [keys::LEADER_REPLICAS, keys::FOLLOWER_REPLICAS].contains(&setting.key.as_str())
-}
-
-pub(super) fn entries(list: Option<&str>) -> impl Iterator<Item = &str> {
-    list.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 pub(super) fn merge<'a>(original: Option<&'a str>, own: impl IntoIterator<Item = &'a str>) -> String {

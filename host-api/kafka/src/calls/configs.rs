@@ -134,11 +134,12 @@ async fn describe(
     keys: &[&str],
 ) -> ClusterResult<Outcomes<Configs>> {
     let config_names = (!keys.is_empty()).then(|| keys.iter().map(|&key| key.to_owned()).collect());
+    let has_cordon = keys.is_empty() || keys.contains(&CORDONED_DIRS);
     let mut outcomes = Vec::with_capacity(resources.len());
     for batch in resources.chunks(BATCH) {
         let mut request = DescribeConfigsRequest {
             resources: Vec::new(),
-            include_synonyms: batch.iter().any(|it| matches!(it, ConfigResource::Broker(_))),
+            include_synonyms: has_cordon && batch.iter().any(|it| matches!(it, ConfigResource::Broker(_))),
             include_documentation: false,
         };
         for (resource_type, resource_name) in batch.iter().copied().map(on_wire) {

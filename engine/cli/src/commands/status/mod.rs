@@ -191,7 +191,10 @@ impl Status<'_> {
     async fn broker(&self, id: &str) -> anyhow::Result<()> {
         let id = BrokerId(id.parse().map_err(|_| bad_input(format_args!("{id:?} is not a broker's id")))?);
         // Read first, so that the age shown is never less than the true one.
-        let sample: Page<IgnoredAny> = self.get("brokers?limit=1").await?;
+        let sample: Option<Page<IgnoredAny>> = match self.session.is_served() && !self.json {
+            true => Some(self.get("brokers?limit=1").await?),
+            false => None,
+        };
         let detail: BrokerDetail = self.get(&format!("brokers/{id}")).await?;
         if self.json {
             return output::json(&detail);
@@ -209,7 +212,7 @@ impl Status<'_> {
         if !detail.out_of_sync.is_empty() {
             output::line(format_args!("\nOut of sync:\n{}", tables::partitions(&detail.out_of_sync)))?;
         }
-        self.tell_age(&sample);
+        sample.inspect(|page| self.tell_age(page));
         Ok(())
     }
 
