@@ -203,15 +203,16 @@ fn slow_a_failed_directory_is_removed_by_replacing_its_replicas_under_load() {
 #[test]
 #[ignore = "needs Kafka"]
 fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
-    let kafka = TestCluster::private("--brokers 2 --log-dirs 5");
+    let kafka = TestCluster::private("--brokers 2 --log-dirs 7");
     let (kastellan, theirs) = (Kastellan::on(&kafka, ""), kafka.log_dir(2, 2));
     kafka.set_broker_config(2, "cordoned.log.dirs", &theirs);
     kafka.set_broker_config(2, "log.cleaner.threads", "2");
-    let drop_dir = |number| {
+    let empty_dir = |number| {
         let dir = kafka.log_dir(2, number);
         on(&kastellan, &format!("run rebalance --set remove_disks=2:{dir}")).success();
-        restart_with(&kafka, &format!(",{dir}"), "");
+        dir
     };
+    let drop_dir = |number| restart_with(&kafka, &format!(",{}", empty_dir(number)), "");
     let is_sound = || {
         let describe = ["configs", "--describe", "--entity-type", "brokers", "--entity-name", "2"];
         let configs = kafka.tool(&describe).success().stdout;
@@ -225,7 +226,26 @@ fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
         on(&kastellan, command).success();
         wait_until("the broker to apply its configs", is_sound);
     }
-    drop_dir(3);
+
+    let topic = kafka.topic("moved", [[1]]);
+    topic.fill(30 * MB);
+    kastellan.write("plan.json", topic.plan([[2]]).to_string());
+    let dir = empty_dir(7);
+    let migration = "run migrate --set plan=plan.json --set throttle=2MB/s --config";
+    let killed = kastellan.spawn(&migration.split(' ').chain([Kastellan::CONFIG]).collect::<Vec<_>>());
+    wait_until("the move to start", || !kafka.moving().is_empty());
+    killed.kill();
+    let id =
+        on(&kastellan, "runs list --json").success().json()["items"][0]["id"].to_string().replace('"', "");
+    restart_with(&kafka, &format!(",{dir}"), "");
+    for (steering, next) in [("resume", 6), ("rollback", 3)] {
+        assert!(!is_sound());
+        on(&kastellan, &format!("runs {steering} {id}")).success();
+        wait_until("the broker to apply its configs", || is_sound() && kafka.throttles().is_empty());
+        drop_dir(next);
+    }
+    assert_eq!(topic.replicas(), [[1]]);
+
     on(&kastellan, "freeze --reason incident").success();
     let server = kastellan.serve();
     assert!(!is_sound());

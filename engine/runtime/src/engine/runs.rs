@@ -19,14 +19,21 @@ impl Engine {
     /// Checks the request, stores its run and starts it.
     pub async fn submit(&self, request: RunRequest) -> EngineResult<RunSummary> {
         let checked = runs::check(self.runner(), request).await?;
-        // No server has watched the cluster, and a broker with such a directory would refuse the run's throttles.
-        if self.0.mode == Mode::Foreground && !checked.spec.dry_run && !checked.spec.grants.0.is_empty() {
-            let cluster = self.find(Some(&checked.spec.cluster))?;
-            if identify(self.runner(), &cluster).await.is_ok() {
-                self.forget_dropped_dirs(&cluster).await;
-            }
-        }
+        self.catch_up(&checked.spec).await;
         self.start_once(checked).await
+    }
+
+    /// Does what a server would have done by now: a broker with a cordon on a dropped log directory would refuse
+    /// to set or remove the run's throttles.
+    async fn catch_up(&self, spec: &RunSpec) {
+        if self.0.mode == Mode::Foreground
+            && !spec.dry_run
+            && !spec.grants.0.is_empty()
+            && let Ok(cluster) = self.find(Some(&spec.cluster))
+            && (cluster.id().is_some() || identify(self.runner(), &cluster).await.is_ok())
+        {
+            self.forget_dropped_dirs(&cluster).await;
+        }
     }
 
     /// A repeated idempotency key gives the run that it made before.
@@ -90,7 +97,9 @@ impl Engine {
                 actions: store.actions(id, 0, u32::MAX).await?,
                 moves: store.moves(id, 0, u32::MAX).await?,
             };
-            engine.start_once(rollback::plan(engine.runner(), history, dry_run, origin).await?).await
+            let checked = rollback::plan(engine.runner(), history, dry_run, origin).await?;
+            engine.catch_up(&checked.spec).await;
+            engine.start_once(checked).await
         })
         .await
     }
@@ -113,6 +122,9 @@ impl Engine {
         let by = crate::printable(by, 200);
         self.unbroken(async move |engine| {
             change(engine.runner().clone(), run.clone(), by).await?;
+            if !engine.0.driven.lock().contains(&id) {
+                engine.catch_up(&run.spec).await;
+            }
             engine.drive(&run);
             Ok((&run.record()).into())
         })
