@@ -5,7 +5,9 @@ use std::slice::from_ref;
 use std::time::Duration;
 
 use kastellan_kafka::Kafka;
-use kastellan_model::{BrokerId, Cluster, ClusterWriter, Group, OffsetSpec, PartitionId, Scope, keys};
+use kastellan_model::{
+    BrokerId, Cluster, ClusterWriter, ConfigResource, Group, OffsetSpec, PartitionId, Scope, keys,
+};
 use kastellan_tests::{Profile, TestCluster, block_on, replicas, wait_for, wait_until};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
@@ -110,28 +112,38 @@ fn the_controller_is_reached_through_any_broker() {
 fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
     let kafka = TestCluster::shared();
     let topic = kafka.topic("race", [[1, 2]; 20]);
-    // So that a move takes long enough to be seen on a busy machine.
-    topic.fill(2_000_000);
+    // More than one fetch, which is all that a throttle lets through.
+    topic.fill(1_500_000);
+    topic.set_config(keys::FOLLOWER_REPLICAS, "*");
+    let admin = kafka.admin();
+    let set_rates = |brokers: [i32; 2], rate| {
+        let rate = |id| change(&ConfigResource::Broker(BrokerId(id)), &[(keys::FOLLOWER_RATE, rate)]);
+        assert_eq!(kinds(block_on(admin.alter_configs(&brokers.map(rate)))), ["ok"; 2]);
+    };
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
     let names = [topic.name.as_str().into()];
-    let mut watched = 0;
-    for target in [[3, 4], [1, 2], [4, 3], [2, 1]].repeat(2) {
+    let look = || block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
+    for target in [[3, 4], [1, 2], [4, 3], [2, 1]] {
+        set_rates(target, Some("1000"));
         topic.reassign([target; 20]);
         // Of a move that ends before it is first listed, only the broker's own, trailing copy tells.
-        let mut seen = HashSet::new();
-        loop {
-            let metadata = block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
-            seen.extend(metadata.partitions().filter(|(_, it)| it.is_moving()).map(|(id, _)| id));
-            for (id, partition) in metadata.partitions().filter(|(id, _)| seen.contains(id)) {
-                assert_eq!(partition.target(), replicas(&target), "{id}: {partition:?}");
+        let seen: HashSet<_> =
+            look().partitions().filter(|(_, it)| it.is_moving()).map(|(id, _)| id).collect();
+        assert!(!seen.is_empty(), "the throttle held no move to {target:?}");
+        std::thread::scope(|threads| {
+            // The moves may end before this call returns.
+            threads.spawn(|| set_rates(target, None));
+            loop {
+                let metadata = look();
+                for (id, partition) in metadata.partitions().filter(|(id, _)| seen.contains(id)) {
+                    assert_eq!(partition.target(), replicas(&target), "{id}: {partition:?}");
+                }
+                if metadata.partitions().all(|(_, partition)| !partition.is_moving()) {
+                    break;
+                }
             }
-            if metadata.partitions().all(|(_, partition)| !partition.is_moving()) {
-                break;
-            }
-        }
-        watched += seen.len();
+        });
     }
-    assert!(watched > 0, "every move ended before it was seen");
 }
 
 #[test]
