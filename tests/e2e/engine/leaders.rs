@@ -68,7 +68,7 @@ fn leaders_come_back_only_in_a_window_that_opens(ahead: Duration) {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_scheduled_job_restores_leaders_only_inside_its_window() {
+fn slow_a_scheduled_job_restores_leaders_only_inside_its_window() {
     leaders_come_back_only_in_a_window_that_opens(Duration::zero());
 }
 

@@ -11,7 +11,7 @@ const HELD: &str = "held by another Kastellan";
 
 #[test]
 #[ignore = "needs Kafka"]
-fn an_empty_folder_finds_and_undoes_what_a_lost_machine_left() {
+fn slow_an_empty_folder_finds_and_undoes_what_a_lost_machine_left() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 2, 20 * MB);
     let idle = kafka.topic("idle", [[1, 2]]);
@@ -88,7 +88,7 @@ fn of_two_that_start_together_exactly_one_moves_data() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
+fn slow_a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 10 * MB);
     let (first, second) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, ""));
@@ -107,7 +107,7 @@ fn a_holder_that_was_taken_over_stops_and_puts_nothing_back() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_server_started_from_a_backup_changes_nothing_until_it_is_told_to() {
+fn slow_a_server_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 8 * MB);
     let (original, restored) = (Kastellan::on(&kafka, MOVE_JOB), Kastellan::on(&kafka, MOVE_JOB));

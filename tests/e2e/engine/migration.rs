@@ -98,7 +98,7 @@ fn assert_tells_the_whole_story(run: &Value, migration: &Migration<'_>) {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one() {
+fn slow_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 12, 5 * MB);
     let kastellan = Kastellan::on(&kafka, MOVE_JOB);

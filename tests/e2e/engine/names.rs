@@ -8,7 +8,7 @@ use super::{MOVE_JOB, Migration, on_cluster};
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there() {
+fn slow_a_run_obeys_a_freeze_of_the_new_name_and_its_rollback_finds_the_cluster_there() {
     let kafka = TestCluster::shared();
     let migration = Migration::new(&kafka, 6, 6 * MB);
     let original = migration.topic.replicas();

@@ -115,7 +115,7 @@ fn its_dry_run_shows_the_bytes_and_the_time_and_a_rollback_undoes_it() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn it_gives_way_to_an_urgent_run_and_is_left_alone_once_another_tool_has_cancelled_it() {
+fn slow_it_gives_way_to_an_urgent_run_and_is_left_alone_once_another_tool_has_cancelled_it() {
     let kafka = TestCluster::with("--log-dirs 2");
     let (replica, urgent) = (Replica::new(&kafka, SIZE), filled(&kafka, &[[2, 3]], MB));
     let migration = Migration::under_way(&kafka, json!({ "plan": replica.plan() }));

@@ -87,7 +87,7 @@ fn each_tool_executes_what_the_other_generates() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn both_tools_list_and_verify_a_running_move_alike_and_ours_cancels_it() {
+fn slow_both_tools_list_and_verify_a_running_move_alike_and_ours_cancels_it() {
     let kafka = TestCluster::shared();
     let tools = Tools { kafka: &kafka, kastellan: Kastellan::new() };
     let topic = filled(&kafka, &[[1, 2]], 2 * LARGE);

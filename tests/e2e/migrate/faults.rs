@@ -26,7 +26,7 @@ fn survives_the_death_of(kafka: &TestCluster, broker: i32, from: i32, kept: i32)
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_migration_survives_the_death_of_its_source() {
+fn slow_a_migration_survives_the_death_of_its_source() {
     survives_the_death_of(&TestCluster::shared(), 1, 1, 2);
 }
 
@@ -38,7 +38,7 @@ fn a_migration_survives_the_death_of_its_destination() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_migration_survives_the_death_of_the_controller() {
+fn slow_a_migration_survives_the_death_of_the_controller() {
     let kafka = TestCluster::shared();
     let controller = block_on(kafka.admin().quorum()).unwrap().leader.unwrap().0;
     let others: Vec<_> = (1..=3).filter(|broker| *broker != controller).collect();

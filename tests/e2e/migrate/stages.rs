@@ -8,7 +8,7 @@ use super::{LARGE, Migration, actions, assert_has, filled};
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_canary_goes_first_and_then_no_broker_has_more_moves_than_allowed() {
+fn slow_a_canary_goes_first_and_then_no_broker_has_more_moves_than_allowed() {
     let kafka = TestCluster::shared();
     // Large enough that Kafka's first burst does not copy each between two steps.
     let topic = filled(&kafka, &[[1, 2]; 7], 12 * MB);

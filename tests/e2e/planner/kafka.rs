@@ -56,7 +56,7 @@ fn an_empty_broker_gets_its_share_under_load() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_drained_broker_ends_empty_though_a_topic_is_created_on_it_meanwhile_and_is_not_refilled() {
+fn slow_a_drained_broker_ends_empty_though_a_topic_is_created_on_it_meanwhile_and_is_not_refilled() {
     let (kafka, kastellan) = (TestCluster::shared(), Kastellan::new());
     let topic = kafka.topic("drain", [[4, 2], [3, 4], [1, 2], [2, 3], [3, 1]]);
     let single = kafka.topic("single", [[4]]);

@@ -93,7 +93,7 @@ fn a_controller_may_stop_only_while_the_other_two_are_caught_up() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_broker_that_is_gone_stays_forgotten_and_can_be_unregistered() {
+fn slow_a_broker_that_is_gone_stays_forgotten_and_can_be_unregistered() {
     let kafka = TestCluster::production();
     move_everything_off_broker_4(&kafka);
     let topic = kafka.topic("left", [[1, 4]]);

@@ -53,7 +53,7 @@ fn a_user_sees_only_the_topics_that_its_acls_allow() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_log_directory_fails_under_its_broker_and_a_controller_hands_over() {
+fn slow_a_log_directory_fails_under_its_broker_and_a_controller_hands_over() {
     let kafka = TestCluster::production();
     let first = kafka.active_controller();
     let outage = kafka.stop(first);

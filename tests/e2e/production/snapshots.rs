@@ -13,7 +13,7 @@ fn simulated(kastellan: &Kastellan, arguments: &[&str]) -> Sim {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn a_failed_directory_a_cordon_and_a_new_member_are_read_back_and_shown() {
+fn slow_a_failed_directory_a_cordon_and_a_new_member_are_read_back_and_shown() {
     let kafka = TestCluster::production();
     let (failed, cordoned) = (kafka.log_dir(3, 2), kafka.log_dir(2, 1));
     // Enough partitions that both directories get some. Losing one replica of two leaves it eligible.

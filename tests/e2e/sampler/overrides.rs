@@ -51,7 +51,7 @@ fn hold(kastellan: &Kastellan, (kind, name): (&str, &str), rate: u64, period: &s
 
 #[test]
 #[ignore = "needs Kafka"]
-fn an_override_blocks_no_migration_and_survives_another_folders_run() {
+fn slow_an_override_blocks_no_migration_and_survives_another_folders_run() {
     let kafka = TestCluster::shared();
     let (on_call, other) = (Kastellan::on(&kafka, ""), Kastellan::on(&kafka, ""));
     alter(&kafka, &["--user", "etl", "--client-defaults"], 100 * MB);

@@ -53,7 +53,7 @@ fn record_bytes(server: &Server, topic: &str, samples: usize) -> f64 {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn the_estimate_holds_while_retention_deletes_and_a_replica_moves() {
+fn slow_the_estimate_holds_while_retention_deletes_and_a_replica_moves() {
     let kafka = TestCluster::shared();
     let topic = kafka.topic_with(
         "trimmed",
@@ -110,7 +110,7 @@ fn the_jmx_exporter_gives_measured_traffic_and_who_is_throttled() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn bytes_out_are_estimated_from_commits_as_the_broker_counts_them() {
+fn slow_bytes_out_are_estimated_from_commits_as_the_broker_counts_them() {
     let kafka = TestCluster::with("--jmx");
     let topic = kafka.topic("read", [[1, 2]; 3]);
     let endpoints: String =

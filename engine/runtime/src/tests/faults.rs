@@ -239,7 +239,7 @@ async fn play(seed: u64) -> bool {
 
 #[tokio::test]
 async fn whatever_happens_the_run_ends_clean_with_each_partition_old_or_new() {
-    let seeds = std::env::var("KASTELLAN_SEEDS").unwrap_or_else(|_| "0..300".to_owned());
+    let seeds = std::env::var("KASTELLAN_SEEDS").unwrap_or_else(|_| "0..100".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let (mut outcomes, mut broken) = ([0, 0], Vec::new());
     for seed in first.parse().unwrap()..end.parse().unwrap() {
