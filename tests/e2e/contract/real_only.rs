@@ -107,6 +107,11 @@ fn the_controller_is_reached_through_any_broker() {
     }
 }
 
+fn set_follower_rates(kafka: &TestCluster, brokers: [i32; 2], rate: Option<&str>) {
+    let rate = |id| change(&ConfigResource::Broker(BrokerId(id)), &[(keys::FOLLOWER_RATE, rate)]);
+    assert_eq!(kinds(block_on(kafka.admin().alter_configs(&brokers.map(rate)))), ["ok"; 2]);
+}
+
 #[test]
 #[ignore = "needs Kafka"]
 fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
@@ -115,16 +120,11 @@ fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
     // More than one fetch, which is all that a throttle lets through.
     topic.fill(1_500_000);
     topic.set_config(keys::FOLLOWER_REPLICAS, "*");
-    let admin = kafka.admin();
-    let set_rates = |brokers: [i32; 2], rate| {
-        let rate = |id| change(&ConfigResource::Broker(BrokerId(id)), &[(keys::FOLLOWER_RATE, rate)]);
-        assert_eq!(kinds(block_on(admin.alter_configs(&brokers.map(rate)))), ["ok"; 2]);
-    };
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
     let names = [topic.name.as_str().into()];
     let look = || block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
     for target in [[3, 4], [1, 2], [4, 3], [2, 1]] {
-        set_rates(target, Some("1000"));
+        set_follower_rates(&kafka, target, Some("1000"));
         topic.reassign([target; 20]);
         // Of a move that ends before it is first listed, only the broker's own, trailing copy tells.
         let seen: HashSet<_> =
@@ -132,7 +132,7 @@ fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
         assert!(!seen.is_empty(), "the throttle held no move to {target:?}");
         std::thread::scope(|threads| {
             // The moves may end before this call returns.
-            threads.spawn(|| set_rates(target, None));
+            threads.spawn(|| set_follower_rates(&kafka, target, None));
             loop {
                 let metadata = look();
                 for (id, partition) in metadata.partitions().filter(|(id, _)| seen.contains(id)) {
@@ -144,6 +144,30 @@ fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
             }
         });
     }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_cancel_that_comes_too_late_returns_when_the_end_of_the_move_shows() {
+    let kafka = TestCluster::shared();
+    let topic = kafka.topic("late", [[1, 2]; 20]);
+    topic.fill(1_500_000);
+    topic.set_config(keys::FOLLOWER_REPLICAS, "*");
+    set_follower_rates(&kafka, [3, 4], Some("1000"));
+    topic.reassign([[3, 4]; 20]);
+    let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
+    let look = || block_on(watcher.metadata(Scope::Partitions(&topic.ids()))).unwrap();
+    let seen: Vec<_> = look().partitions().filter(|(_, it)| it.is_moving()).map(|(id, _)| id).collect();
+    assert!(!seen.is_empty(), "the throttle held no move");
+    std::thread::scope(|threads| {
+        threads.spawn(|| set_follower_rates(&kafka, [3, 4], None));
+        wait_until("the controller to end the moves", || kafka.moving().is_empty());
+        assert_eq!(block_on(watcher.cancel(&seen)), Ok(vec![Ok(()); seen.len()]));
+        let metadata = look();
+        for id in &seen {
+            assert_eq!(metadata.partition(id).unwrap().replicas, replicas(&[3, 4]), "{id}");
+        }
+    });
 }
 
 #[test]

@@ -1,74 +1,24 @@
 //! Reads brokers, topics and running moves as one consistent picture.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use kastellan_model::{
-    Broker, BrokerId, ClusterResult, Metadata, Partition, PartitionId, Replicas, Scope, Topic,
-};
+use kastellan_model::{Broker, BrokerId, ClusterResult, Metadata, Partition, PartitionId, Scope, Topic};
 use krafka::__private::protocol::{
     ListPartitionReassignmentsRequest, MetadataRequest, MetadataRequestTopic, MetadataTopicResponse,
 };
 use krafka::error::ErrorCode;
-use parking_lot::Mutex;
-use tokio::time::Instant;
 
+use super::recent_moves::{Move, Moves};
 use super::{brokers, could_be_topic, eligible, lost};
 use crate::OWN_TOPIC_PREFIX;
 use crate::link::{self, Acl, CONTROLLER_TIME_MS, Link, Pauses, View, check};
 
 /// How long a broker is given to learn that a move has ended.
 const CATCH_UP_TIME: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Move {
-    pub replicas: Replicas,
-    pub adding: Replicas,
-    pub removing: Replicas,
-}
-
-pub type Moves = HashMap<PartitionId, Move>;
-
-/// Moves come from the controller, and the rest from a broker, which learns of their end a little later. Until
-/// then it shows the long replica list, which only the memory of the move can tell from a real one.
-#[derive(Default)]
-pub struct RecentMoves(Mutex<HashMap<PartitionId, (Move, Instant)>>);
-
-impl RecentMoves {
-    const KEPT_FOR: Duration = Duration::from_secs(120);
-
-    fn note(&self, moves: &Moves) {
-        let (mut recent, now) = (self.0.lock(), Instant::now());
-        recent.retain(|_, (_, seen)| now - *seen < Self::KEPT_FOR);
-        recent.extend(moves.iter().map(|(id, running)| (id.clone(), (running.clone(), now))));
-    }
-
-    pub fn forget<'a>(&self, partitions: impl IntoIterator<Item = &'a PartitionId>) {
-        let mut recent = self.0.lock();
-        for id in partitions {
-            recent.remove(id);
-        }
-    }
-
-    /// The partitions whose move is over, but which `metadata` shows as they were during it.
-    fn outdated_in(&self, metadata: &Metadata) -> Vec<PartitionId> {
-        let mut outdated = Vec::new();
-        self.0.lock().retain(|id, (ended, _)| match metadata.partition(id) {
-            Some(shown) if !shown.is_moving() => {
-                let unfinished =
-                    !ended.removing.is_empty() || ended.adding.iter().any(|new| !shown.isr.contains(new));
-                let stale = unfinished && shown.replicas == ended.replicas;
-                outdated.extend(stale.then(|| id.clone()));
-                stale
-            }
-            _ => true,
-        });
-        outdated
-    }
-}
 
 pub async fn read(link: &Link, scope: Scope<'_>) -> ClusterResult<Metadata> {
     link.read(|view| async move {
@@ -96,10 +46,9 @@ async fn read_from(link: &Link, view: &View, scope: Scope<'_>) -> ClusterResult<
         if !metadata.topics.is_empty() {
             overlay(&mut metadata, moves(link, view).await?);
         }
-        let outdated = link.recent_moves.outdated_in(&metadata);
-        // A cancelled move may leave the long list for good.
-        if outdated.is_empty() || !pauses.next().await {
-            link.recent_moves.forget(&outdated);
+        let unfinished = link.recent_moves.unfinished_in(&metadata);
+        if unfinished.is_empty() || !pauses.next().await {
+            overlay(&mut metadata, link.recent_moves.still_running(unfinished));
             break metadata;
         }
     };

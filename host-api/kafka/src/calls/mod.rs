@@ -12,6 +12,7 @@ pub mod moves;
 pub mod offsets;
 pub mod quorum;
 pub mod quotas;
+pub mod recent_moves;
 pub mod storage;
 pub mod topics;
 pub mod unregister;

@@ -24,7 +24,11 @@ async fn reassign_batch(link: &Link, targets: &[(PartitionId, Replicas)]) -> Clu
     let answers = send(link, &view, targets.iter().map(|(id, target)| (id, Some(target))).collect()).await?;
     let mut outcomes = Outcomes::new();
     for (id, target) in targets {
-        outcomes.push(outcome(&answers, id, || format!("move {id} to {}", show_brokers(target))));
+        let result = outcome(&answers, id, || format!("move {id} to {}", show_brokers(target)));
+        if result.is_ok() {
+            link.recent_moves.forget(id);
+        }
+        outcomes.push(result);
     }
     // The moves were accepted whatever comes of this read, so its failure only leaves them unconfirmed.
     let running = link.read(|view| async move { metadata::moves(link, &view).await }).await;
@@ -74,9 +78,6 @@ async fn cancel_batch(link: &Link, partitions: &[PartitionId]) -> ClusterResult<
             });
             continue;
         }
-        if result.is_ok() {
-            link.recent_moves.forget([id]);
-        }
         outcomes.push(result);
     }
     let topics: BTreeSet<&str> = partitions.iter().map(|id| &*id.topic).collect();
@@ -84,15 +85,20 @@ async fn cancel_batch(link: &Link, partitions: &[PartitionId]) -> ClusterResult<
     let name = |at: usize| format!("cancelling the move of {}", partitions[at]);
     confirm(view.addresses(), &mut outcomes, name, |address| async move {
         let known = metadata::ask(link, address, Some(topics)).await?;
+        // A move that has just finished is waited for as well, so that the next read tells it from a cancel.
+        let unfinished = link.recent_moves.still_running(link.recent_moves.unfinished_in(&known));
         let shown = partitions.iter().map(|id| match (running.get(id), known.partition(id)) {
             (Some(cancelled), Some(shown)) => {
                 cancelled.adding.iter().all(|new| !shown.replicas.contains(new))
             }
-            _ => true,
+            _ => !unfinished.contains_key(id),
         });
         Ok(shown.collect())
     })
     .await;
+    for (id, _) in partitions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()) {
+        link.recent_moves.forget(id);
+    }
     Ok(outcomes)
 }
 

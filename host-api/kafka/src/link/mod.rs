@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::calls::lost::FailedDirs;
-use crate::calls::metadata::RecentMoves;
+use crate::calls::recent_moves::RecentMoves;
 use crate::settings::{self, Settings, SettingsError};
 pub use confirm::confirm;
 pub use errors::{Acl, check, printable};
@@ -61,7 +61,7 @@ pub struct Link {
 /// The brokers, as one of them has just listed them.
 pub struct View {
     pub cluster_id: String,
-    /// The broker that answered. Reads stay with it for as long as it does, so that they never go back in time.
+    /// The broker that answered. Reads stay with it while it answers in time, so that they seldom go back in time.
     pub home: String,
     pub brokers: BTreeMap<BrokerId, Broker>,
     /// The controller in ZooKeeper mode. In KRaft mode it is a random broker.
