@@ -54,6 +54,11 @@ impl Placement {
         !(self.adding.is_empty() && self.removing.is_empty())
     }
 
+    /// Where the partition will be once any move has ended.
+    pub fn target(&self) -> Replicas {
+        self.replicas.iter().copied().filter(|broker| !self.removing.contains(broker)).collect()
+    }
+
     pub fn is_preferred(&self) -> bool {
         self.leader.as_ref() == self.replicas.first()
     }

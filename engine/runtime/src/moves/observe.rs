@@ -82,6 +82,9 @@ fn surprise(known: &Move, state: MoveState) -> Option<String> {
         (_, MoveState::Lost) => {
             Some(format!("{id} was deleted, or sent elsewhere by another tool, on its way to {goal}"))
         }
+        (MoveState::Cancelling, MoveState::Done) => {
+            Some(format!("{id} reached {goal} before it could be cancelled, and stays there"))
+        }
         (MoveState::Copying, MoveState::Cancelled) if known.between_dirs.is_some() => Some(format!(
             "the move of {id} to {goal} was dropped by the broker, or cancelled by another tool"
         )),

@@ -15,7 +15,7 @@ use krafka::error::ErrorCode;
 use super::recent_moves::{Move, Moves};
 use super::{brokers, could_be_topic, eligible, lost};
 use crate::OWN_TOPIC_PREFIX;
-use crate::link::{self, Acl, CONTROLLER_TIME_MS, Link, Pauses, View, check};
+use crate::link::{self, Acl, CONTROLLER_TIME_MS, Link, Pauses, View, borne_out, check};
 
 /// How long a broker is given to learn that a move has ended.
 const CATCH_UP_TIME: Duration = Duration::from_secs(2);
@@ -42,7 +42,7 @@ async fn read_from(link: &Link, view: &View, scope: Scope<'_>) -> ClusterResult<
     };
     let mut pauses = Pauses::within(CATCH_UP_TIME);
     let mut metadata = loop {
-        let mut metadata = ask(link, &view.home, names.as_ref()).await?;
+        let mut metadata = borne_out(link, view, |address| ask(link, address, names.as_ref())).await?;
         if !metadata.topics.is_empty() {
             overlay(&mut metadata, moves(link, view).await?);
         }

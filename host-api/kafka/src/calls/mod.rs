@@ -87,3 +87,24 @@ fn left_out(what: impl std::fmt::Display) -> ClusterError {
 fn could_be_topic(name: &str) -> bool {
     (1..=249).contains(&name.len())
 }
+
+#[cfg(test)]
+pub mod tests {
+    use std::sync::Arc;
+
+    use kastellan_model::{Partition, Topic};
+
+    use super::*;
+
+    /// What a broker shows of `orders-0`.
+    pub fn showing(leader_epoch: i32, replicas: &[i32], isr: &[i32]) -> Metadata {
+        let partition = Partition {
+            leader_epoch,
+            replicas: brokers(replicas),
+            isr: brokers(isr),
+            ..Partition::default()
+        };
+        let topic = Topic { name: "orders".into(), id: None, internal: false, partitions: vec![partition] };
+        Metadata { topics: vec![Arc::new(topic)], ..Metadata::default() }
+    }
+}

@@ -92,12 +92,9 @@ impl RecentMoves {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use kastellan_model::Topic;
-
     use super::*;
     use crate::calls::brokers;
+    use crate::calls::tests::showing;
 
     fn remembering(replicas: &[i32], adding: &[i32], removing: &[i32]) -> RecentMoves {
         let ended =
@@ -109,15 +106,7 @@ mod tests {
 
     /// Whether the partition is given out as moving, if a broker goes on showing it like this.
     fn is_running(recent: &RecentMoves, leader_epoch: i32, replicas: &[i32], isr: &[i32]) -> bool {
-        let partition = Partition {
-            leader_epoch,
-            replicas: brokers(replicas),
-            isr: brokers(isr),
-            ..Partition::default()
-        };
-        let topic = Topic { name: "orders".into(), id: None, internal: false, partitions: vec![partition] };
-        let metadata =
-            Metadata { cluster_id: String::new(), brokers: Vec::new(), topics: vec![Arc::new(topic)] };
+        let metadata = showing(leader_epoch, replicas, isr);
         !recent.still_running(recent.unfinished_in(&metadata)).is_empty()
     }
 

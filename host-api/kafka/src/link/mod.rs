@@ -8,10 +8,12 @@ mod connect;
 mod controller;
 mod errors;
 mod request;
+mod witness;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -30,6 +32,7 @@ use crate::settings::{self, Settings, SettingsError};
 pub use confirm::confirm;
 pub use errors::{Acl, check, printable};
 pub use request::Request;
+pub use witness::borne_out;
 
 /// How long a broker may take to answer a request.
 const ANSWER_TIME: Duration = Duration::from_secs(12);
@@ -54,11 +57,14 @@ pub struct Link {
     /// A broker serves one request at a time on a connection, so each request borrows a whole one.
     idle: Mutex<HashMap<String, Vec<BrokerConnection>>>,
     view: Mutex<Option<Arc<View>>>,
+    /// Picks the broker that bears out the home broker's answers.
+    witness: AtomicUsize,
     pub recent_moves: RecentMoves,
     pub failed_dirs: FailedDirs,
 }
 
 /// The brokers, as one of them has just listed them.
+#[derive(Clone)]
 pub struct View {
     pub cluster_id: String,
     /// The broker that answered. Reads stay with it while it answers in time, so that they seldom go back in time.
@@ -99,6 +105,7 @@ impl Link {
             settings: Mutex::new(Arc::new(Settings::load(file)?)),
             idle: Mutex::default(),
             view: Mutex::default(),
+            witness: AtomicUsize::default(),
             recent_moves: RecentMoves::default(),
             failed_dirs: FailedDirs::default(),
         })

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::files::{self, Plan};
-use super::live::{Live, topics_of};
+use super::live::{Live, Placements, topics_of};
 use super::runs::{self, LiveRun, Summary};
 use super::throttles::{self, Outcome};
 use super::{join, plural, say};
@@ -26,7 +26,7 @@ const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(300);
 /// A request holds only so many values.
 const PARTITIONS_PER_RUN: usize = MAX_VALUES / 20;
 
-/// A move that goes on.
+/// A move that goes on, or has finished.
 #[derive(Serialize, Deserialize)]
 struct Refusal {
     #[serde(flatten)]
@@ -37,8 +37,8 @@ struct Refusal {
 pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyhow::Result<Exit> {
     let cluster = Live::open(target).await?;
     let mut now = cluster.of_topics(&topics_of(plan.keys()), files::names_dirs(plan)).await?;
-    let mut cancelled: Vec<_> =
-        plan.keys().filter(|id| now.get(id).is_some_and(Placement::is_moving)).collect();
+    let moving: Vec<Placement> =
+        plan.keys().filter_map(|id| now.get(id)).filter(|it| it.is_moving()).cloned().collect();
     let (ours, others): (Vec<_>, Vec<_>) =
         runs::live(target).await?.into_iter().partition(|run| run.overlaps(plan));
     if !ours.is_empty() {
@@ -52,8 +52,10 @@ pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyh
         refused =
             session::with(target, async |session| cancel_foreign(session, plan, &foreign).await).await?;
     }
+    let after = cluster.of_topics(&topics_of(moving.iter().map(|it| &it.id)), false).await?;
+    refused.extend(too_late(&moving, &after, &refused));
     let goes_on = |id: &PartitionId| refused.iter().any(|refusal| refusal.id == *id);
-    cancelled.retain(|id| !goes_on(id));
+    let cancelled: Vec<_> = moving.iter().map(|it| &it.id).filter(|id| !goes_on(id)).collect();
     foreign.retain(|it| !goes_on(&it.id));
     if foreign.iter().any(|it| it.is_moving()) {
         output::note(
@@ -86,6 +88,20 @@ pub async fn run(target: &Target, plan: &Plan, preserve_throttles: bool) -> anyh
         output::json(&json!({ "runs": ids, "cancelled": cancelled, "refused": refused }))?;
     }
     Ok(if refused.is_empty() { Exit::Success } else { Exit::Failure })
+}
+
+/// The moves that reached their targets before the cancel did, and that `refused` does not name already.
+fn too_late(moving: &[Placement], after: &Placements, refused: &[Refusal]) -> Vec<Refusal> {
+    let has_arrived = |was: &&Placement| {
+        after.get(&was.id).is_some_and(|now| !now.is_moving() && now.replicas == was.target())
+            && refused.iter().all(|it| it.id != was.id)
+    };
+    let reason = "it had just reached its target, and stays there";
+    moving
+        .iter()
+        .filter(has_arrived)
+        .map(|was| Refusal { id: was.id.clone(), reason: reason.to_owned() })
+        .collect()
 }
 
 async fn cancel_runs(session: &Session, runs: &[LiveRun], plan: &Plan) -> anyhow::Result<()> {
@@ -160,4 +176,34 @@ fn say_dir_moves(target: &Target, plan: &Plan, cancelled: &[&Placement]) -> anyh
             ),
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kastellan_model::Replicas;
+
+    use super::*;
+
+    fn placement(index: i32, replicas: &[i32], adding: &[i32], removing: &[i32]) -> Placement {
+        let list = |ids: &[i32]| ids.iter().copied().map(BrokerId).collect::<Replicas>();
+        Placement {
+            id: PartitionId::new("orders", index),
+            leader: None,
+            replicas: list(replicas),
+            isr: Replicas::new(),
+            adding: list(adding),
+            removing: list(removing),
+            log_dirs: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_move_that_finished_first_is_not_called_cancelled() {
+        let moving = [0, 1, 2].map(|index| placement(index, &[3, 2, 1], &[3], &[1]));
+        let after = [placement(0, &[3, 2], &[], &[]), placement(1, &[1, 2], &[], &[]), moving[2].clone()];
+        let after = after.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let late = too_late(&moving, &after, &[]);
+        assert_eq!(Vec::from_iter(late.iter().map(|it| it.id.partition)), [0]);
+        assert!(too_late(&moving, &after, &late).is_empty());
+    }
 }

@@ -112,8 +112,7 @@ pub async fn run(
 fn current(plan: &Plan, placements: &Placements) -> anyhow::Result<Plan> {
     let place = |id: &PartitionId| {
         let now = placements.get(id).ok_or_else(|| bad_input(format_args!("there is no partition {id}")))?;
-        let staying = now.replicas.iter().filter(|broker| !now.removing.contains(broker));
-        let mut entry = Assignment::new(&*id.topic, id.partition, staying.map(|broker| broker.0));
+        let mut entry = Assignment::new(&*id.topic, id.partition, now.target().iter().map(|broker| broker.0));
         let dir = |&broker: &i32| Some((broker, now.dir_on(BrokerId(broker))?.dir.clone()));
         entry.dirs = entry.replicas.iter().filter_map(dir).collect();
         Ok((id.clone(), entry))
