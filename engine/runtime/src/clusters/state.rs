@@ -37,6 +37,11 @@ impl ClusterState {
         self.record.read(|record| record.claim == Claim::Written)
     }
 
+    /// The ledger has records of this Kastellan's that are out of date.
+    pub fn must_publish(&self) -> bool {
+        self.is_claimed() && self.leases.is_ledger_behind()
+    }
+
     pub fn save(&self, lease: Lease) -> Write {
         Write::Lease { cluster: self.record.key.clone(), lease }
     }

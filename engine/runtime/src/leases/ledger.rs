@@ -263,8 +263,7 @@ impl Leases<'_> {
 
     /// Brings the ledger up to date, and gives the cluster up once nothing is moving, or leased under the claim.
     pub async fn publish(&self) -> HostResult<()> {
-        let (behind, idle) =
-            (self.table().is_ledger_behind() && self.state.is_claimed(), !self.needs_claim());
+        let (behind, idle) = (self.state.must_publish(), !self.needs_claim());
         let Some(book) = (if behind { Book::read(self.cluster).await? } else { None }) else {
             self.table().set_ledger_behind(false);
             return Ok(());

@@ -99,7 +99,7 @@ pub(crate) async fn reconcile(runner: &Runner, cluster: &Arc<ManagedCluster>) ->
 
 pub(crate) fn reconcile_due(runner: &Runner, cluster: &ManagedCluster) -> Option<Timestamp> {
     let state = cluster.state();
-    let publishing = state.is_claimed() && state.leases.is_ledger_behind();
+    let publishing = state.must_publish();
     let in_ledger = state.leases.any(|_| true) || (state.is_claimed() && state.mover.holder().is_some());
     if runner.identity.is_restored() || !(in_ledger || publishing) {
         return None;

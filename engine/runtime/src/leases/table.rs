@@ -89,7 +89,7 @@ impl LeaseTable {
         too_many
     }
 
-    pub(super) fn is_ledger_behind(&self) -> bool {
+    pub fn is_ledger_behind(&self) -> bool {
         !self.0.lock().ledger_is_current
     }
 

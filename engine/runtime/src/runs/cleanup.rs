@@ -59,7 +59,10 @@ pub(super) async fn clean_up(runner: &Runner, run: &ActiveRun) -> HostResult<()>
     if !run.flights.is_empty() && !wind_down_moves(runner, run, deadline).await? {
         return Ok(());
     }
-    if leased || run.has_turn() {
+    // The run may have given up its turn a step ago. With no server, nothing would drop the claim after it.
+    let state = run.cluster.state();
+    let claim_is_idle = state.must_publish() && state.mover.holder().is_none();
+    if leased || run.has_turn() || claim_is_idle {
         Gate::enter_locally(runner, &run.cluster).await.leases().release(ends_with_run).await?;
         moves::end_turn(runner, run);
         // What cannot be undone now is the reconciler's, and keeps no run from ending.

@@ -1,5 +1,6 @@
 //! Two Kastellans and one cluster.
 
+use kastellan_model::Ledger;
 use kastellan_records::{FailureKind, RunState};
 
 use super::world::*;
@@ -106,4 +107,25 @@ async fn a_ledger_that_is_deleted_in_mid_move_is_written_again() {
     let other = world.other_machine().await;
     let listed = crate::leases::list(&other.runner, &other.cluster()).await;
     assert_eq!((listed.held_by.is_some(), listed.items.len()), (true, world.leases().len()));
+}
+
+/// With no server, the process ends with its run, and nothing reconciles afterwards.
+#[tokio::test]
+async fn a_run_that_gave_up_its_turn_before_its_last_step_leaves_no_claim() {
+    let world = World::new(small_cluster()).await;
+    let unthrottled = script(|host, step| async move {
+        if step == 0 {
+            whole(host.start_moves(vec![(id("a", 0), on(&[4, 2]))], false).await?)?;
+        }
+        Ok((step < 2).then_some(secs(60)))
+    });
+    let run = world.active(world.submit(unthrottled).await);
+    let mut claimed = false;
+    for _ in 0..4 {
+        crate::runs::advance(&world.runner, &run).await;
+        claimed |= !world.rig.ledger.read().await.unwrap().is_empty();
+        world.clock.set(world.runner.after(secs(60)));
+    }
+    assert_eq!((run.status().state, claimed), (RunState::Succeeded, true));
+    assert_eq!(world.rig.ledger.read().await.unwrap(), []);
 }
