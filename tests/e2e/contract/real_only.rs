@@ -8,7 +8,7 @@ use kastellan_kafka::Kafka;
 use kastellan_model::{
     BrokerId, Cluster, ClusterWriter, ConfigResource, Group, OffsetSpec, PartitionId, Scope, keys,
 };
-use kastellan_tests::{Profile, TestCluster, block_on, replicas, wait_for, wait_until};
+use kastellan_tests::{Profile, TestCluster, TestTopic, block_on, replicas, wait_for, wait_until};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
@@ -107,6 +107,14 @@ fn the_controller_is_reached_through_any_broker() {
     }
 }
 
+fn topic_that_throttles_hold<'a>(kafka: &'a TestCluster, name: &str) -> TestTopic<'a> {
+    let topic = kafka.topic(name, [[1, 2]; 20]);
+    // More than one fetch, which is all that a throttle lets through.
+    topic.fill(1_500_000);
+    topic.set_config(keys::FOLLOWER_REPLICAS, "*");
+    topic
+}
+
 fn set_follower_rates(kafka: &TestCluster, brokers: [i32; 2], rate: Option<&str>) {
     let rate = |id| change(&ConfigResource::Broker(BrokerId(id)), &[(keys::FOLLOWER_RATE, rate)]);
     assert_eq!(kinds(block_on(kafka.admin().alter_configs(&brokers.map(rate)))), ["ok"; 2]);
@@ -116,10 +124,7 @@ fn set_follower_rates(kafka: &TestCluster, brokers: [i32; 2], rate: Option<&str>
 #[ignore = "needs Kafka"]
 fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
     let kafka = TestCluster::shared();
-    let topic = kafka.topic("race", [[1, 2]; 20]);
-    // More than one fetch, which is all that a throttle lets through.
-    topic.fill(1_500_000);
-    topic.set_config(keys::FOLLOWER_REPLICAS, "*");
+    let topic = topic_that_throttles_hold(&kafka, "race");
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
     let names = [topic.name.as_str().into()];
     let look = || block_on(watcher.metadata(Scope::Topics(&names))).unwrap();
@@ -150,9 +155,7 @@ fn a_move_that_was_seen_never_shows_as_extra_replicas_once_it_ends() {
 #[ignore = "needs Kafka"]
 fn a_cancel_that_comes_too_late_returns_when_the_end_of_the_move_shows() {
     let kafka = TestCluster::shared();
-    let topic = kafka.topic("late", [[1, 2]; 20]);
-    topic.fill(1_500_000);
-    topic.set_config(keys::FOLLOWER_REPLICAS, "*");
+    let topic = topic_that_throttles_hold(&kafka, "late");
     set_follower_rates(&kafka, [3, 4], Some("1000"));
     topic.reassign([[3, 4]; 20]);
     let watcher = Kafka::new(kafka.bootstrap().rsplit(',').next().unwrap(), None).unwrap();
