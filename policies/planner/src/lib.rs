@@ -33,7 +33,7 @@ pub use summary::{BrokerChange, DirChange, Failure, Imbalance, Load, Summary};
 use layout::Layout;
 use note::Troubles;
 use repair::Repair;
-use search::Outcome;
+use search::{Outcome, Spending};
 use site::Site;
 use targets::Targets;
 
@@ -86,7 +86,11 @@ impl<'a> Draft<'a> {
             let mut next = repair.mend();
             next.put_in_order(&site, &current, &leaders::required(&site, &current, &next));
             let targets = Targets::new(&site, &next);
-            let outcome = search::improve(&site, &current, &targets, &mut next, &mut repair.disks);
+            let mut outcome = search::improve(&site, &current, &targets, &mut next, &mut repair.disks);
+            // A broker that is excused from holding more can still lead what it does hold.
+            if targets.excuses_brokers && outcome.triggered > Spending::Nothing {
+                outcome.is_even &= !search::even_out_leaders(&site, &current, &mut next, &repair.disks);
+            }
             repair.relieve_full_disks(&mut next);
 
             rounds_left -= 1;

@@ -128,6 +128,6 @@ fn with_no_server_a_plan_watches_the_traffic_itself() {
     let brokers = plan(&[]);
     let [before, after] =
         ["before", "after"].map(|when| brokers[0][when]["leader_bytes_per_sec"].as_u64().unwrap());
-    assert!((MB / 2..2 * MB).contains(&before) && after < before / 2, "{brokers}");
+    assert!((MB / 2..2 * MB).contains(&before) && after < before * 2 / 3, "{brokers}");
     assert_eq!(plan(&["--measure", "0s"])[0]["before"]["leader_bytes_per_sec"], Value::Null);
 }

@@ -207,7 +207,10 @@ impl<'s> Search<'_, 's> {
             && !site.kafka_refuses(row)
             && (self.spending > Spending::Nothing || row != self.base.of(partition));
         is_open.then(|| {
-            !site.goal.leaders_only && site.is_stable(partition, row) && !site.is_fixed(partition, row)
+            !site.goal.leaders_only
+                && !self.only_reorders
+                && site.is_stable(partition, row)
+                && !site.is_fixed(partition, row)
         })
     }
 }

@@ -74,6 +74,8 @@ struct Search<'a, 's> {
     /// Whether the cap on bytes keeps the disks from getting even.
     is_capped: bool,
     puts_off_copies: bool,
+    /// No replica changes broker, not even to take a copy back.
+    only_reorders: bool,
 }
 
 /// Improves `layout`, in which the hard rules are met already.
@@ -103,13 +105,28 @@ pub fn improve<'s>(
     }
 
     let best = search.run();
-    // A result that is not even must gain this part of the error, and this much of it, to be worth carrying out.
-    let gain = start.error() - best.standing.error();
     outcome.is_even = best.standing.error() == 0.0;
-    if outcome.is_even || gain > (start.error() * 0.05).max(1.0) || gain >= 0.0 && layout != base {
+    let is_no_worse = best.standing.error() <= start.error();
+    if outcome.is_even || best.standing.is_clearly_better(&start) || is_no_worse && layout != base {
         (*layout, *disks, outcome.topic_excess) = (best.layout, best.disks, best.standing.topic_excess);
     }
     outcome
+}
+
+/// Evens out the leaders over the replicas that `layout` has. Returns whether it changed any.
+pub fn even_out_leaders<'s>(
+    site: &'s Site<'s>,
+    base: &Layout,
+    layout: &mut Layout,
+    disks: &Disks<'s>,
+) -> bool {
+    let targets = Targets::without_copies(site, layout);
+    let mut search = Search::new(site, base, &targets, layout.clone(), disks.clone());
+    (search.spending, search.only_reorders) = (Spending::Reorders, true);
+    let start = search.standing(1.0);
+    let best = (start.error() > 0.0).then(|| search.run());
+    let better = best.filter(|best| best.standing.is_clearly_better(&start));
+    better.map(|best| *layout = best.layout).is_some()
 }
 
 /// How far a layout is from even, as far as the search may mend that.
@@ -128,6 +145,11 @@ impl Standing {
         let loads: f64 = Resource::ALL.into_iter().map(|it| self.errors[it] * weight(it)).sum();
         let [replicas, leaders] = self.topic_excess.map(|it| it as f64 / 2.0);
         loads + leaders + if self.spending == Spending::Reorders { 0.0 } else { replicas }
+    }
+
+    /// A result that is not even must gain this part of the error, and this much of it, to be worth carrying out.
+    fn is_clearly_better(&self, other: &Self) -> bool {
+        other.error() - self.error() > (other.error() * 0.05).max(1.0)
     }
 }
 
@@ -178,6 +200,7 @@ impl<'a, 's> Search<'a, 's> {
             crowding: if is_capped { Crowding::MILD } else { Crowding::FIRM },
             is_capped,
             puts_off_copies: false,
+            only_reorders: false,
             offers: Offers::new(site),
             tilt: Tilt::new(site, &layout),
             copies,

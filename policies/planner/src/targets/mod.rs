@@ -87,14 +87,23 @@ pub struct Targets {
     pub is_cramped: bool,
     /// A limit on traffic or processors has cut some broker's share.
     pub is_limited: bool,
+    /// Some broker is filled by one partition, and need carry nothing else.
+    pub excuses_brokers: bool,
     /// The shares that excuse none of that, if they differ.
     ideal: Option<Shares>,
 }
 
 impl Targets {
     pub fn new(site: &Site<'_>, layout: &Layout) -> Self {
+        Self::build(site, layout, !site.goal.leaders_only && !site.goal.only_required)
+    }
+
+    pub fn without_copies(site: &Site<'_>, layout: &Layout) -> Self {
+        Self::build(site, layout, false)
+    }
+
+    fn build(site: &Site<'_>, layout: &Layout, may_copy: bool) -> Self {
         let weights = oversized::weights(site, layout);
-        let may_copy = !site.goal.leaders_only && !site.goal.only_required;
         let demands = |weights: &Weights| {
             [Demand::of_replicas(site, layout, weights), Demand::of_leaders(site, layout, weights, may_copy)]
         };
@@ -106,7 +115,8 @@ impl Targets {
         // A broker that one partition fills is best left with nothing else, so the others may take its part.
         let filled = oversized::filled_brokers(site, layout, &weights);
         let members = problem.demands[0].members().into_iter().filter(|&it| it).count();
-        if may_copy && !filled.is_empty() && filled.len() * 2 <= members {
+        let excuses_brokers = may_copy && !filled.is_empty() && filled.len() * 2 <= members;
+        if excuses_brokers {
             let usual = problem.capacities.clone();
             for capacity in &mut problem.capacities {
                 filled.iter().for_each(|node| capacity[node.index()] *= 1e-6);
@@ -127,7 +137,16 @@ impl Targets {
             problem.capacities[FOR_DISK] = site.hosts.iter().map(|host| host.capacity).collect();
             problem.shares(&problem.share())
         });
-        Self { reachable, weights, replica_spread, leader_spread, is_cramped, is_limited, ideal }
+        Self {
+            reachable,
+            weights,
+            replica_spread,
+            leader_spread,
+            is_cramped,
+            is_limited,
+            excuses_brokers,
+            ideal,
+        }
     }
 
     /// What a report measures against.

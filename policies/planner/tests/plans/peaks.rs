@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_planner::{BrokerId, Goal};
 
-use crate::generator::{Shape, USUAL};
+use crate::generator::{Random, Shape, USUAL};
 use crate::model::{Model, Part, ids};
 use crate::targets::seeds;
 
@@ -112,4 +112,37 @@ fn a_trickle_of_traffic_moves_nothing() {
     let (_, mut model) = USUAL.build(1).plan(&Goal::default());
     model.parts.iter_mut().for_each(|part| part.traffic = f64::from(part.replicas[0] == BrokerId(1)) * 10.0);
     assert!(model.plan(&Goal::default()).0.is_empty());
+}
+
+/// Whether another leader for one partition would relieve the busiest broker and make no figure worse.
+fn has_free_relief(model: &Model) -> bool {
+    let relieves = |at: usize, heir: usize| {
+        let mut other = model.clone();
+        other.parts[at].replicas.swap(0, heir);
+        let [from, to] = [model, &other].map(|it| it.parts[at].replicas[0].0 as usize - 1);
+        let evens = |amount: &dyn Fn(&Part) -> f64| {
+            let after = sums(&other, 1, amount);
+            after[to] <= after[from] * 1.02
+        };
+        peak(&sums(&other, 1, sent)) < peak(&sums(model, 1, sent)) * 0.8
+            && failover_peak(&other) <= failover_peak(model) * 1.02
+            && evens(&|_| 1.0)
+            && evens(&|part| part.traffic)
+            && evens(&|part| f64::from(part.topic == model.parts[at].topic))
+    };
+    model.parts.iter().enumerate().any(|(at, part)| (1..part.replicas.len()).any(|heir| relieves(at, heir)))
+}
+
+#[test]
+fn a_broker_that_one_partition_fills_still_leads_its_part_of_what_it_holds() {
+    let missed = (0..seeds().end * 50).filter(|&seed| {
+        let mut random = Random(seed);
+        let (racks, count) = random.pick(&[("abca", 4), ("abca", 8), ("abcabc", 6), ("abcabc", 12)]);
+        let part = |_| Part {
+            traffic: 270e3 + random.unit() * 3e3,
+            ..Part::new(0, &[1, 2], (random.below(2) * random.below(10_000)) as u64)
+        };
+        has_free_relief(&Model::new(racks, (0..count).map(part)).plan(&Goal::default()).1)
+    });
+    assert_eq!(Vec::from_iter(missed), [0; 0]);
 }
