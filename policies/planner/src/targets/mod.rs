@@ -112,10 +112,11 @@ impl Targets {
         let mut reachable = problem.shares(&fair);
         let [mut replica_spread, mut leader_spread] = problem.spreads();
 
-        // A broker that one partition fills is best left with nothing else, so the others may take its part.
+        // A broker that one partition fills is best left with nothing else, so the others may take its part,
+        // unless that adds more than a third to theirs.
         let filled = oversized::filled_brokers(site, layout, &weights);
         let members = problem.demands[0].members().into_iter().filter(|&it| it).count();
-        let excuses_brokers = may_copy && !filled.is_empty() && filled.len() * 2 <= members;
+        let excuses_brokers = may_copy && !filled.is_empty() && filled.len() * 4 <= members;
         if excuses_brokers {
             let usual = problem.capacities.clone();
             for capacity in &mut problem.capacities {

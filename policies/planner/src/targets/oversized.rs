@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::layout::Layout;
 use crate::loads::Weights;
-use crate::resource::Terms;
+use crate::resource::{Resource, Terms};
 use crate::site::{Node, Role, Site};
 
 type Figure = fn(&mut Terms) -> &mut f64;
@@ -25,11 +25,11 @@ pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
             capacities.clone().fold(0.0, f64::max) / capacities.sum::<f64>()
         };
         let of_leaders = largest(&leads, |host| host.lead_capacity);
-        let figures: [(Figure, usize, f64); 4] = [
-            (|it| &mut it.size, 0, largest(&holds, |host| host.capacity)),
-            (|it| &mut it.written, 0, largest(&holds, |host| host.inbound_capacity)),
-            (|it| &mut it.produced, 1, of_leaders),
-            (|it| &mut it.sent, 1, of_leaders),
+        let figures: [(Figure, usize, f64, Option<Resource>); 4] = [
+            (|it| &mut it.size, 0, largest(&holds, |host| host.capacity), None),
+            (|it| &mut it.written, 0, largest(&holds, |host| host.inbound_capacity), Some(Resource::Inbound)),
+            (|it| &mut it.produced, 1, of_leaders, Some(Resource::Produce)),
+            (|it| &mut it.sent, 1, of_leaders, Some(Resource::Outbound)),
         ];
         let (mut sums, mut heaviest) = ([0.0; 4], [0.0; 4]);
         for partition in layout.partitions() {
@@ -43,8 +43,12 @@ pub fn weights(site: &Site<'_>, layout: &Layout) -> Weights {
                 }
             }
         }
-        for (at, (figure, carrier, largest)) in figures.into_iter().enumerate() {
-            if heaviest[at] == 0.0 || heaviest[at] <= sums[at] * largest {
+        for (at, (figure, carrier, largest, declared)) in figures.into_iter().enumerate() {
+            let share = sums[at] * largest;
+            // A declared limit that it could break must see all of it.
+            let could_break =
+                |it: Resource| site.hosts.iter().any(|host| host.limits[it] < share + heaviest[at]);
+            if heaviest[at] == 0.0 || heaviest[at] <= share || declared.is_some_and(could_break) {
                 continue;
             }
             let present: Vec<_> = (layout.partitions())

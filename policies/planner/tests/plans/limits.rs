@@ -3,7 +3,7 @@
 use kastellan_planner::{Goal, NoteKind};
 
 use crate::model::{Model, ids, kinds};
-use crate::peaks::{BUSY, sent, sums};
+use crate::peaks::{BUSY, lumpy, sent, sums};
 
 fn produced(model: &Model) -> Vec<f64> {
     sums(model, 1, |part| part.traffic)
@@ -80,4 +80,14 @@ fn a_broker_whose_processors_are_too_busy_sheds_traffic() {
 fn processor_use_has_the_level_of_the_day_and_follows_load_that_has_moved() {
     let means = [(Some(60.0), Some(20.0)), (Some(20.0), Some(20.0)), (Some(30.0), None), (None, None)];
     assert_eq!(kastellan_planner::sustained_cpu(&means), [Some(40.0), Some(40.0), Some(30.0), None]);
+}
+
+#[test]
+fn a_partition_that_is_busier_than_a_share_counts_whole_against_a_capacity() {
+    let missed = (0..200).filter(|&seed| {
+        let mut model = lumpy(seed);
+        model.brokers[3].max_produce = Some(2_000_000);
+        produced(&model.plan(&Goal::default()).1)[3] > 2e6
+    });
+    assert_eq!(Vec::from_iter(missed), [0; 0]);
 }

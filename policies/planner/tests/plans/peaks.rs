@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kastellan_planner::{BrokerId, Goal};
 
-use crate::generator::{Random, Shape, USUAL};
+use crate::generator::{GIB, Random, Shape, USUAL};
 use crate::model::{Model, Part, ids};
 use crate::targets::seeds;
 
@@ -145,4 +145,35 @@ fn a_broker_that_one_partition_fills_still_leads_its_part_of_what_it_holds() {
         has_free_relief(&Model::new(racks, (0..count).map(part)).plan(&Goal::default()).1)
     });
     assert_eq!(Vec::from_iter(missed), [0; 0]);
+}
+
+/// A few busy partitions, beside one that holds nearly all the data.
+pub fn lumpy(seed: u64) -> Model {
+    let mut random = Random(seed);
+    let racks = random.pick(&["----", "-----", "------"]);
+    let mut part = |topic, size, traffic: &[f64]| {
+        let (first, step) = (random.below(racks.len()), 1 + random.below(racks.len() - 1));
+        let replicas = [first, first + step].map(|at| (at % racks.len()) as i32 + 1);
+        Part {
+            traffic: random.pick(traffic),
+            ..Part::new(topic, &replicas, size * (1 + random.below(10) as u64))
+        }
+    };
+    let giant = part(0, 100 * GIB, &[0.0, 1e6]);
+    Model::new(racks, (0..4 + seed % 9).map(|_| part(1, GIB / 10, &[1e6, 1e6, 2e6, 3e6])).chain([giant]))
+}
+
+#[test]
+fn a_giant_partition_seldom_pushes_a_small_clusters_traffic_onto_the_other_brokers() {
+    let raised = (0..200).filter(|&seed| {
+        let before = lumpy(seed);
+        let after = before.plan(&Goal::default()).1;
+        assert!(!has_free_relief(&after) && after.plan(&Goal::default()).0.is_empty(), "seed {seed}");
+        [1, 2].into_iter().any(|depth| {
+            let [before, after] = [&before, &after].map(|it| peak(&sums(it, depth, |part| part.traffic)));
+            after > before + 1e6
+        })
+    });
+    // With so few partitions, even disks sometimes cost even traffic.
+    assert!(raised.count() <= 10);
 }
