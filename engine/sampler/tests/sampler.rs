@@ -281,6 +281,12 @@ async fn a_broker_that_does_not_describe_its_directories_is_named_and_not_empty(
 }
 
 #[tokio::test]
+async fn a_cluster_with_a_silent_broker_is_not_healthy() {
+    let rig = Rig::new(json!({"brokers": [{"id": 1}, {"id": 2, "log_dirs_unknown": true}]})).await;
+    assert_eq!(rig.sampler.summary().health, Health::Degraded);
+}
+
+#[tokio::test]
 async fn a_group_lists_a_topic_before_its_first_commit() {
     let mut snapshot = shop();
     snapshot["groups"] = json!([{"id": "new", "protocol": "share", "members": 1, "subscribed": ["orders"]}]);

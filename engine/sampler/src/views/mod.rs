@@ -102,9 +102,14 @@ impl Sampler {
             sample.live_brokers().flat_map(|broker| broker.failed_dirs().map(|dir| (broker.id, dir)));
         let failed_log_dirs: Vec<_> =
             failed.map(|(broker, dir)| FailedLogDir { broker, path: dir.path.clone() }).collect();
+        // Kafka lists a broker that has crashed or hangs as alive until its session ends.
+        let dirs = &sample.storage.dirs;
+        let any_silent =
+            !dirs.is_empty() && sample.live_brokers().any(|it| dirs.iter().all(|dir| dir.broker != it.id));
         let health = if offline > 0 || sample.quorum.as_ref().is_some_and(|quorum| quorum.leader.is_none()) {
             Health::Critical
-        } else if under_replicated > 0 || live_brokers < brokers || !failed_log_dirs.is_empty() {
+        } else if under_replicated > 0 || live_brokers < brokers || any_silent || !failed_log_dirs.is_empty()
+        {
             Health::Degraded
         } else {
             Health::Healthy

@@ -19,7 +19,7 @@ pub enum Health {
     #[default]
     Unknown,
     Healthy,
-    /// A broker is down, a log directory has failed, or a partition is under-replicated.
+    /// A broker is down or does not answer, a log directory has failed, or a partition is under-replicated.
     Degraded,
     /// A partition is offline, or there is no controller.
     Critical,
