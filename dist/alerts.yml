@@ -66,6 +66,31 @@ groups:
         annotations:
           summary: "{{ $labels.cluster }} has been frozen for a day."
 
+      - alert: KafkaBrokerDown
+        expr: kastellan_dead_brokers > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} brokers of {{ $labels.cluster }} are down."
+          remedy: "`kastellan findings`"
+
+      - alert: KafkaUnderMinIsr
+        expr: kastellan_under_min_isr_partitions > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions of {{ $labels.cluster }} refuse writes with acks=all."
+          remedy: "`kastellan findings`"
+
+      # A roll keeps some partitions under-replicated from its first restart to its last.
+      - alert: KafkaUnderReplicated
+        expr: kastellan_under_replicated_partitions > 0 unless kastellan_restarting_nodes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions of {{ $labels.cluster }} have a replica out of sync."
+          remedy: "`kastellan run audit`"
+
       - alert: KastellanCriticalFinding
         expr: kastellan_findings{severity="critical"} > 0
         for: 5m

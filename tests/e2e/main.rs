@@ -6,6 +6,7 @@ mod cost;
 mod edge;
 mod engine;
 mod migrate;
+mod nodes;
 mod planner;
 mod policies;
 mod production;

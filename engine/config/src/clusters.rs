@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::values::{Fault, Flag, List, Shape, Within, check_name, one_of, positive};
-use crate::{ClusterConfig, ClusterSource};
+use crate::{ClusterConfig, ClusterSource, WatchConfig};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -28,12 +28,31 @@ pub(crate) struct WrittenCluster {
     #[serde(default)]
     guardrails: WrittenGuardrails,
     #[serde(default)]
+    watch: WrittenWatch,
+    #[serde(default)]
     regions: BTreeMap<String, WrittenRegion>,
     #[serde(default)]
     logical_clusters: BTreeMap<String, List<String>>,
     /// By a list of brokers.
     #[serde(default)]
     capacity: BTreeMap<String, WrittenCapacity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct WrittenWatch {
+    #[serde(default)]
+    ignore: List<String>,
+    slow: Option<Span>,
+}
+
+impl WrittenWatch {
+    fn apply(self, watch: &mut WatchConfig) -> Result<(), Fault> {
+        let code = |code: &String| one_of("code", code, WatchConfig::CODES.into_iter());
+        watch.ignore = self.ignore.0.iter().map(code).collect::<Result<_, _>>().within("ignore")?;
+        watch.slow = positive(self.slow).within("slow")?.map_or(watch.slow, |span| span.0);
+        Ok(())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +112,7 @@ impl WrittenCluster {
         cluster.sample_every =
             positive(self.sample_every).within("sample_every")?.map_or(cluster.sample_every, |span| span.0);
         cluster.guardrails = self.guardrails.resolve().within("guardrails")?;
+        self.watch.apply(&mut cluster.watch).within("watch")?;
         for (broker, url) in self.prometheus {
             let id = broker.trim().parse().map_err(|_| "the key is not a broker's id");
             let id = id.and_then(|id| crate::server::check_url(url.trim()).map(|()| id));

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kastellan_input::Span;
+use kastellan_model::GrantKind;
 use kastellan_schedule::{Windows, parse_start, parse_timezone};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::builtin::{DefaultJob, default_jobs};
 use crate::settings::{to_json, to_object};
-use crate::values::{Fault, Flag, List, Within, WrittenGrants, choose, grants, one_of};
-use crate::{ApprovalRule, ClusterConfig, JobConfig};
+use crate::values::{Fault, Flag, List, Within, WrittenGrants, among, choose, grants, one_of, positive};
+use crate::{ApprovalRule, EngineConfig, JobConfig, JobEvents};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -27,12 +28,21 @@ pub(crate) struct WrittenJob {
     windows: List<String>,
     on_region_change: Option<Flag>,
     #[serde(default)]
+    on_finding: List<String>,
+    #[serde(default)]
+    on_resolved: List<String>,
+    on_new_broker: Option<Flag>,
+    hold: Option<Span>,
+    cool_down: Option<Span>,
+    #[serde(default)]
     settings: toml::Table,
     #[serde(default)]
     trigger_settings: List<String>,
     grants: Option<WrittenGrants>,
     #[serde(default)]
     relax: List<String>,
+    #[serde(default)]
+    accept_offline: List<String>,
     approval: Option<String>,
     cleanup_deadline: Option<Span>,
 }
@@ -61,11 +71,31 @@ fn digest(written: &str) -> Result<String, Fault> {
 }
 
 impl WrittenJob {
-    pub fn resolve(
-        self,
-        clusters: &BTreeMap<String, ClusterConfig>,
-        folder: &Path,
-    ) -> Result<JobConfig, Fault> {
+    fn events(&mut self) -> Result<Option<JobEvents>, Fault> {
+        let codes = |list: &mut List<String>| std::mem::take(list).topics().0;
+        let cool_down = positive(self.cool_down).within("cool_down")?;
+        let events = JobEvents {
+            findings: codes(&mut self.on_finding),
+            resolved: codes(&mut self.on_resolved),
+            new_broker: self.on_new_broker.is_some_and(|flag| flag.0),
+            hold: self.hold.map_or(JobEvents::DEFAULT_HOLD, |span| span.0),
+            cool_down: cool_down.map_or(JobEvents::DEFAULT_COOL_DOWN, |span| span.0),
+        };
+        if events.new_broker || !events.findings.is_empty() || !events.resolved.is_empty() {
+            return Ok(Some(events));
+        }
+        let stray = self.hold.map(|_| "hold").or(cool_down.map(|_| "cool_down"));
+        stray.map_or(Ok(None), |key| Err("it needs on_finding, on_resolved or on_new_broker").within(key))
+    }
+
+    pub fn resolve(mut self, engine: &EngineConfig, folder: &Path) -> Result<JobConfig, Fault> {
+        let (clusters, events) = (&engine.clusters, self.events()?);
+        let mut grants = grants(self.grants)?;
+        if let Some(hooks) = grants.0.get_mut(&GrantKind::Hooks) {
+            hooks.0 = among("hook", Some(List(hooks.0.clone())), &engine.hooks)
+                .within("grants")?
+                .unwrap_or_default();
+        }
         let names = clusters.keys().map(String::as_str);
         let cluster = match (&self.cluster, names.clone().next()) {
             (Some(name), _) => one_of("cluster", name, names).within("cluster")?,
@@ -94,7 +124,9 @@ impl WrittenJob {
             settings: to_object(self.settings).within("settings")?,
             base_dir: folder.to_owned(),
             trigger_settings: self.trigger_settings.trimmed(),
-            grants: grants(self.grants)?,
+            grants,
+            events,
+            accept_offline: self.accept_offline.topics(),
             relax: self
                 .relax
                 .0

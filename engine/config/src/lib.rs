@@ -2,6 +2,8 @@
 
 pub mod builtin;
 mod clusters;
+mod events;
+mod hooks;
 mod jobs;
 mod load;
 mod resolved;
@@ -9,11 +11,16 @@ mod server;
 mod settings;
 mod syntax;
 mod values;
+mod webhooks;
 
+pub use events::JobEvents;
+pub use hooks::{HookAction, HookConfig};
 pub use load::{Config, ConfigError, Secrets};
 pub use resolved::{
-    ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig, share_an_address, strictest,
+    ApprovalRule, ClusterConfig, ClusterSource, EngineConfig, JobConfig, WatchConfig, share_an_address,
+    strictest,
 };
-pub use server::{Role, ServerConfig, Tls, Token, Webhook, WebhookFormat};
+pub use server::{Role, ServerConfig, Tls, Token};
 pub use settings::parse_table;
-pub use values::Secret;
+pub use values::{Secret, SecretSource};
+pub use webhooks::{Webhook, WebhookFormat};

@@ -10,9 +10,11 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use crate::clusters::WrittenCluster;
+use crate::hooks::WrittenHook;
 use crate::jobs::{WrittenJob, add_default_jobs};
-use crate::server::{WrittenApi, WrittenToken, WrittenWebhook};
+use crate::server::{WrittenApi, WrittenToken};
 use crate::values::{Fault, Within, check_name, positive};
+use crate::webhooks::WrittenWebhook;
 use crate::{ClusterConfig, ClusterSource, EngineConfig, ServerConfig, syntax};
 
 #[derive(Clone, Debug, Default)]
@@ -53,6 +55,8 @@ struct Written {
     webhooks: BTreeMap<String, WrittenWebhook>,
     #[serde(default)]
     clusters: BTreeMap<String, WrittenCluster>,
+    #[serde(default)]
+    hooks: BTreeMap<String, WrittenHook>,
     #[serde(default)]
     jobs: BTreeMap<String, WrittenJob>,
 }
@@ -154,8 +158,12 @@ impl Written {
             let cluster = check_name(&name).and_then(|()| cluster.resolve(folder));
             engine.clusters.insert(name.clone(), cluster.within(&name).within("clusters")?);
         }
+        for (name, hook) in self.hooks {
+            let hook = check_name(&name).and_then(|()| hook.resolve(folder, secrets));
+            engine.hooks.insert(name.clone(), hook.within(&name).within("hooks")?);
+        }
         for (name, job) in self.jobs {
-            let job = check_name(&name).and_then(|()| job.resolve(&engine.clusters, folder));
+            let job = check_name(&name).and_then(|()| job.resolve(&engine, folder));
             engine.jobs.insert(name.clone(), job.within(&name).within("jobs")?);
         }
         with_default_jobs.iter().for_each(|cluster| add_default_jobs(&mut engine.jobs, cluster));
@@ -175,7 +183,9 @@ impl Written {
                 server.tokens.push(token.within(&name).within("tokens")?);
             }
             for (name, webhook) in self.webhooks {
-                server.webhooks.push(webhook.resolve(&name, folder).within(&name).within("webhooks")?);
+                server
+                    .webhooks
+                    .push(webhook.resolve(&name, &engine, folder).within(&name).within("webhooks")?);
             }
         }
         let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));

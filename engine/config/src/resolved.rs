@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kastellan_model::policy::Limits;
-use kastellan_model::{BrokerId, Capacities, Grants, Guardrail, Guardrails, Region};
+use kastellan_model::{BrokerId, Capacities, Grants, Guardrail, Guardrails, Region, TopicPatterns};
 use kastellan_schedule::{Schedule, Windows};
+
+use crate::{HookConfig, JobEvents};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EngineConfig {
     pub clusters: BTreeMap<String, ClusterConfig>,
     pub jobs: BTreeMap<String, JobConfig>,
+    pub hooks: BTreeMap<String, HookConfig>,
     pub limits: Limits,
     /// The most runs that may be unfinished at once; a trigger past it is refused.
     pub max_live_runs: usize,
@@ -19,7 +22,7 @@ pub struct EngineConfig {
     pub dry_run_actions: usize,
     /// How long finished runs are kept.
     pub history: Duration,
-    /// The names of the webhooks that get each kind of notice (`failure`, `approval` or `finding`).
+    /// The names of the webhooks that get each kind of notice.
     pub subscribers: BTreeMap<String, Vec<String>>,
 }
 
@@ -28,6 +31,7 @@ impl Default for EngineConfig {
         Self {
             clusters: BTreeMap::new(),
             jobs: BTreeMap::new(),
+            hooks: BTreeMap::new(),
             limits: Limits::default(),
             max_live_runs: 10_000,
             dry_run_actions: 10_000,
@@ -81,6 +85,29 @@ pub struct ClusterConfig {
     pub sample_every: Duration,
     /// Each broker's Prometheus endpoint.
     pub prometheus: BTreeMap<BrokerId, String>,
+    pub watch: WatchConfig,
+}
+
+/// The server's own watch for brokers, disks and partitions in trouble.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WatchConfig {
+    /// The codes that it does not report.
+    pub ignore: Vec<&'static str>,
+    /// How much later than usual an answer must be to count as slow.
+    pub slow: Duration,
+}
+
+impl WatchConfig {
+    pub const CODES: [&str; 8] = [
+        "cluster-unreachable",
+        "broker-down",
+        "silent-broker",
+        "slow-broker",
+        "failed-log-dir",
+        "disk-filling",
+        "offline-partitions",
+        "under-min-isr",
+    ];
 }
 
 impl ClusterConfig {
@@ -95,6 +122,7 @@ impl ClusterConfig {
             frozen: false,
             sample_every: Duration::from_secs(60),
             prometheus: BTreeMap::new(),
+            watch: WatchConfig { ignore: Vec::new(), slow: Duration::from_millis(100) },
         }
     }
 }
@@ -121,6 +149,7 @@ pub struct JobConfig {
     pub windows: Windows,
     /// Also runs when the cluster's regions change.
     pub on_region_change: bool,
+    pub events: Option<JobEvents>,
     pub settings: serde_json::Map<String, serde_json::Value>,
     /// The folder that paths in `settings` are relative to.
     pub base_dir: PathBuf,
@@ -129,6 +158,8 @@ pub struct JobConfig {
     /// On top of those that a built-in policy has; a kind named here is limited to the topics named here.
     pub grants: Grants,
     pub relax: BTreeSet<Guardrail>,
+    /// The topics that a restart may take offline.
+    pub accept_offline: TopicPatterns,
     pub approval: ApprovalRule,
     /// How long moves in flight may go on after the run has ended.
     pub cleanup_deadline: Duration,
@@ -146,6 +177,8 @@ impl JobConfig {
             start_at: None,
             windows: Windows::default(),
             on_region_change: false,
+            events: None,
+            accept_offline: TopicPatterns::default(),
             settings: serde_json::Map::new(),
             base_dir: PathBuf::new(),
             trigger_settings: Vec::new(),

@@ -1,6 +1,5 @@
-//! `listen`, `[api]`, `[tokens.NAME]` and `[webhooks.NAME]`.
+//! `listen`, `[api]` and `[tokens.NAME]`.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
@@ -10,18 +9,19 @@ use kastellan_model::Grants;
 use serde::Deserialize;
 
 use crate::values::{
-    Fault, List, Within, WrittenGrants, WrittenSecret, choose, grants, one_of, positive, secret,
+    Fault, List, Within, WrittenGrants, WrittenSecret, among, choose, grants, positive, secret,
 };
-use crate::{EngineConfig, Secret};
+use crate::{EngineConfig, Secret, Webhook};
 
 const SHORTEST_TOKEN: usize = 16;
-const EVENTS: [&str; 3] = ["failure", "approval", "finding"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfig {
     pub listen: SocketAddr,
     pub tokens: Vec<Token>,
     pub tls: Option<Tls>,
+    /// Where people open the console, for the links in notices.
+    pub public_url: Option<String>,
     /// The names by which the server may be reached, besides those of loopback.
     pub allowed_hosts: Vec<String>,
     /// What an ad-hoc run may have on top of a built-in policy's own, when there are no tokens.
@@ -37,6 +37,7 @@ impl Default for ServerConfig {
             listen: (Ipv4Addr::LOCALHOST, 7717).into(),
             tokens: Vec::new(),
             tls: None,
+            public_url: None,
             allowed_hosts: Vec::new(),
             grants: Grants::default(),
             max_body_bytes: 32 << 20,
@@ -83,22 +84,10 @@ pub struct Token {
     pub grants: Grants,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WebhookFormat {
-    Json,
-    Slack,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Webhook {
-    pub name: String,
-    pub url: Secret,
-    pub format: WebhookFormat,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenApi {
+    public_url: Option<String>,
     tls: Option<Tls>,
     #[serde(default)]
     allowed_hosts: List<String>,
@@ -117,14 +106,6 @@ pub(crate) struct WrittenToken {
     grants: Option<WrittenGrants>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct WrittenWebhook {
-    url: WrittenSecret,
-    format: Option<String>,
-    events: Option<List<String>>,
-}
-
 pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
     let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"));
     let whole = rest.is_some_and(|rest| !rest.is_empty() && !rest.contains(char::is_whitespace));
@@ -136,7 +117,10 @@ impl WrittenApi {
         let default = ServerConfig::default();
         let body = positive(self.max_body).within("max_body")?;
         let rate = positive(self.max_requests_per_sec).within("max_requests_per_sec")?;
+        let public_url = self.public_url.map(|url| url.trim().trim_end_matches('/').to_owned());
+        public_url.as_deref().map(check_url).transpose().within("public_url")?;
         Ok(ServerConfig {
+            public_url,
             tls: self
                 .tls
                 .map(|tls| Tls { certificate: folder.join(tls.certificate), key: folder.join(tls.key) }),
@@ -148,15 +132,6 @@ impl WrittenApi {
             ..default
         })
     }
-}
-
-fn among<T>(
-    what: &str,
-    names: Option<List<String>>,
-    known: &BTreeMap<String, T>,
-) -> Result<Option<Vec<String>>, Fault> {
-    let name = |name: &String| one_of(what, name, known.keys().map(String::as_str)).map(str::to_owned);
-    names.map(|names| names.0.iter().map(name).collect()).transpose()
 }
 
 impl WrittenToken {
@@ -188,31 +163,5 @@ impl WrittenToken {
             clusters: among("cluster", self.clusters, &engine.clusters).within("clusters")?,
             grants: grants(self.grants)?,
         })
-    }
-}
-
-impl WrittenWebhook {
-    pub fn subscribe(
-        &self,
-        name: &str,
-        subscribers: &mut BTreeMap<String, Vec<String>>,
-    ) -> Result<(), Fault> {
-        for event in
-            self.events.as_ref().map_or(EVENTS.map(str::to_owned).to_vec(), |events| events.0.clone())
-        {
-            let event = one_of("event", &event, EVENTS.into_iter()).within("events")?;
-            let names = subscribers.entry(event.to_owned()).or_default();
-            names.push(name.to_owned());
-            names.dedup();
-        }
-        Ok(())
-    }
-
-    pub fn resolve(self, name: &str, folder: &Path) -> Result<Webhook, Fault> {
-        let url = secret(self.url, folder).within("url")?;
-        check_url(url.expose()).within("url")?;
-        let formats = [("json", WebhookFormat::Json), ("slack", WebhookFormat::Slack)];
-        let format = choose("format", self.format.as_deref().unwrap_or("json"), &formats).within("format")?;
-        Ok(Webhook { name: name.to_owned(), url, format })
     }
 }

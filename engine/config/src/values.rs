@@ -168,27 +168,70 @@ impl fmt::Debug for Secret {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct SecretSource {
+pub(crate) struct WrittenSource {
     env: Option<String>,
     file: Option<PathBuf>,
 }
 
 /// The text itself, `{ env = "NAME" }` or `{ file = "path" }`.
-pub(crate) type WrittenSecret = Shape<serde::de::IgnoredAny, SecretSource>;
+pub(crate) type WrittenSecret = Shape<serde::de::IgnoredAny, WrittenSource>;
+
+/// Where a secret is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretSource {
+    Text(Secret),
+    Env(String),
+    File(PathBuf),
+}
+
+impl SecretSource {
+    pub(crate) fn new(written: WrittenSecret, folder: &Path) -> Result<Self, String> {
+        match written {
+            Shape::Text(text) => Ok(Self::Text(Secret(text))),
+            Shape::Table(WrittenSource { env: Some(name), file: None }) => {
+                Ok(Self::Env(name.trim().to_owned()))
+            }
+            Shape::Table(WrittenSource { env: None, file: Some(file) }) => Ok(Self::File(folder.join(file))),
+            _ => Err("write the text itself, { env = \"NAME\" } or { file = \"path\" }".into()),
+        }
+    }
+
+    pub fn read(&self) -> Result<Secret, String> {
+        let text = match self {
+            Self::Text(text) => text.0.clone(),
+            Self::Env(name) => {
+                std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?
+            }
+            Self::File(file) => {
+                let bytes = kastellan_input::file::read(file, kastellan_input::file::MAX_CONFIG_BYTES)
+                    .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
+                kastellan_input::text::decode(&bytes).map_err(|error| error.0)?.into_owned()
+            }
+        };
+        if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(Secret::new(text.trim())) }
+    }
+}
 
 pub(crate) fn secret(written: WrittenSecret, folder: &Path) -> Result<Secret, Fault> {
-    let text = match written {
-        Shape::Text(text) => text,
-        Shape::Table(SecretSource { env: Some(name), file: None }) => {
-            std::env::var(name.trim()).map_err(|_| format!("the environment variable {name} is not set"))?
-        }
-        Shape::Table(SecretSource { env: None, file: Some(file) }) => {
-            let file = folder.join(file);
-            let bytes = kastellan_input::file::read(&file, kastellan_input::file::MAX_CONFIG_BYTES)
-                .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
-            kastellan_input::text::decode(&bytes)?.into_owned()
-        }
-        _ => return Err("write the text itself, { env = \"NAME\" } or { file = \"path\" }".into()),
-    };
-    if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(Secret::new(text.trim())) }
+    Ok(SecretSource::new(written, folder)?.read()?)
+}
+
+pub(crate) fn check_header(name: &str, value: Option<&Secret>) -> Result<(), &'static str> {
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+        Err("a header's name is letters, digits, - and _")
+    } else if value.is_some_and(|value| value.expose().contains(char::is_control)) {
+        Err("a header's value is one line")
+    } else {
+        Ok(())
+    }
+}
+
+/// The names among `known` that are meant.
+pub(crate) fn among<T>(
+    what: &str,
+    names: Option<List<String>>,
+    known: &BTreeMap<String, T>,
+) -> Result<Option<Vec<String>>, Fault> {
+    let name = |name: &String| one_of(what, name, known.keys().map(String::as_str)).map(str::to_owned);
+    names.map(|names| names.0.iter().map(name).collect()).transpose()
 }

@@ -120,6 +120,10 @@ impl Api {
         *self.0.access.write() = Arc::new(Access::new(config));
     }
 
+    pub(crate) fn console_url(&self) -> Option<String> {
+        self.access().config.public_url.clone().or_else(|| self.0.bound.lock().as_ref()?.named_url())
+    }
+
     pub(crate) fn engine(&self) -> &Engine {
         &self.0.engine
     }

@@ -71,8 +71,7 @@ impl Listener {
 
     /// With the port that the system chose, where the config has 0.
     pub fn url(&self) -> String {
-        let scheme = if self.bound.certificate.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}", self.bound.address)
+        self.bound.url()
     }
 
     pub(crate) fn bound(&self) -> Bound {
@@ -156,6 +155,15 @@ impl Connected<IncomingStream<'_, Local>> for Connection {
 }
 
 impl Bound {
+    fn url(&self) -> String {
+        format!("{}://{}", if self.certificate.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// `None` if it listens on every address, and so has no name of its own.
+    pub fn named_url(&self) -> Option<String> {
+        (!self.address.ip().is_unspecified()).then(|| self.url())
+    }
+
     pub async fn check(&self, config: &ServerConfig) -> Result<Option<Certificate>, ServeError> {
         if self.certificate.is_some() != config.tls.is_some() {
             return Err(ServeError::NeedsRestart);

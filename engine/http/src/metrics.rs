@@ -264,6 +264,18 @@ pub(crate) async fn render(api: &Api) -> Answer<String> {
     scrape.each("cluster_frozen", "Whether new changes are refused", &clusters, |it| {
         Some(it.frozen.is_some().into())
     });
+    let health =
+        |(labels, cluster): &(Labels, ClusterView)| Some((labels.clone(), engine.health(&cluster.name)?));
+    let health: Vec<_> = clusters.iter().filter_map(health).collect();
+    scrape.each("dead_brokers", "Brokers that are down, but for planned restarts", &health, |it| {
+        Some(it.dead_brokers as f64)
+    });
+    scrape.each("under_min_isr_partitions", "Partitions that refuse writes with acks=all", &health, |it| {
+        Some(it.under_min_isr_partitions? as f64)
+    });
+    scrape.each("restarting_nodes", "Nodes that a run is restarting, or has just restarted", &health, |it| {
+        Some(it.restarting_nodes as f64)
+    });
     scrape.findings(engine, &clusters).await?;
     scrape.samples(api, &clusters).await;
     let mut text = String::new();

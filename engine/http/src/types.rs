@@ -49,6 +49,8 @@ pub struct NewRun {
     /// Only for the command line on the server's own machine.
     #[schema(value_type = Vec<Guardrail>)]
     pub relax: BTreeSet<Guardrail>,
+    /// The topics that a restart may take offline. Only for the command line on the server's own machine.
+    pub accept_offline: Vec<String>,
     /// Such as `Mon-Fri 02:00-05:00`.
     pub windows: Vec<String>,
     /// That of the windows; UTC by default.
@@ -270,4 +272,16 @@ pub struct Status {
 pub struct Checked {
     /// Empty if every job could start a run.
     pub faults: Vec<String>,
+}
+
+/// An operator's word on a restart that a run has asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restarted {
+    /// The broker, or the dedicated controller.
+    #[schema(required, value_type = i32)]
+    pub broker: Option<kastellan_model::BrokerId>,
+    /// Why it could not be restarted. With this, the hook counts as failed.
+    #[serde(default)]
+    pub failure: Option<String>,
 }

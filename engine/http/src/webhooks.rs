@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 use futures::future::join_all;
 use kastellan_config::{Webhook, WebhookFormat};
-use kastellan_records::{Delivery, Notice, StoreResult};
-use reqwest::{Client, redirect};
+use kastellan_records::{Delivery, Notice, NoticeKind, Severity, StoreResult};
+use reqwest::Client;
 use serde_json::{Value, json};
 
-use crate::Api;
+use crate::{Api, causes};
 
 const POLL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,16 +43,7 @@ async fn deliver_due(api: &Api, client: &mut Option<Result<Client, String>>) -> 
     if by_webhook.is_empty() {
         return Ok(());
     }
-    let client = client.get_or_insert_with(|| {
-        crate::listener::choose_cryptography();
-        let agent = concat!("kastellan/", env!("CARGO_PKG_VERSION"));
-        Client::builder()
-            .timeout(TIMEOUT)
-            .redirect(redirect::Policy::none())
-            .user_agent(agent)
-            .build()
-            .map_err(causes)
-    });
+    let client = client.get_or_insert_with(|| crate::client(TIMEOUT).map_err(causes));
     join_all(by_webhook.iter().map(|(name, due)| deliver_to(api, client, name, due)))
         .await
         .into_iter()
@@ -75,28 +66,36 @@ async fn deliver_to(
         if unreachable.is_none() && began.elapsed() > TIMEOUT {
             break;
         }
+        let Some(notice) = webhook.map_or(Some(delivery.notice.clone()), |it| filtered(it, &delivery.notice))
+        else {
+            store.end_delivery(delivery.id).await?;
+            continue;
+        };
+        let link = api.console_url().map(|console| link(&console, &notice));
         let sent = match (webhook, client, &unreachable) {
             (None, ..) => Err("it is no longer in the config".to_owned()),
             (_, Err(cause), _) | (_, _, Some(cause)) => Err(String::clone(cause)),
-            (Some(webhook), Ok(client), None) => match send(client, webhook, delivery).await {
-                Ok(status) if status.is_success() => Ok(()),
-                Ok(status) => Err(format!("it answered {status}")),
-                Err(error) => Err(unreachable.insert(causes(error)).clone()),
-            },
+            (Some(webhook), Ok(client), None) => {
+                match send(client, webhook, delivery.id, &notice, link).await {
+                    Ok(status) if status.is_success() => Ok(()),
+                    Ok(status) => Err(format!("it answered {status}")),
+                    Err(error) => Err(unreachable.insert(causes(error)).clone()),
+                }
+            }
         };
-        let (run, attempts) = (delivery.notice.run, delivery.attempts + 1);
+        let (run, attempts) = (notice.run.map(|run| run.0), delivery.attempts + 1);
         let outcome = match sent {
             Ok(()) => {
                 store.end_delivery(delivery.id).await?;
                 "delivered"
             }
             Err(cause) if webhook.is_none() || attempts >= MAX_ATTEMPTS => {
-                tracing::error!(webhook = name, %run, attempts, cause, "gave up on a notice");
+                tracing::error!(webhook = name, run, attempts, cause, "gave up on a notice");
                 store.end_delivery(delivery.id).await?;
                 "dropped"
             }
             Err(cause) => {
-                tracing::warn!(webhook = name, %run, attempts, cause, "a notice will be sent again");
+                tracing::warn!(webhook = name, run, attempts, cause, "a notice will be sent again");
                 store.retry_delivery(delivery.id, Utc::now() + pause_after(attempts)).await?;
                 "failed"
             }
@@ -109,35 +108,60 @@ async fn deliver_to(
 async fn send(
     client: &Client,
     webhook: &Webhook,
-    delivery: &Delivery,
+    id: i64,
+    notice: &Notice,
+    link: Option<String>,
 ) -> reqwest::Result<reqwest::StatusCode> {
-    let Delivery { id, notice, .. } = delivery;
     let body = match webhook.format {
-        WebhookFormat::Json => json!(notice),
-        WebhookFormat::Slack => slack(notice),
+        WebhookFormat::Json => {
+            let mut body = json!(notice);
+            body["link"] = json!(link);
+            body
+        }
+        WebhookFormat::Slack => slack(notice, link),
     };
     // The id alone would repeat across data folders.
-    let key = format!("{}-{}-{id}", notice.run, notice.at.timestamp_millis());
-    Ok(client.post(webhook.url.expose()).header("Idempotency-Key", key).json(&body).send().await?.status())
+    let key = format!("{}-{}-{id}", notice.run.map_or(0, |run| run.0), notice.at.timestamp_millis());
+    let request = client.post(webhook.url.expose()).header("Idempotency-Key", key);
+    let request = webhook.headers.iter().fold(request, |it, (name, value)| it.header(name, value.expose()));
+    Ok(request.json(&body).send().await?.status())
 }
 
 fn pause_after(attempts: u32) -> TimeDelta {
     TimeDelta::seconds(2_i64.saturating_pow(attempts).min(LONGEST_PAUSE_SECS))
 }
 
-/// Without the URL, which is a secret.
-fn causes(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+/// As much of the notice as the webhook's filters let through.
+fn filtered(webhook: &Webhook, notice: &Notice) -> Option<Notice> {
+    let is_among = |names: &Option<Vec<String>>, name: Option<&String>| {
+        names.as_ref().is_none_or(|names| name.is_some_and(|name| names.contains(name)))
+    };
+    let mut notice = notice.clone();
+    let is_wanted = match notice.kind {
+        NoticeKind::Finding | NoticeKind::Resolved => {
+            notice.findings.retain(|finding| finding.severity >= Severity::from_name(webhook.min_severity));
+            !notice.findings.is_empty()
+        }
+        NoticeKind::Freeze => true,
+        _ => is_among(&webhook.jobs, notice.job.as_ref()),
+    };
+    (is_wanted && is_among(&webhook.clusters, Some(&notice.cluster))).then_some(notice)
 }
 
-fn slack(notice: &Notice) -> Value {
+/// To the run in the console, or else to the cluster.
+fn link(console: &str, notice: &Notice) -> String {
+    let page = notice.run.map_or("cluster".to_owned(), |run| format!("runs/{run}"));
+    format!("{console}/#/{page}?cluster={}", notice.cluster)
+}
+
+fn slack(notice: &Notice, link: Option<String>) -> Value {
     let job = notice.job.as_ref().map_or(String::new(), |job| format!(", job {job}"));
     let mut text = format!("Kastellan {} on {}{job}: {}", notice.kind.name(), notice.cluster, notice.message);
     for finding in notice.findings.iter().take(SLACK_FINDINGS) {
-        text += &format!("\n• {}: {} {}", finding.severity.name(), finding.message, finding.remedy);
+        let remedy = if notice.kind == NoticeKind::Resolved { "It is over." } else { &finding.remedy };
+        text += &format!("\n• {}: {} {remedy}", finding.severity.name(), finding.message);
     }
+    text.extend(link.map(|link| format!("\n{link}")));
     // A policy's text must not become a link or call a whole channel.
     json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
 }
@@ -153,7 +177,10 @@ mod tests {
             "message": "<!channel> a & b",
         });
         let text = "Kastellan failure on prod, job nightly: &lt;!channel&gt; a &amp; b";
-        assert_eq!(slack(&serde_json::from_value(notice).unwrap()), json!({"text": text, "mrkdwn": false}));
+        assert_eq!(
+            slack(&serde_json::from_value(notice).unwrap(), None),
+            json!({"text": text, "mrkdwn": false})
+        );
     }
 
     #[test]

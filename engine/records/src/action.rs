@@ -26,6 +26,11 @@ pub enum ActionKind {
     QuotaOverride,
     Unregister,
     Probe,
+    Hook,
+    Leaders,
+    Voter,
+    Finalize,
+    Approval,
 }
 
 impl ActionKind {
@@ -43,6 +48,11 @@ impl ActionKind {
             Self::QuotaOverride => "quota-override",
             Self::Unregister => "unregister",
             Self::Probe => "probe",
+            Self::Hook => "hook",
+            Self::Leaders => "leaders",
+            Self::Voter => "voter",
+            Self::Finalize => "finalize",
+            Self::Approval => "approval",
         }
     }
 }
@@ -84,6 +94,15 @@ pub enum Target {
     Topic(TopicName),
     Broker(BrokerId),
     Setting(Setting),
+    /// A call, under the id that its policy gave it.
+    Hook {
+        hook: String,
+        id: String,
+    },
+    Controller(BrokerId),
+    MetadataVersion,
+    /// What an operator is asked.
+    Question(String),
 }
 
 impl Target {
@@ -93,8 +112,8 @@ impl Target {
                 Some(&partition.topic)
             }
             Self::Topic(topic) => Some(topic),
-            Self::Broker(_) => None,
             Self::Setting(setting) => setting.topic(),
+            _ => None,
         }
     }
 
@@ -103,7 +122,7 @@ impl Target {
             Self::Partition(partition) | Self::Replica { partition, .. } | Self::Log { partition, .. } => {
                 Some(partition)
             }
-            Self::Topic(_) | Self::Broker(_) | Self::Setting(_) => None,
+            _ => None,
         }
     }
 
@@ -121,6 +140,10 @@ impl fmt::Display for Target {
             Self::Topic(topic) => write!(f, "topic {topic}"),
             Self::Broker(id) => write!(f, "broker {id}"),
             Self::Setting(setting) => setting.fmt(f),
+            Self::Hook { hook, id } => write!(f, "{hook} ({id})"),
+            Self::Controller(id) => write!(f, "controller {id}"),
+            Self::MetadataVersion => f.write_str("metadata.version"),
+            Self::Question(question) => f.write_str(question),
         }
     }
 }

@@ -116,6 +116,8 @@ pub enum Part {
     RollbackSettings,
     /// Where a rollback found the partitions that it moves back.
     Premises,
+    /// The replica lists that were last reordered for a moment, to move their leaders.
+    Reordered,
 }
 
 impl Part {
@@ -132,6 +134,7 @@ impl Part {
             Self::Task => "task",
             Self::RollbackSettings => "rollback-settings",
             Self::Premises => "premises",
+            Self::Reordered => "reordered",
         }
     }
 }

@@ -11,6 +11,11 @@ pub enum NoticeKind {
     Failure,
     Approval,
     Finding,
+    Resolved,
+    Started,
+    Succeeded,
+    /// A cluster is frozen, or unfrozen.
+    Freeze,
 }
 
 impl NoticeKind {
@@ -19,9 +24,20 @@ impl NoticeKind {
             Self::Failure => "failure",
             Self::Approval => "approval",
             Self::Finding => "finding",
+            Self::Resolved => "resolved",
+            Self::Started => "started",
+            Self::Succeeded => "succeeded",
+            Self::Freeze => "freeze",
         }
     }
+
+    pub fn subscribers(self, all: &Subscribers) -> Vec<String> {
+        all.get(self.name()).cloned().unwrap_or_default()
+    }
 }
+
+/// The names of the webhooks that get each kind of notice, by its name.
+pub type Subscribers = std::collections::BTreeMap<String, Vec<String>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
@@ -29,9 +45,9 @@ pub struct Notice {
     pub at: Timestamp,
     pub cluster: String,
     pub job: Option<String>,
-    pub run: RunId,
+    pub run: Option<RunId>,
     pub message: String,
-    /// The most severe of the findings that the run has opened, or made more severe.
+    /// The most severe of the findings that have opened, become more severe, or been resolved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
 }

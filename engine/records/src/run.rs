@@ -5,8 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use kastellan_model::hooks::HookCall;
 use kastellan_model::host::RateBounds;
-use kastellan_model::{BrokerId, Grants, Guardrail, Timestamp};
+use kastellan_model::{BrokerId, Grants, Guardrail, Timestamp, TopicPatterns};
 use kastellan_schedule::Windows;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -99,7 +100,7 @@ pub enum Trigger {
     Http,
     #[default]
     Cli,
-    /// Something changed, such as a region.
+    /// A finding, a new broker or a change of regions.
     Event,
     Rollback,
 }
@@ -188,6 +189,8 @@ pub struct RunSpec {
     /// The digests of the policies that the run may continue as, by name.
     pub handovers: BTreeMap<String, String>,
     pub trigger: Trigger,
+    /// The event that started it, in words.
+    pub event: Option<String>,
     /// The trigger has changed some of the job's settings.
     pub altered_by_trigger: bool,
     pub requested_by: Option<String>,
@@ -199,7 +202,11 @@ pub struct RunSpec {
     pub windows: Windows,
     pub grants: Grants,
     pub relax: BTreeSet<Guardrail>,
+    /// The topics that a restart may take offline.
+    pub accept_offline: TopicPatterns,
     pub needs_approval: bool,
+    /// It waits for no approval, not even for one that a change always needs. Only a simulation's runs have this.
+    pub approved_in_advance: bool,
     pub second_person: bool,
     pub cleanup_deadline_secs: u64,
     pub preempt: bool,
@@ -249,6 +256,13 @@ pub struct RunStatus {
     pub log_dir_brokers: BTreeSet<BrokerId>,
     /// The topics that it has trimmed in a step that was not kept, so that the repeated step hears of it.
     pub untold_trims: BTreeSet<String>,
+    /// By the ids that its policy gave them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub calls: BTreeMap<String, HookCall>,
+    /// It restarts nodes or changes voters, and so keeps the mover's turn between its steps.
+    pub keeps_turn: bool,
+    /// The replica lists in its [`Part::Reordered`](crate::Part::Reordered) may have to be put back in order.
+    pub reordered: bool,
     /// The size of the run's files, counting each write.
     pub file_bytes: u64,
     pub error: Option<RunError>,
@@ -305,6 +319,11 @@ impl RunStatus {
             _ if self.reason.is_none() && (copying || self.next_step_at.is_none()) => RunState::Running,
             Phase::Working | Phase::Rehearsing => RunState::Waiting,
         }
+    }
+
+    /// The nodes that its hooks have taken down, or may at any moment.
+    pub fn nodes_away(&self) -> impl Iterator<Item = BrokerId> {
+        self.calls.values().filter_map(HookCall::node_away)
     }
 
     /// False, with nothing changed, if the run is ending already.

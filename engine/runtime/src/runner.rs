@@ -93,7 +93,9 @@ impl Runner {
             let cluster = runner.clusters.remember(&live.run.spec.cluster);
             let (run, state) = (runner.runs.adopt(live, cluster.clone()), cluster.state());
             let throttles = state.leases.any(|it| it.is_held_by(run.id) && it.kind == LeaseKind::Throttle);
-            if throttles || run.flights.is_copying() {
+            let status = run.status();
+            let is_on_nodes = !run.has_ended() && (status.nodes_away().next().is_some() || status.reordered);
+            if throttles || run.flights.is_copying() || is_on_nodes {
                 state.mover.seat(run.id);
             }
         }
@@ -116,7 +118,7 @@ impl Runner {
     }
 
     pub fn webhooks(&self, kind: NoticeKind) -> Vec<String> {
-        self.config().subscribers.get(kind.name()).cloned().unwrap_or_default()
+        kind.subscribers(&self.config().subscribers)
     }
 
     pub fn now(&self) -> Timestamp {

@@ -91,7 +91,7 @@ impl Scheduler {
             let job = config.jobs.get(name)?;
             let schedule = timing(job)?;
             let write = Write::Slot { job: name.to_owned(), schedule: schedule.clone(), until: slot };
-            let run = match start_job(runner, name, job, Some(slot), vec![write]).await {
+            let run = match start_job(runner, name, job, Cause::Slot(slot), vec![write]).await {
                 Err(StoreError::Duplicate) => None,
                 result => result
                     .inspect_err(|error| tracing::error!(job = name, %error, "a slot was not stored"))
@@ -106,21 +106,37 @@ impl Scheduler {
     }
 }
 
+pub(crate) enum Cause {
+    Slot(Timestamp),
+    /// In words.
+    Event(String),
+    /// An event that must not start the job, and why not.
+    Refused(String, String),
+}
+
 /// Starts a job that nobody has asked for, or records why not.
 pub(crate) async fn start_job(
     runner: &Runner,
     name: &str,
     job: &JobConfig,
-    slot: Option<Timestamp>,
+    cause: Cause,
     writes: Vec<Write>,
 ) -> StoreResult<Option<Arc<ActiveRun>>> {
-    let mut request = RunRequest { slot, ..RunRequest::for_job(name, job) };
+    let (slot, event, refusal) = match cause {
+        Cause::Slot(slot) => (Some(slot), None, None),
+        Cause::Event(event) => (None, Some(event), None),
+        Cause::Refused(event, why) => (None, Some(event), Some(why)),
+    };
+    let mut request = RunRequest { slot, event, ..RunRequest::for_job(name, job) };
     request.origin.trigger = if slot.is_some() { Trigger::Schedule } else { Trigger::Event };
     let spec = runs::spec_of(runner, &request, &job.cluster);
     let mut status = RunStatus::default();
     status.end(RunState::Skipped, runner.now());
     status.reason = slot.and_then(|slot| why_skip(runner, name, job, slot));
-    if status.reason.is_none() {
+    if let Some(message) = refusal {
+        status.end(RunState::Failed, runner.now());
+        status.error = Some(RunError { kind: FailureKind::Limit, message });
+    } else if status.reason.is_none() {
         let created =
             async { runs::create(runner, runs::check(runner, request).await?, writes.clone()).await };
         match created.await {
@@ -162,7 +178,7 @@ async fn record_unstarted(
             at: runner.now(),
             cluster: run.spec.cluster.clone(),
             job: run.spec.job.clone(),
-            run: run.id,
+            run: Some(run.id),
             message: format!("run {} of {} could not start: {}", run.id, run.spec.policy, error.message),
             findings: Vec::new(),
         };

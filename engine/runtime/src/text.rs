@@ -1,6 +1,7 @@
 //! Makes text from a policy safe to keep and to show.
 
 use kastellan_input::text::printable_lines;
+pub(crate) use kastellan_model::some_of;
 use serde_json::Value;
 
 /// Cuts `text` to about `max_bytes`, and spells out what a terminal would obey. It keeps its lines, as a traceback
@@ -27,17 +28,6 @@ pub(crate) fn printable_json(json: &str) -> serde_json::Result<Value> {
         }
     }
     serde_json::from_str(json).map(clean)
-}
-
-/// The first few items, and how many more there are.
-pub(crate) fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 5;
-    let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
 }
 
 #[cfg(test)]

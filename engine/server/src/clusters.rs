@@ -1,18 +1,20 @@
 //! Connects the config's clusters, real or simulated, and keeps a sampler for each.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_model::SystemClock;
 use kastellan_records::Store;
-use kastellan_runtime::{Connection, Connector, Reader};
+use kastellan_runtime::{Connection, Connector, FakeHooks, Hooks, Reader};
 use kastellan_sampler::Sampler;
 use kastellan_sim::{Sim, Snapshot};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::hooks::RealHooks;
 use crate::link::Link;
 
 #[derive(Clone)]
@@ -20,6 +22,7 @@ struct Connected {
     source: ClusterSource,
     link: Link,
     sampler: Arc<Sampler>,
+    hooks: Arc<dyn Hooks>,
     /// Ends the sampler's task, if it has one.
     sampling: Option<CancellationToken>,
 }
@@ -28,6 +31,7 @@ struct Connected {
 pub(crate) struct Clusters {
     /// Without one, the samplers keep their history in memory.
     store: Option<Arc<dyn Store>>,
+    data_folder: Option<PathBuf>,
     /// The latest that the engine was given for each name.
     offered: Mutex<BTreeMap<String, Connected>>,
     /// Those of the config that the engine has accepted.
@@ -38,8 +42,8 @@ pub(crate) struct Clusters {
 }
 
 impl Clusters {
-    pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store: Some(store), ..Self::default() }
+    pub fn new(store: Arc<dyn Store>, data_folder: &Path) -> Self {
+        Self { store: Some(store), data_folder: Some(data_folder.to_owned()), ..Self::default() }
     }
 
     /// One cluster, on a connection that is there already.
@@ -115,7 +119,12 @@ impl Clusters {
         let sampler = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(opening));
         let sampler = sampler.map_err(|error| error.to_string())?;
         link.sim.clone().into_iter().for_each(|sim| sampler.take_traffic_from(sim));
-        Ok(Connected { source: config.source.clone(), link, sampler, sampling: None })
+        let real = Arc::new(RealHooks::new(self.data_folder.as_deref()));
+        let hooks: Arc<dyn Hooks> = match link.sim.clone() {
+            Some(sim) => Arc::new(FakeHooks::new(sim, Some(real), BTreeMap::new())),
+            None => real,
+        };
+        Ok(Connected { source: config.source.clone(), link, sampler, hooks, sampling: None })
     }
 }
 
@@ -123,7 +132,7 @@ impl Connector for Clusters {
     fn connect(&self, name: &str, config: &ClusterConfig) -> Result<Connection, String> {
         let same =
             self.adopted.lock().get(name).filter(|connected| connected.source == config.source).cloned();
-        let Connected { link, sampler, .. } = match same {
+        let Connected { link, sampler, hooks, .. } = match same {
             Some(connected) => connected,
             None => {
                 let connected = self.open(name, config, Link::new(&config.source)?)?;
@@ -131,7 +140,7 @@ impl Connector for Clusters {
                 connected
             }
         };
-        Ok(Connection { cluster: link.cluster, ledger: Some(link.ledger), metrics: sampler })
+        Ok(Connection { cluster: link.cluster, ledger: Some(link.ledger), hooks, metrics: sampler })
     }
 
     fn take_copy(&self, _: &str) -> Option<(Snapshot, Option<Reader>)> {

@@ -1,7 +1,7 @@
 //! Checks a config's jobs against their policies, and decides which faults keep a server from taking the config.
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{Config, EngineConfig, JobConfig};
+use kastellan_config::{Config, EngineConfig, JobConfig, JobEvents};
 use kastellan_model::policy::Limits;
 
 use crate::{Folder, Lock, bad_input};
@@ -28,7 +28,11 @@ async fn check_job(name: &str, job: &JobConfig, catalog: &Catalog, limits: Limit
     if !job.digests.is_empty() && !job.digests.contains(&entry.digest) {
         return Err(fault("digest", format!("policy {} has the digest {}", job.policy, entry.digest), true));
     }
-    let checked = match entry.check_settings(job.settings.clone(), Some(&job.base_dir), limits).await {
+    let settings = match job.events {
+        Some(_) => JobEvents::fill(&job.settings, &[kastellan_model::BrokerId(i32::MAX)]),
+        None => job.settings.clone(),
+    };
+    let checked = match entry.check_settings(settings, Some(&job.base_dir), limits).await {
         Ok(settings) => catalog.check_handovers(&entry, &settings, limits).await,
         Err(error) => Err(error),
     };
@@ -36,6 +40,7 @@ async fn check_job(name: &str, job: &JobConfig, catalog: &Catalog, limits: Limit
         // A job that only a trigger starts may leave settings, such as its plan, for the trigger to give.
         Err(error)
             if job.schedule.is_some()
+                || job.events.is_some()
                 || job.trigger_settings.is_empty()
                 || !is_missing(&error.to_string(), job) =>
         {

@@ -6,6 +6,7 @@ mod clusters;
 mod error;
 mod folder;
 mod held_folder;
+mod hooks;
 mod installation;
 mod jobs;
 mod link;
@@ -14,6 +15,7 @@ mod transient;
 
 pub use error::{BadInput, UnusableFolder, bad_input};
 pub use folder::{Folder, Holder, Lock};
+pub use hooks::{SUPERVISOR_COMMAND, supervise};
 pub use jobs::{JobFault, check_jobs_at_start, job_faults};
 pub use link::{check_source, cluster_id};
 pub use node::{Node, USER_HEADER};

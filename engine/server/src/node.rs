@@ -80,7 +80,8 @@ impl Node {
         mode: Mode,
     ) -> anyhow::Result<Self> {
         let store = SqliteStore::open(&folder.database()).await?;
-        let (clusters, folder) = (Clusters::new(store.clone()), HeldFolder::new(folder.clone(), lock));
+        let (clusters, folder) =
+            (Clusters::new(store.clone(), folder.path()), HeldFolder::new(folder.clone(), lock));
         Self::assemble(catalog, config, store, clusters, Some(folder), mode).await
     }
 

@@ -109,6 +109,7 @@ impl Transient {
         let cluster = ClusterConfig { frozen: true, ledger: false, ..self.cluster };
         let engine = EngineConfig {
             clusters: [(self.name, cluster)].into(),
+            hooks: self.config.hooks,
             limits: self.config.limits,
             dry_run_actions: self.config.dry_run_actions,
             ..Default::default()

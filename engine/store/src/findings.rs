@@ -42,10 +42,10 @@ pub(crate) async fn change_findings(db: &mut SqliteConnection, change: &FindingC
         .await
         .map_err(failed)?;
     }
-    match &changed.notice {
-        Some((notice, webhooks)) => notify(db, notice, webhooks).await,
-        None => Ok(()),
+    for (notice, webhooks) in &changed.notices {
+        notify(db, notice, webhooks).await?;
     }
+    Ok(())
 }
 
 #[async_trait]

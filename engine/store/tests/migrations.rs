@@ -42,7 +42,7 @@ async fn the_findings_of_several_jobs_become_one_of_their_cluster() {
         severity: Severity::Critical,
         message: r#"a "job""#.into(),
         remedy: "[1]".into(),
-        run: RunId(7),
+        run: Some(RunId(7)),
         first_seen_at: at(1_800_000_000_001),
         last_seen_at: at(1_800_000_000_999),
         resolved_at: None,

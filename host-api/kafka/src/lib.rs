@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kastellan_model::{
-    Batch, BrokerId, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Configs, Group,
-    Ledger, Metadata, OffsetSpec, Outcomes, PartitionId, ProbeNeeds, Quorum, Quota, QuotaChange, Replicas,
-    Scope, Storage,
+    Batch, BrokerId, Cluster, ClusterResult, ClusterWriter, ConfigChange, ConfigResource, Configs, Endpoint,
+    Group, Ledger, Metadata, MetadataVersion, OffsetSpec, Outcomes, PartitionId, Pings, ProbeNeeds, Quorum,
+    Quota, QuotaChange, Replicas, Scope, Storage, Voter,
 };
 
 use link::Link;
@@ -107,6 +107,14 @@ impl Cluster for Kafka {
         calls::quorum::read(&self.link).await
     }
 
+    async fn metadata_version(&self) -> ClusterResult<MetadataVersion> {
+        calls::versions::read(&self.link).await
+    }
+
+    async fn ping(&self) -> ClusterResult<Pings> {
+        calls::versions::ping(&self.link).await
+    }
+
     async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
         records::probe::needs(&self.link).await
     }
@@ -140,6 +148,18 @@ impl ClusterWriter for Kafka {
 
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         calls::deletions::delete(&self.link, cuts).await
+    }
+
+    async fn add_voter(&self, observer: &Voter, endpoints: &[Endpoint]) -> ClusterResult<()> {
+        calls::voters::add(&self.link, observer, endpoints).await
+    }
+
+    async fn remove_voter(&self, voter: &Voter) -> ClusterResult<()> {
+        calls::voters::remove(&self.link, voter).await
+    }
+
+    async fn finalize_metadata_version(&self, level: i16) -> ClusterResult<()> {
+        calls::versions::finalize(&self.link, level).await
     }
 
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {

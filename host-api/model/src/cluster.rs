@@ -6,8 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Metadata, PartitionId,
-    Quota, QuotaChange, Replicas, Storage, Timestamp, TopicName, keys,
+    BrokerId, ClusterError, ClusterResult, ConfigChange, ConfigResource, Configs, Endpoint, Metadata,
+    MetadataVersion, PartitionId, Quorum, Quota, QuotaChange, Replicas, Storage, Timestamp, TopicName, Voter,
+    keys,
 };
 
 /// Which partitions a read is about. Unknown ones are left out, and never created.
@@ -26,6 +27,8 @@ pub enum Scope<'a> {
 
 /// One result for each item of a call, in the call's order.
 pub type Outcomes<T = ()> = Vec<ClusterResult<T>>;
+
+pub type Pings = BTreeMap<BrokerId, Option<Duration>>;
 
 /// The calls that only read. Every call ends in bounded time, and splits a large request by itself.
 #[async_trait]
@@ -57,6 +60,12 @@ pub trait Cluster: Send + Sync {
 
     /// `Unsupported` in ZooKeeper mode.
     async fn quorum(&self) -> ClusterResult<Quorum>;
+
+    /// `Unsupported` in ZooKeeper mode.
+    async fn metadata_version(&self) -> ClusterResult<MetadataVersion>;
+
+    /// How long each live broker takes over a trivial request; `None` if it gives no answer within two seconds.
+    async fn ping(&self) -> ClusterResult<Pings>;
 
     async fn probe_needs(&self) -> ClusterResult<ProbeNeeds>;
 }
@@ -92,6 +101,14 @@ pub trait ClusterWriter: Cluster {
     /// registered is a success. `Unsupported` in ZooKeeper mode.
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()>;
 
+    /// Makes an observer of a dynamic quorum a voter, exactly as Kafka would: with no guardrail.
+    async fn add_voter(&self, observer: &Voter, endpoints: &[Endpoint]) -> ClusterResult<()>;
+
+    async fn remove_voter(&self, voter: &Voter) -> ClusterResult<()>;
+
+    /// Raises the cluster's `metadata.version`, for good.
+    async fn finalize_metadata_version(&self, level: i16) -> ClusterResult<()>;
+
     /// Makes the probe's topic, in place of any earlier one, with a partition for each replica list.
     async fn make_probe_topic(&self, assignment: &[Replicas]) -> ClusterResult<()>;
 
@@ -111,6 +128,9 @@ pub struct ProbeNeeds {
 
 /// The topic that the latency probe writes to.
 pub const PROBE_TOPIC: &str = "__kastellan_probe";
+
+/// Begins the names of the topics that Kastellan makes for itself.
+pub const OWN_TOPICS: &str = "__kastellan";
 
 impl dyn Cluster + '_ {
     /// The `min.insync.replicas` of each topic of `metadata` that still exists.
@@ -173,21 +193,6 @@ impl Group {
             || self.subscribed.contains(topic)
             || self.committed.keys().chain(&self.assigned).any(|id| *id.topic == *topic)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Quorum {
-    pub leader: Option<BrokerId>,
-    pub epoch: i32,
-    /// By id. A dedicated controller is no broker, and is absent from `Metadata`.
-    pub voters: Vec<Voter>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Voter {
-    pub id: BrokerId,
-    /// Whether it had all of the leader's log a moment ago; `None` where that is not to be had.
-    pub caught_up: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -56,12 +56,21 @@ named! {
     Configs = "configs",
     Retention = "retention",
     Quotas = "quotas",
+    /// It lists the names of hooks, in place of topics.
+    Hooks = "hooks",
+    Voters = "voters",
+    Features = "features",
 }
 
 impl GrantKind {
-    /// A throttle is a broker's and a quota is a client's, so neither can be limited to some topics.
+    /// Whether it can be limited to some topics.
     pub fn is_by_topic(self) -> bool {
-        !matches!(self, Self::Throttle | Self::Quotas)
+        matches!(self, Self::Elect | Self::Reassign | Self::Configs | Self::Retention)
+    }
+
+    /// Whether a built-in policy has it merely by declaring it.
+    pub fn is_implied(self) -> bool {
+        !matches!(self, Self::Retention | Self::Hooks)
     }
 }
 
@@ -90,6 +99,12 @@ named! {
     UncleanElection = "unclean-election",
     /// No lowering of retention under a consumer group that has yet to read what would go.
     UnreadData = "unread-data",
+    /// No restart that takes a partition offline or stops its writes.
+    Availability = "availability",
+    /// No restart while another replica of one of the node's partitions is out of sync.
+    InSync = "in-sync",
+    /// No restart that leaves the controllers without a majority.
+    Quorum = "quorum",
 }
 
 /// Topic names, in which `*` stands for any text and `?` for one character.
@@ -124,7 +139,11 @@ impl Grants {
 
     /// Refuses patterns that would limit nothing.
     pub fn check(&self) -> Result<(), String> {
-        match self.0.iter().find(|(kind, topics)| !kind.is_by_topic() && **topics != TopicPatterns::all()) {
+        if self.hooks().iter().any(|name| name.contains(['*', '?'])) {
+            return Err(r#"hooks are granted by name, as in { hooks = ["restart"] }"#.to_owned());
+        }
+        let is_whole = |kind: GrantKind| !kind.is_by_topic() && kind != GrantKind::Hooks;
+        match self.0.iter().find(|(kind, topics)| is_whole(**kind) && **topics != TopicPatterns::all()) {
             Some((kind, topics)) => Err(format!(
                 "the {kind} grant cannot be limited to {:?}, since it acts on {} and not on topics; give it [\"*\"], \
                  or leave it out",
@@ -133,6 +152,11 @@ impl Grants {
             )),
             None => Ok(()),
         }
+    }
+
+    /// The names of the hooks that are granted.
+    pub fn hooks(&self) -> &[String] {
+        self.0.get(&GrantKind::Hooks).map_or(&[], |names| &names.0)
     }
 
     pub fn has(&self, kind: GrantKind) -> bool {

@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::hooks::{HookCall, HookKind, HookReply, HookRequest};
 use crate::{
-    BrokerId, Capacities, ClusterError, ConfigChange, ConfigResource, Configs, Hidden, Marks, Metadata,
-    PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp, Traffic,
-    Voter,
+    BrokerId, Capacities, ClusterError, ConfigChange, ConfigResource, Configs, Endpoint, Hidden, Marks,
+    Metadata, MetadataVersion, Nodes, PartitionId, Quorum, Quota, QuotaChange, Reading, Region, Replicas,
+    Scope, Series, Storage, Timestamp, Traffic,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,8 +180,6 @@ pub trait Host: Send + Sync {
 
     async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata>;
     async fn storage(&self, scope: Scope<'_>) -> HostResult<Storage>;
-    async fn controller(&self) -> HostResult<Option<BrokerId>>;
-    async fn voters(&self) -> HostResult<Vec<Voter>>;
     async fn hidden(&self) -> HostResult<Hidden>;
     fn marks(&self) -> Marks;
     fn regions(&self) -> Vec<Region>;
@@ -227,4 +226,24 @@ pub trait Host: Send + Sync {
     fn quota_overrides(&self) -> Vec<QuotaOverride>;
     async fn set_quotas(&self, changes: Vec<QuotaChange>) -> HostResult<()>;
     async fn override_quota(&self, quota: Quota, period: Duration) -> HostResult<()>;
+
+    async fn await_approval(&self, question: &str) -> HostResult<()>;
+
+    async fn hook_kind(&self, hook: &str) -> HostResult<HookKind>;
+    async fn read_hook(&self, hook: &str, request: HookRequest) -> HostResult<HookReply>;
+    async fn start_hook(&self, hook: &str, id: &str, request: HookRequest) -> HostResult<()>;
+    /// With its output.
+    async fn hook_call(&self, id: &str) -> HostResult<Option<(HookCall, String)>>;
+
+    async fn nodes(&self) -> HostResult<Nodes>;
+    async fn check_stops(&self, groups: Vec<Vec<BrokerId>>) -> HostResult<Vec<HostResult<()>>>;
+    /// Answers how many leaders have moved, as does the next.
+    async fn move_leaders_away(&self, broker: BrokerId) -> HostResult<usize>;
+    async fn give_leaders_back(&self, broker: BrokerId) -> HostResult<usize>;
+
+    async fn quorum(&self) -> HostResult<Quorum>;
+    async fn add_voter(&self, id: BrokerId, endpoints: Vec<Endpoint>) -> HostResult<()>;
+    async fn remove_voter(&self, id: BrokerId) -> HostResult<()>;
+    async fn metadata_version(&self) -> HostResult<MetadataVersion>;
+    async fn finalize_metadata_version(&self, level: i16) -> HostResult<()>;
 }

@@ -47,3 +47,14 @@ pub fn show_brokers(brokers: &[BrokerId]) -> String {
     let ids: Vec<String> = brokers.iter().map(BrokerId::to_string).collect();
     format!("[{}]", ids.join(","))
 }
+
+/// The first few items, and how many more there are.
+pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -9,24 +9,29 @@ mod hidden;
 mod ids;
 mod metadata;
 mod metrics;
+mod nodes;
+mod quorum;
 mod quotas;
 mod storage;
 
 pub mod guardrails;
+pub mod hooks;
 pub mod host;
 pub mod policy;
 
 pub use clock::{Clock, SystemClock, Timestamp, VirtualClock};
 pub use cluster::{
-    Batch, Cluster, ClusterWriter, Group, Ledger, LedgerRecord, OffsetSpec, Outcomes, PROBE_TOPIC,
-    ProbeNeeds, Quorum, Scope, Voter,
+    Batch, Cluster, ClusterWriter, Group, Ledger, LedgerRecord, OWN_TOPICS, OffsetSpec, Outcomes,
+    PROBE_TOPIC, Pings, ProbeNeeds, Scope,
 };
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, entries, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
 pub use hidden::Hidden;
-pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers};
+pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers, some_of};
 pub use metadata::{Broker, Capacities, Capacity, Mark, Marks, Metadata, Partition, Region, Topic};
 pub use metrics::{MetricName, Metrics, NoMetrics, Rates, Reading, Series, Traffic};
+pub use nodes::{Node, NodeState, Nodes};
+pub use quorum::{Endpoint, MetadataVersion, Quorum, Voter};
 pub use quotas::{Quota, QuotaChange, QuotaEntity, QuotaName};
 pub use storage::{Disk, LogDir, ReplicaLog, Storage, Volume};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kastellan_model::{
     Batch, BrokerId, Clock, Cluster, ClusterError, ClusterResult, ClusterWriter, ConfigChange,
-    ConfigResource, Configs, Group, Metadata, OffsetSpec, Outcomes, PartitionId, ProbeNeeds, Quorum, Quota,
-    QuotaChange, Replicas, Scope, Storage,
+    ConfigResource, Configs, Endpoint, Group, Metadata, MetadataVersion, OffsetSpec, Outcomes, PartitionId,
+    Pings, ProbeNeeds, Quorum, Quota, QuotaChange, Replicas, Scope, Storage, Voter,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -222,6 +222,16 @@ impl Cluster for Sim {
         self.connect()?.quorum()
     }
 
+    async fn metadata_version(&self) -> ClusterResult<MetadataVersion> {
+        answering(self.look(), Scope::Nothing)?.metadata_version()
+    }
+
+    async fn ping(&self) -> ClusterResult<Pings> {
+        let state = answering(self.look(), Scope::Nothing)?;
+        let live = state.nodes.iter().filter(|node| node.broker.alive);
+        Ok(live.map(|node| (node.broker.id, (!node.unreachable).then_some(node.produce_latency))).collect())
+    }
+
     async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
         // Its latencies are modelled, and need no topic.
         self.connect().map(|_| ProbeNeeds::default())
@@ -268,6 +278,18 @@ impl ClusterWriter for Sim {
         }
         cuts.iter().try_for_each(|(id, _)| self.now().check_visible(&id.topic))?;
         self.each(cuts, |state, (id, offset)| state.delete_records(id, *offset))
+    }
+
+    async fn add_voter(&self, observer: &Voter, endpoints: &[Endpoint]) -> ClusterResult<()> {
+        self.connect()?.add_voter(observer.id, endpoints)
+    }
+
+    async fn remove_voter(&self, voter: &Voter) -> ClusterResult<()> {
+        self.connect()?.remove_voter(voter.id)
+    }
+
+    async fn finalize_metadata_version(&self, level: i16) -> ClusterResult<()> {
+        self.connect()?.finalize(level)
     }
 
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {

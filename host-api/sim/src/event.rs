@@ -26,6 +26,10 @@ pub enum Event {
     BrokerReturns {
         broker: BrokerId,
     },
+    /// A broker or a dedicated controller stops, and returns 30 seconds later.
+    NodeRestarts {
+        node: BrokerId,
+    },
     /// A new, empty broker.
     BrokerJoins {
         broker: BrokerId,
@@ -139,6 +143,7 @@ impl State {
         let id = |topic: &TopicName, partition: &i32| PartitionId::new(topic.clone(), *partition);
         match event {
             Event::BrokerDies { broker } => self.node_index(*broker).map(|_| self.kill(*broker))?,
+            Event::NodeRestarts { node } => self.restart(*node)?,
             Event::BrokerReturns { broker } => self.revive(*broker)?,
             Event::BrokerJoins { broker, rack, disk_bytes } => {
                 if broker.0 < 0 || self.node(*broker).is_some() {

@@ -16,6 +16,7 @@ mod ledger;
 mod logs;
 mod metrics;
 mod partitions;
+mod quorum;
 mod quotas;
 mod reads;
 mod records;

@@ -129,6 +129,8 @@ pub(crate) enum Timer {
     /// The replicas of brokers that have returned are in sync again.
     CatchUp,
     Retention(TopicName),
+    /// A node that was restarted is up again.
+    Return(BrokerId),
 }
 
 impl State {
@@ -168,6 +170,7 @@ impl State {
                 match self.timers.pop_first() {
                     Some((_, Timer::CatchUp)) => self.catch_up(),
                     Some((_, Timer::Retention(topic))) => self.enforce_retention(&topic),
+                    Some((_, Timer::Return(node))) => self.end_restart(node),
                     None => {}
                 }
             }

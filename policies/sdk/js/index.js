@@ -2,8 +2,11 @@
 
 export * as configs from "./configs.js";
 export * as elect from "./elect.js";
+export * as hooks from "./hooks.js";
 export * as metadata from "./metadata.js";
 export * as metrics from "./metrics.js";
+export * as nodes from "./nodes.js";
+export * as quorum from "./quorum.js";
 export * as quotas from "./quotas.js";
 export * as reassign from "./reassign.js";
 export * as retention from "./retention.js";

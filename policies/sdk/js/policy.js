@@ -7,7 +7,7 @@ import { table } from "./setting.js";
 /** @import { Outcome } from "./outcome.js" */
 /** @import { Setting, Values } from "./setting.js" */
 
-/** @typedef {"elect" | "reassign" | "throttle" | "configs" | "retention" | "quotas"} Grant */
+/** @typedef {"elect" | "reassign" | "throttle" | "configs" | "retention" | "quotas" | "hooks" | "voters" | "features"} Grant */
 
 /**
  * @template {Record<string, Setting<unknown>>} Settings

@@ -1,9 +1,9 @@
 // The run's own context: its clock, window, log, progress and findings. `console.log` also writes to its log.
 
 import * as host from "kastellan:policy/run@1.0.0";
-import { known, toJson } from "./host.js";
+import { call, known, toJson } from "./host.js";
 
-/** @type {(key: "id" | "job" | "cluster" | "trigger" | "dry-run") => string | undefined} */
+/** @type {(key: "id" | "job" | "cluster" | "trigger" | "event" | "dry-run") => string | undefined} */
 export const info = (key) => host.info(key);
 
 /** @type {() => boolean} */
@@ -64,3 +64,9 @@ export function finding(code, subject, message, { severity = "warning", remedy =
 export function notChecked(...findings) {
   host.notChecked(findings.map(({ code, subject }) => ({ code, subject: subject?.toString() })));
 }
+
+/**
+ * Returns once an operator has approved this. Until then the step ends here, and is repeated afterwards.
+ * @type {(question: string) => void}
+ */
+export const awaitApproval = (question) => call(() => host.awaitApproval(question));

@@ -1,43 +1,11 @@
 //! Metrics and webhooks.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-
-use kastellan_tests::{Server, repository, wait_for, wait_until};
+use kastellan_tests::{Receiver, Server, repository, wait_until};
 use serde_json::{Value, json};
 
 use super::{hostile, kastellan, plan};
 
 const FAILING_JOB: &str = "[jobs.broken]\npolicy = 'mine'\ncluster = 'a'\nsettings = { then = 'fail' }\n";
-
-/// A webhook's receiving end.
-struct Receiver(TcpListener);
-
-impl Receiver {
-    fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        Self(listener)
-    }
-
-    fn config(&self, name: &str, more: &str) -> String {
-        format!("[webhooks.{name}]\nurl = 'http://{}/secret-path'\n{more}\n", self.0.local_addr().unwrap())
-    }
-
-    /// Answers the next call with `status`, and gives its idempotency key and body.
-    fn answer(&self, status: u16) -> (String, Value) {
-        let (socket, _) = wait_for("a webhook's call", || self.0.accept().ok());
-        socket.set_nonblocking(false).unwrap();
-        let mut reader = BufReader::new(&socket);
-        let head: Vec<String> =
-            (&mut reader).lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
-        let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap();
-        let mut body = vec![0; header("content-length: ").parse().unwrap()];
-        reader.read_exact(&mut body).unwrap();
-        write!(&socket, "HTTP/1.1 {status} X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").unwrap();
-        (header("idempotency-key: ").to_owned(), serde_json::from_slice(&body).unwrap())
-    }
-}
 
 #[track_caller]
 fn wait_for_metric(server: &Server, line: &str) {
@@ -60,7 +28,7 @@ fn a_failure_is_sent_again_until_it_is_accepted_even_across_a_kill() {
     assert!(notice["message"].as_str().unwrap().contains("failed on purpose"), "{notice}");
     server.kill();
     // A call that the killed server had begun is not the next one's.
-    while receiver.0.accept().is_ok() {}
+    receiver.drop_waiting();
 
     let server = kastellan.serve();
     assert_eq!(receiver.answer(204), first);
@@ -76,7 +44,7 @@ fn slack_hears_only_its_events_and_a_broken_webhook_neither_stops_it_nor_shows_i
     kastellan.write("policies/mine.wasm", hostile());
     let server = kastellan.serve();
     server.wait_for_state(&server.trigger("broken", Value::Null), "failed");
-    drop(wait_for("a call to hang up on", || broken.0.accept().ok()));
+    wait_until("a call to the broken webhook", || broken.drop_waiting() > 0);
     server.process.wait_for_output("will be sent again");
 
     server.trigger("reviewed", Value::Null);
@@ -110,6 +78,30 @@ fn a_finding_is_sent_listed_and_counted() {
         &server,
         &format!(r#"kastellan_findings{{cluster="a",severity="critical"}} {critical}.0"#),
     );
+}
+
+#[test]
+fn a_webhook_gets_its_headers_a_link_and_only_what_passes_its_filters() {
+    let receiver = Receiver::new();
+    let filters = "events = ['started', 'succeeded', 'freeze', 'finding']\nclusters = ['a']\njobs = ['leaders']\n\
+                   min_severity = 'critical'\nheaders = { X-Token = 'hush' }";
+    let kastellan = kastellan(
+        &("api.public_url = 'https://k.example/'\n".to_owned() + &receiver.config("pager", filters)),
+    );
+    let server = kastellan.serve();
+    server.wait_for_state(&server.start_run(json!({"policy": "audit", "cluster": "a"})), "succeeded");
+    kastellan.run(&["freeze", "--cluster", "b"]).success();
+    let id = server.trigger("leaders", Value::Null);
+    server.wait_for_state(&id, "succeeded");
+    kastellan.run(&["freeze", "--cluster", "a"]).success();
+    kastellan.run(&["unfreeze", "--cluster", "a"]).success();
+
+    let calls = [(); 4].map(|()| receiver.reply("204 X", ""));
+    assert!(calls.iter().all(|call| call.header("x-token") == Some("hush")));
+    let bodies = calls.map(|call| call.json());
+    assert_eq!(super::column(&bodies, "kind"), json!(["started", "succeeded", "freeze", "freeze"]));
+    assert_eq!(bodies[0]["link"], format!("https://k.example/#/runs/{id}?cluster=a"));
+    assert_eq!(bodies[3]["message"], "cluster a is no longer frozen by an operator");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The examples, on their scenarios and on real Kafka.
 
-use kastellan_tests::{Kastellan, TestCluster, repository, wait_until};
+use kastellan_tests::{Kastellan, Receiver, TestCluster, repository, wait_until};
 use serde_json::json;
 
 use super::{built, job, text};
@@ -81,4 +81,39 @@ fn rack_maintenance_moves_the_leaders_off_a_rack() {
     server.wait_for_state(&server.trigger("drain", json!({})), "succeeded");
     wait_until("rack a leads nothing", || topic.leaders() == [2, 3, 2]);
     assert_eq!(topic.replicas(), [[2, 1], [3, 4], [2, 1]]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn change_calendar_asks_its_calendar_and_opens_one_ticket_once_approved() {
+    let component = example("change-calendar", "policy.py");
+    let (kafka, desk) = (TestCluster::shared(), Receiver::new());
+    let config = format!(
+        "policy_dir = 'policies'\n[hooks.calendar]\nurl = '{0}/calendar'\nread_only = true\n\
+         [hooks.tickets]\nurl = '{0}/desk/'\n",
+        desk.url()
+    );
+    let rest = "approval = 'manual'\ngrants = { hooks = ['calendar', 'tickets'] }\n\
+                settings = { calendar = 'calendar', tickets = 'tickets', then = 'audit' }";
+    let kastellan = Kastellan::on(&kafka, &(config + &job("careful", "careful", rest)));
+    kastellan.write("policies/careful.wasm", component);
+    let server = kastellan.serve();
+    let opens =
+        || assert_eq!(desk.reply("200 OK", r#"{"open": true}"#).head[0], "GET /calendar/status HTTP/1.1");
+
+    let id = server.trigger("careful", json!({}));
+    // The run's own step, and then the dry run for its approval.
+    opens();
+    opens();
+    let asking = server.wait_for_state(&id, "awaiting-approval");
+    assert_eq!(
+        asking["preview"]["changes"][0]["after"],
+        json!({"path": "changes", "body": r#"{"policy":"audit"}"#})
+    );
+    kastellan.run(&["runs", "approve", &id]).success();
+    opens();
+    assert_eq!(desk.reply("201 Created", "7").head[0], "POST /desk/changes HTTP/1.1");
+    opens();
+    assert_eq!(server.wait_for_state(&id, "succeeded")["actions"][0]["outcome"], "applied");
+    assert_eq!(desk.drop_waiting(), 0);
 }

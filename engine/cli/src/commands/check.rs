@@ -117,6 +117,10 @@ fn describe(view: &JobView) -> anyhow::Result<String> {
         let local = start.with_timezone(&zone).format("%a %Y-%m-%d %H:%M:%S %:z");
         lines.push(format!("  {:8}  {local}  {}", if at == 0 { "starts" } else { "" }, output::ago(*start)));
     }
-    lines.extend(view.next_starts.is_empty().then(|| "  starts    only when it is triggered".to_owned()));
+    lines.extend(view.events.iter().map(|event| format!("  starts    on {event}")));
+    lines.extend(
+        (view.next_starts.is_empty() && view.events.is_empty())
+            .then(|| "  starts    only when it is triggered".to_owned()),
+    );
     Ok(lines.join("\n"))
 }

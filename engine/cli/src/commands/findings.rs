@@ -1,7 +1,7 @@
-//! `kastellan findings`: the problems that runs have reported.
+//! `kastellan findings`: the problems that runs and the health watch have reported.
 
 use kastellan_http::List;
-use kastellan_records::Finding;
+use kastellan_records::{Finding, Severity};
 use serde_json::json;
 
 use crate::exit::Exit;
@@ -12,22 +12,35 @@ use crate::target::Target;
 /// As many of a cluster's resolved findings as are listed. There may be months of them.
 const LATEST_RESOLVED: usize = 100;
 
-#[derive(Debug, clap::Subcommand)]
-pub enum Command {
-    /// List the open findings, most severe first
-    List {
-        /// The latest resolved findings instead
-        #[arg(long)]
-        resolved: bool,
-    },
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The latest resolved findings instead
+    #[arg(long, global = true)]
+    resolved: bool,
+    /// Only those of this severity or a higher one
+    #[arg(long, global = true, value_parser = ["info", "warning", "critical"], default_value = "info")]
+    severity: String,
 }
 
-pub async fn run(target: &Target, Command::List { resolved }: Command) -> anyhow::Result<Exit> {
-    let findings = session::with(target, async |session| read(session, resolved).await).await?;
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the open findings, most severe first. It is the default
+    List,
+}
+
+pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
+    let Args { resolved, severity, .. } = args;
+    let mut findings = session::with(target, async |session| read(session, resolved).await).await?;
+    findings.retain(|finding| finding.severity >= Severity::from_name(&severity));
     if target.json {
         output::json(&json!({ "items": findings }))?;
     } else if findings.is_empty() {
-        output::line(format_args!("There are no {} findings.", if resolved { "resolved" } else { "open" }))?;
+        let state = if resolved { "resolved" } else { "open" };
+        let limit =
+            if severity == "info" { String::new() } else { format!(" of severity {severity} or higher") };
+        output::line(format_args!("There are no {state} findings{limit}."))?;
     } else {
         output::line(table(&findings, resolved))?;
     }
@@ -71,7 +84,7 @@ fn table(findings: &[Finding], resolved: bool) -> Table {
             finding.subject.clone(),
             output::ago(finding.resolved_at.unwrap_or(finding.last_seen_at)) + how,
             finding.reported_by.join(", "),
-            finding.run.to_string(),
+            finding.run.map_or("-".to_owned(), |run| run.to_string()),
             finding.message.clone(),
         ]);
     }

@@ -33,7 +33,7 @@ pub enum Command {
     Serve(serve::Args),
     /// Validate the config, and show each job's next five starts
     Check,
-    /// Show a cluster's brokers, topics, groups, regions or quotas
+    /// Show a cluster's brokers, topics, groups, regions, quotas or clients
     Status(status::Args),
     /// Run a policy once
     Run(run::Args),
@@ -43,9 +43,8 @@ pub enum Command {
     /// Show and control runs
     #[command(subcommand)]
     Runs(runs::Command),
-    /// Show the problems that runs have reported
-    #[command(subcommand)]
-    Findings(findings::Command),
+    /// Show the clusters' open problems
+    Findings(findings::Args),
     /// Show and undo throttles and other temporary changes
     #[command(subcommand)]
     Leases(leases::Command),
@@ -73,6 +72,8 @@ pub enum Command {
     Backup(backup::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    #[command(name = kastellan_server::SUPERVISOR_COMMAND, hide = true)]
+    SuperviseHook,
 }
 
 impl Command {
@@ -103,7 +104,8 @@ impl Command {
             Self::Run(args) => run::run(target, args).await,
             Self::Jobs(command) => jobs::run(target, command).await,
             Self::Runs(command) => runs::run(target, command).await,
-            Self::Findings(command) => findings::run(target, command).await,
+            Self::Findings(args) => findings::run(target, args).await,
+            Self::SuperviseHook => kastellan_server::supervise().await.map(|()| Exit::Success),
             Self::Leases(command) => leases::run(target, command).await,
             Self::Brokers(command) => brokers::run(target, command).await,
             Self::Clusters(command) => clusters::run(target, command).await,

@@ -3,7 +3,7 @@
 use chrono::{NaiveTime, TimeDelta};
 use chrono_tz::Tz;
 use kastellan_input::Span;
-use kastellan_model::{Clock, GrantKind, Guardrail, SystemClock, Timestamp};
+use kastellan_model::{Clock, GrantKind, Grants, Guardrail, SystemClock, Timestamp};
 use kastellan_schedule::{parse_start, parse_timezone};
 
 use crate::exit::{Exit, bad_input};
@@ -24,9 +24,13 @@ pub struct Args {
     /// Show what it would do, on a simulated copy of the cluster
     #[arg(long)]
     dry_run: bool,
-    /// Allow one more kind of action: elect, reassign, throttle, configs, retention or quotas
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    grant: Vec<GrantKind>,
+    /// Allow one more kind of action: elect, reassign, throttle, configs, retention, quotas, voters, features, or
+    /// hooks=NAME for one hook
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = grant)]
+    grant: Vec<(GrantKind, String)>,
+    /// Let a restart take these topics offline, or stop their writes, where that cannot be avoided
+    #[arg(long, value_name = "TOPICS", value_delimiter = ',')]
+    accept_offline: Vec<String>,
     /// Turn a guardrail off for this run, such as rack-spread
     #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',')]
     relax: Vec<Guardrail>,
@@ -67,12 +71,16 @@ impl Start {
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
+    let mut grants = Grants::default();
+    args.grant.into_iter().for_each(|(kind, name)| grants.0.entry(kind).or_default().0.push(name));
+    grants.0.values_mut().for_each(|names| names.0.dedup());
     let request = Request {
         settings: args.settings.read()?,
         start_at: args.start.time()?,
         policy: args.policy,
         dry_run: args.dry_run,
-        grants: args.grant,
+        grants,
+        accept_offline: args.accept_offline,
         relax: args.relax,
         windows: args.window,
         timezone: args.start.timezone,
@@ -80,6 +88,18 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         detach: args.detach,
     };
     launch::print_started(target, &launch::run(target, request).await?, !args.detach)
+}
+
+/// A kind, with the topics or the hook that it is for.
+fn grant(written: &str) -> Result<(GrantKind, String), String> {
+    let (kind, name) =
+        written.split_once('=').map_or((written, None), |(kind, name)| (kind, Some(name.trim())));
+    match (kind.parse()?, name) {
+        (GrantKind::Hooks, Some(name)) => Ok((GrantKind::Hooks, name.to_owned())),
+        (GrantKind::Hooks, None) => Err("name the hook, as in hooks=restart".to_owned()),
+        (kind, None) => Ok((kind, "*".to_owned())),
+        (kind, Some(_)) => Err(format!("only a job can limit the {kind} grant")),
+    }
 }
 
 fn start_time(written: &str, zone: Tz, now: Timestamp) -> Result<Timestamp, String> {

@@ -31,6 +31,16 @@ pub enum Command {
     Cancel(Steer),
     /// Allow the changes that a run has shown
     Approve(Steer),
+    /// Tell a run that a node which it waits for has been restarted
+    Restarted {
+        #[command(flatten)]
+        run: Steer,
+        /// The broker, or the dedicated controller
+        broker: i32,
+        /// It could not be restarted, for this reason
+        #[arg(long, value_name = "REASON")]
+        failed: Option<String>,
+    },
     /// Start a run that puts back what a run has moved
     Rollback {
         #[command(flatten)]
@@ -113,13 +123,17 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
             with(target, async |session| tell(target, session, id, "pause", &json!({})).await).await
         }
         Command::Resume(args) => {
-            with(target, async |session| steer(target, session, &args, "resume").await).await
+            with(target, async |session| steer(target, session, &args, "resume", json!({})).await).await
         }
         Command::Cancel(args) => {
-            with(target, async |session| steer(target, session, &args, "cancel").await).await
+            with(target, async |session| steer(target, session, &args, "cancel", json!({})).await).await
         }
         Command::Approve(args) => {
-            with(target, async |session| steer(target, session, &args, "approve").await).await
+            with(target, async |session| steer(target, session, &args, "approve", json!({})).await).await
+        }
+        Command::Restarted { run, broker, failed } => {
+            let body = json!({ "broker": broker, "failure": failed });
+            with(target, async |session| steer(target, session, &run, "restarted", body).await).await
         }
         Command::Rollback { run: Steer { id, wait }, dry_run } => {
             let (path, body, wait) =
@@ -250,9 +264,15 @@ async fn tell(
 }
 
 /// For what leaves the run with work to do, which with no other process falls to this one.
-async fn steer(target: &Target, session: &Session, args: &Steer, verb: &str) -> anyhow::Result<Exit> {
+async fn steer(
+    target: &Target,
+    session: &Session,
+    args: &Steer,
+    verb: &str,
+    body: Value,
+) -> anyhow::Result<Exit> {
     let (id, mut signals) = (args.id, Signals::catch()?);
-    session.post::<Value>(&format!("/v1/runs/{id}/{verb}"), &json!({})).await?;
+    session.post::<Value>(&format!("/v1/runs/{id}/{verb}"), &body).await?;
     let waits = args.wait || !session.is_looked_after(id);
     if waits {
         launch::follow(session, id, Stance::CarriesOn, &mut signals).await?;

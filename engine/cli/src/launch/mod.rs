@@ -11,7 +11,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use kastellan_catalog::{Catalog, Entry, Listing};
 use kastellan_model::host::Level;
-use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
+use kastellan_model::{Grants, Guardrail, Timestamp};
 use kastellan_records::{Event, RunId, RunState};
 use kastellan_runtime::{RunSummary, RunView, Settings};
 use kastellan_schedule::{Windows, parse_timezone};
@@ -36,7 +36,8 @@ pub struct Request {
     pub policy: String,
     pub settings: Settings,
     pub dry_run: bool,
-    pub grants: Vec<GrantKind>,
+    pub grants: Grants,
+    pub accept_offline: Vec<String>,
     pub relax: Vec<Guardrail>,
     pub start_at: Option<Timestamp>,
     pub windows: Vec<String>,
@@ -167,7 +168,8 @@ async fn submit(
     let mut body = json!({
         "cluster": session.cluster().await?,
         "dry_run": request.dry_run,
-        "grants": Grants::of(request.grants.iter().copied()),
+        "grants": request.grants,
+        "accept_offline": request.accept_offline,
         "relax": request.relax,
         "start_at": request.start_at,
         "windows": request.windows,

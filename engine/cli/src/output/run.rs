@@ -176,6 +176,7 @@ fn facts(view: &RunView) -> String {
         .is_all()
     {
         true => kind.to_string(),
+        false if *kind == kastellan_model::GrantKind::Hooks => format!("hook {}", topics.0.join(" and ")),
         false => format!("{kind} on {}", topics.0.join(" ")),
     };
     let bounds = [
@@ -191,6 +192,7 @@ fn facts(view: &RunView) -> String {
         ("policy", Some(policy(&run.policy, &run.digest))),
         ("continued as", run.continued_as.as_ref().map(|stage| policy(&stage.policy, &stage.digest))),
         ("trigger", Some(run.trigger.name().to_owned())),
+        ("because", run.event.clone()),
         ("asked by", run.requested_by.clone()),
         ("approved by", run.approved_by.clone()),
         ("rolls back", run.rollback_of.map(|id| format!("run {id}"))),
@@ -330,9 +332,12 @@ fn some_actions(title: &str, run: &RunSummary, all: &[Action], total: u64) -> St
 pub fn actions<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Table {
     let mut table = Table::new(["TIME", "KIND", "SUBJECT", "BEFORE", "AFTER", "NOTE"]);
     for action in actions {
-        // Paths tend to differ only at their ends.
-        let has_paths = matches!(action.kind, ActionKind::LogDir | ActionKind::Cordon);
-        let most = if has_paths { MAX_SETTING_CHARS } else { MAX_VALUE_CHARS };
+        // Paths and endpoints tend to differ only at their ends.
+        let is_long = matches!(
+            action.kind,
+            ActionKind::LogDir | ActionKind::Cordon | ActionKind::Hook | ActionKind::Voter
+        );
+        let most = if is_long { MAX_SETTING_CHARS } else { MAX_VALUE_CHARS };
         let value = |value: &Value| match value {
             Value::Null => "-".to_owned(),
             Value::String(text) => match text.parse() {
@@ -342,6 +347,7 @@ pub fn actions<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Table {
             other => shorten(&other.to_string(), most),
         };
         let note = match action.outcome {
+            ActionOutcome::Pending if action.kind == ActionKind::Hook => "under way".to_owned(),
             ActionOutcome::Pending => "not yet confirmed".to_owned(),
             ActionOutcome::Unknown => "may or may not have been applied".to_owned(),
             ActionOutcome::Failed => {

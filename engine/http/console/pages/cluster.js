@@ -156,7 +156,7 @@ function finding({ severity, subject, message, remedy, job, run, first_seen_at }
     {},
     badge(severity),
     h("strong", {}, subject),
-    h("small.muted.push", {}, link("runs", run, job), ", ", ago(first_seen_at)),
+    h("small.muted.push", {}, run ? link("runs", run, job) : job, ", ", ago(first_seen_at)),
   );
   return h(
     `div.item.finding.${toneOf(severity)}`,

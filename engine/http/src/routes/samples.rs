@@ -8,8 +8,8 @@ use axum::http::StatusCode;
 use kastellan_config::Role;
 use kastellan_model::{BrokerId, Marks};
 use kastellan_sampler::{
-    BrokerDetail, BrokerView, ClusterSummary, ControllerChange, GroupView, ListQuery, Page, PartitionView,
-    QuotaView, RegionView, Sampler, SeriesQuery, SeriesView, ThrottledClients, TopicView,
+    BrokerDetail, BrokerView, ClientView, ClusterSummary, ControllerChange, GroupView, ListQuery, Page,
+    PartitionView, QuotaView, RegionView, Sampler, SeriesQuery, SeriesView, ThrottledClients, TopicView,
 };
 use utoipa_axum::routes;
 
@@ -29,6 +29,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_groups))
         .routes(routes!(list_regions))
         .routes(routes!(list_quotas))
+        .routes(routes!(list_clients))
         .routes(routes!(list_throttled_clients))
         .routes(routes!(list_controllers))
         .routes(routes!(list_series))
@@ -146,6 +147,18 @@ async fn list_quotas(
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<Page<QuotaView>>> {
     Ok(Json(sampler(&api, &caller, &cluster)?.quotas(&query).await?))
+}
+
+/// List the clients that the brokers' metrics name, busiest first
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/clients", tag = "samples", params(ListQuery),
+    responses((status = OK, description = "A page of them", body = Page<ClientView>)))]
+async fn list_clients(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+    Query(query): Query<ListQuery>,
+) -> Answer<Json<Page<ClientView>>> {
+    Ok(Json(sampler(&api, &caller, &cluster)?.clients(&query).await?))
 }
 
 /// List the clients that a quota is holding back

@@ -105,9 +105,9 @@ async fn create_run(
 ) -> Answer<Accepted> {
     caller.needs(if asked.component.is_some() { Role::Admin } else { Role::Operator })?;
     caller.needs_job(None)?;
-    if !asked.relax.is_empty() && !caller.is_local() {
+    if !(asked.relax.is_empty() && asked.accept_offline.is_empty() || caller.is_local()) {
         return Err(Problem::forbidden(
-            "a request cannot relax a guardrail; a job in the config can, with relax",
+            "a request cannot relax a guardrail; a job in the config can, with relax or accept_offline",
         ));
     }
     let mut request = RunRequest { origin, ..resolve(&api, asked).await? };
@@ -158,6 +158,7 @@ async fn resolve(api: &Api, asked: NewRun) -> Answer<RunRequest> {
         cluster: asked.cluster,
         grants: asked.grants.into(),
         relax: asked.relax,
+        accept_offline: kastellan_model::TopicPatterns(asked.accept_offline),
         windows: Windows::parse(&asked.windows, timezone).map_err(|cause| bad("windows", &cause))?,
         approval: asked.approval.into(),
         dry_run: asked.dry_run,
@@ -184,7 +185,7 @@ async fn ceiling(api: &Api, caller: &Caller, policy: &PolicySource) -> Option<Gr
                 && entry.builtin
             {
                 let declared = entry.policy.description().grants.iter().filter_map(|kind| kind.parse().ok());
-                most.0.extend(Grants::of(declared.filter(|&kind| kind != GrantKind::Retention)).0);
+                most.0.extend(Grants::of(declared.filter(|kind: &GrantKind| kind.is_implied())).0);
             }
             Some(most)
         }

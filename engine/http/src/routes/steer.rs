@@ -15,7 +15,7 @@ use super::history::visible_run;
 use crate::caller::Identity;
 use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, Throttle, WrittenRate};
+use crate::{Api, Caller, Restarted, Throttle, WrittenRate};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -23,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(resume_run))
         .routes(routes!(cancel_run))
         .routes(routes!(approve_run))
+        .routes(routes!(report_restart))
         .routes(routes!(throttle_run))
 }
 
@@ -83,6 +84,19 @@ async fn approve_run(
         )));
     }
     Ok(Json(api.engine().approve(id, caller.name()).await?))
+}
+
+/// Tell a run that a node which it waits for has been restarted
+#[utoipa::path(post, path = "/v1/runs/{id}/restarted", tag = "runs", params(("id" = RunId, Path)), request_body = Restarted, responses(Steered))]
+async fn report_restart(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(id): Path<RunId>,
+    Body(Restarted { broker, failure }): Body<Restarted>,
+) -> Answer<Json<RunSummary>> {
+    steerable(&api, &caller, id).await?;
+    let broker = broker.ok_or_else(|| Problem::invalid("in the body: broker: it is missing"))?;
+    Ok(Json(api.engine().report_restart(id, broker, failure, caller.name()).await?))
 }
 
 /// Bound a run's throttle, whatever its policy asks for

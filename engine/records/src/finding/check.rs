@@ -1,4 +1,4 @@
-//! What one step of a run does to the findings of its cluster.
+//! What one step of a run, or one look of the health watch, does to the findings of its cluster.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +8,7 @@ use kastellan_model::Timestamp;
 use super::{
     ChangedFindings, Finding, FindingKey, FindingRecord, Observation, Reporter, Roster, Severity, Sighting,
 };
-use crate::{Notice, NoticeKind, RunId};
+use crate::{Notice, NoticeKind, RunId, Subscribers};
 
 const FINDINGS_PER_NOTICE: usize = 20;
 
@@ -23,16 +23,20 @@ pub struct Check {
     pub at: Timestamp,
     pub reporter: Reporter,
     pub roster: Roster,
-    /// Those that are told of findings.
-    pub webhooks: Vec<String>,
+    pub webhooks: Subscribers,
     pub reported: BTreeMap<FindingKey, Observation>,
     /// What the step could not look for.
     pub unchecked: BTreeSet<FindingKey>,
     /// What the whole run, which has succeeded, looked for and did not report.
     pub absent: BTreeSet<FindingKey>,
+    /// What is known to be over, whoever has reported it.
+    pub disproved: BTreeSet<FindingKey>,
 }
 
 impl Check {
+    /// The health watch is no run.
+    pub const NO_RUN: RunId = RunId(0);
+
     /// Whether the run has left this open finding out so far, and its silence would count against it.
     pub fn omits(&self, record: &FindingRecord) -> bool {
         let knows = self.knows(record);
@@ -47,7 +51,7 @@ impl Check {
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &FindingKey> {
-        self.reported.keys().chain(&self.unchecked).chain(&self.absent)
+        self.reported.keys().chain(&self.unchecked).chain(&self.absent).chain(&self.disproved)
     }
 
     pub(super) fn apply(&self, open: Vec<FindingRecord>) -> ChangedFindings {
@@ -71,15 +75,21 @@ impl Check {
             }
             records.push(record);
         }
+        let mut resolved = Vec::new();
         for (key, mut record) in by_key {
-            if self.unchecked.contains(&key) {
+            if self.disproved.contains(&key) {
+                record.withdraw(self.at, |_| true);
+            } else if self.unchecked.contains(&key) {
                 self.hold(&mut record);
             } else {
                 self.miss(&mut record);
             }
+            resolved
+                .extend(record.resolved_at.and_then(|_| record.shown(None)).map(|finding| (finding, None)));
             records.push(record);
         }
-        ChangedFindings { records, notice: self.notice(news).map(|notice| (notice, self.webhooks.clone())) }
+        let notices = [self.notice(NoticeKind::Finding, news), self.notice(NoticeKind::Resolved, resolved)];
+        ChangedFindings { records, notices: notices.into_iter().flatten().collect() }
     }
 
     /// Its name, if this is a job's run as the config has it.
@@ -169,20 +179,25 @@ impl Check {
         });
     }
 
-    /// Of the findings that are new or more severe, each with the severity that it had.
-    fn notice(&self, mut news: Vec<(Finding, Option<Severity>)>) -> Option<Notice> {
+    /// A finding that has become more severe comes with the severity that it had.
+    fn notice(
+        &self,
+        kind: NoticeKind,
+        mut news: Vec<(Finding, Option<Severity>)>,
+    ) -> Option<(Notice, Vec<String>)> {
         news.sort_by_key(|(finding, _)| Reverse(finding.severity));
         let (worst, before) = news.first()?;
         let was = before.map(|severity| format!(" (was {})", severity.name())).unwrap_or_default();
         let more = if news.len() > 1 { format!(" (and {} more)", news.len() - 1) } else { String::new() };
-        Some(Notice {
-            kind: NoticeKind::Finding,
+        let notice = Notice {
+            kind,
             at: self.at,
             cluster: self.cluster.clone(),
             job: Some(self.reporter.name(&self.cluster)),
-            run: self.run,
+            run: Some(self.run).filter(|&run| run != Self::NO_RUN),
             message: format!("{}{was}: {}: {}{more}", worst.severity.name(), worst.subject, worst.message),
             findings: news.into_iter().take(FINDINGS_PER_NOTICE).map(|(finding, _)| finding).collect(),
-        })
+        };
+        Some((notice, kind.subscribers(&self.webhooks)))
     }
 }

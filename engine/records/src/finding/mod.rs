@@ -1,4 +1,4 @@
-//! Problems of a cluster that runs report.
+//! Problems of a cluster, which runs and the health watch report.
 //!
 //! A cluster has at most one open finding for a code and a subject. Each reporter that sees it has a [`Sighting`]
 //! on it, and it is open for as long as one of those stands. A [`Check`] adds and withdraws sightings, and a
@@ -58,8 +58,8 @@ pub struct Finding {
     pub severity: Severity,
     pub message: String,
     pub remedy: String,
-    /// The run whose report is shown.
-    pub run: RunId,
+    /// The run whose report is shown; null if it is from the server's health watch.
+    pub run: Option<RunId>,
     #[schema(value_type = String, format = DateTime)]
     pub first_seen_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
@@ -155,7 +155,7 @@ impl FindingRecord {
             severity,
             message,
             remedy,
-            run: worst.run,
+            run: Some(worst.run).filter(|&run| run != Check::NO_RUN),
             first_seen_at: self.first_seen_at,
             last_seen_at: visible.map(|it| it.seen_at).max()?,
             resolved_at: self.resolved_at,
@@ -187,6 +187,7 @@ impl FindingRecord {
 /// A change to some open findings. In one transaction, a store takes out those that [`reads`](Self::reads) names,
 /// and puts in what [`apply`](Self::apply) makes of them.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a write boxes it whole")]
 pub enum FindingChange {
     Check(Check),
     Sweep(Sweep),
@@ -195,8 +196,8 @@ pub enum FindingChange {
 #[derive(Debug, Default)]
 pub struct ChangedFindings {
     pub records: Vec<FindingRecord>,
-    /// With the webhooks that it goes to.
-    pub notice: Option<(Notice, Vec<String>)>,
+    /// Each with the webhooks that it goes to.
+    pub notices: Vec<(Notice, Vec<String>)>,
 }
 
 /// Open findings by cluster and key.
@@ -214,7 +215,7 @@ impl FindingChange {
     pub fn apply(&self, open: Vec<FindingRecord>) -> ChangedFindings {
         match self {
             Self::Check(check) => check.apply(open),
-            Self::Sweep(sweep) => ChangedFindings { records: sweep.apply(open), notice: None },
+            Self::Sweep(sweep) => ChangedFindings { records: sweep.apply(open), notices: Vec::new() },
         }
     }
 }

@@ -49,7 +49,8 @@ impl Story {
             at: self.now,
             reporter: reporter.clone(),
             roster: self.roster.clone(),
-            webhooks: Vec::new(),
+            webhooks: Default::default(),
+            disproved: BTreeSet::new(),
             reported: BTreeMap::new(),
             unchecked: BTreeSet::new(),
             absent: BTreeSet::new(),
@@ -62,7 +63,13 @@ impl Story {
             |it: &mut FindingRecord| it.resolved_at.is_none() && reads.contains(&(&it.cluster, &it.key));
         let changed = change.apply(self.records.extract_if(.., is_read).collect());
         self.records.extend(changed.records);
-        self.notices.extend(changed.notice.map(|(notice, _)| notice.message));
+        self.notices.extend(
+            changed
+                .notices
+                .into_iter()
+                .filter(|it| it.0.kind == crate::NoticeKind::Finding)
+                .map(|it| it.0.message),
+        );
     }
 
     fn sees(&mut self, reporter: &Reporter, severity: Severity) {
@@ -278,7 +285,7 @@ fn a_token_for_one_job_is_shown_only_what_that_job_said() {
             .shown(Some(&[job.to_owned()]))
             .map(|it| (it.severity, it.message, it.run, it.reported_by))
     };
-    let own = Some((Warning, "says a".to_owned(), RunId(1), vec!["a".to_owned()]));
+    let own = Some((Warning, "says a".to_owned(), Some(RunId(1)), vec!["a".to_owned()]));
     assert_eq!((seen_by(&story, "a"), seen_by(&story, "c")), (own.clone(), None));
     story.misses(&job("a", "plain"));
     assert_eq!(seen_by(&story, "a"), None);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_config::{ApprovalRule, JobConfig};
-use kastellan_model::{Grants, Guardrail, Timestamp};
+use kastellan_model::{Grants, Guardrail, Timestamp, TopicPatterns};
 use kastellan_records::{RunId, Trigger};
 use kastellan_schedule::Windows;
 
@@ -56,6 +56,8 @@ pub struct RunRequest {
     /// With this, the run is refused if it would have a grant, a built-in policy's own included, beyond it.
     pub grant_ceiling: Option<Grants>,
     pub relax: BTreeSet<Guardrail>,
+    /// The topics that a restart may take offline.
+    pub accept_offline: TopicPatterns,
     pub windows: Windows,
     pub approval: ApprovalRule,
     pub cleanup_deadline: Duration,
@@ -65,6 +67,8 @@ pub struct RunRequest {
     pub preempt: bool,
     pub origin: Origin,
     pub slot: Option<Timestamp>,
+    /// The event that starts it, in words.
+    pub event: Option<String>,
     pub rollback_of: Option<RunId>,
 }
 
@@ -89,6 +93,8 @@ impl RunRequest {
             preempt: false,
             origin: Origin::default(),
             slot: None,
+            event: None,
+            accept_offline: TopicPatterns::default(),
             rollback_of: None,
         }
     }
@@ -101,6 +107,7 @@ impl RunRequest {
             base_dir: Some(job.base_dir.clone()),
             grants: job.grants.clone(),
             relax: job.relax.clone(),
+            accept_offline: job.accept_offline.clone(),
             windows: job.windows.clone(),
             approval: job.approval,
             cleanup_deadline: job.cleanup_deadline,

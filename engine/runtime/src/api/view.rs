@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
 use kastellan_records::{Action, Event, Lease, LeaseKind, Run, RunError, RunId, RunState, Stage, Trigger};
@@ -25,6 +26,9 @@ pub struct RunSummary {
     /// The policy that it has continued as.
     pub continued_as: Option<Stage>,
     pub trigger: Trigger,
+    /// The event that started it, in words.
+    #[serde(default)]
+    pub event: Option<String>,
     pub requested_by: Option<String>,
     pub approved_by: Option<String>,
     pub dry_run: bool,
@@ -38,6 +42,9 @@ pub struct RunSummary {
     pub finished_at: Option<DateTime<Utc>>,
     pub steps: u64,
     pub progress: Option<Value>,
+    /// The nodes that it waits to be told have been restarted.
+    #[serde(default)]
+    pub awaited_restarts: Vec<BrokerId>,
     pub error: Option<RunError>,
 }
 
@@ -54,6 +61,11 @@ impl From<&Run> for RunSummary {
             digest: spec.digest.clone(),
             continued_as: status.stage.clone(),
             trigger: spec.trigger,
+            event: spec.event.clone(),
+            awaited_restarts: (status.calls.values())
+                .filter(|call| !status.phase.is_ending() && call.state != CallState::Succeeded)
+                .filter_map(HookCall::awaited_node)
+                .collect(),
             requested_by: spec.requested_by.clone(),
             approved_by: status.approval.given_by.clone(),
             dry_run: spec.dry_run,
@@ -135,6 +147,9 @@ pub struct JobView {
     pub policy: String,
     pub cluster: String,
     pub schedule: Option<String>,
+    /// The events that start it, in words.
+    #[serde(default)]
+    pub events: Vec<String>,
     pub timezone: String,
     pub windows: String,
     pub window_open: bool,

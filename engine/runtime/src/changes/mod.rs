@@ -5,10 +5,14 @@ pub(crate) mod cancel;
 pub(crate) mod config;
 pub(crate) mod cordon;
 pub(crate) mod elect;
+pub(crate) mod finalize;
+pub(crate) mod hook;
+pub(crate) mod leaders;
 pub(crate) mod leased;
 pub(crate) mod local_retention;
 pub(crate) mod log_dir;
 pub(crate) mod probe;
+pub(crate) mod question;
 pub(crate) mod quota;
 pub(crate) mod quota_override;
 pub(crate) mod reassign;
@@ -16,6 +20,7 @@ pub(crate) mod removed_dirs;
 pub(crate) mod throttle_reset;
 pub(crate) mod trim;
 pub(crate) mod unregister;
+pub(crate) mod voter;
 
 use kastellan_model::host::{ErrorCode, HostError};
 use kastellan_records::{Action, ActionKind};
@@ -43,6 +48,11 @@ pub(crate) fn read(action: &Action) -> Option<Box<dyn Change>> {
         }
         ActionKind::Unregister => of::<unregister::Unregister>(action),
         ActionKind::Probe => of::<probe::ProbeTopic>(action),
+        ActionKind::Hook => of::<hook::CallHook>(action),
+        ActionKind::Leaders => of::<leaders::Leaders>(action),
+        ActionKind::Voter => of::<voter::SetVoter>(action),
+        ActionKind::Finalize => of::<finalize::Finalize>(action),
+        ActionKind::Approval => of::<question::Question>(action),
     }
 }
 

@@ -261,9 +261,9 @@ impl Change for Reassign {
     }
 
     /// The election of its first replica, which a dry run may not need.
-    fn implies(&self) -> Option<Entry> {
+    fn implies(&self) -> Vec<Entry> {
         let (partition, preferred) = (self.0.partition.clone(), self.0.target.first().copied());
-        Some(Elect { partition, leader: None, preferred }.entry())
+        vec![Elect { partition, leader: None, preferred }.entry()]
     }
 
     /// A rollback plans the way back from the record of the move, which knows whether it finished.

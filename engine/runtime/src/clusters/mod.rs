@@ -30,6 +30,7 @@ pub struct Connection {
     pub cluster: Arc<dyn ClusterWriter>,
     /// Unused where the config turns the ledger off.
     pub ledger: Option<Arc<dyn Ledger>>,
+    pub hooks: Arc<dyn crate::Hooks>,
     pub metrics: Arc<dyn Metrics>,
 }
 

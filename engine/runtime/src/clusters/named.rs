@@ -21,6 +21,7 @@ pub(crate) struct ManagedCluster {
     pub name: String,
     /// The id that the name means, its address and its regions.
     pub record: Arc<Record>,
+    pub health: crate::health::Health,
     link: Mutex<Link>,
     /// Until the id is known, a state of the name's own, on the name's record.
     state: Mutex<Arc<ClusterState>>,
@@ -42,6 +43,7 @@ impl ManagedCluster {
         Arc::new(Self {
             name: record.key.clone(),
             record,
+            health: Default::default(),
             link: Mutex::default(),
             state,
             binding: Default::default(),
@@ -225,6 +227,19 @@ impl ManagedCluster {
                 Err(at) => metadata.brokers.insert(at, missing),
             }
         }
+    }
+
+    /// As [`metadata`](Self::metadata), with the brokers that only the sampler remembers, and without those that an
+    /// operator has called gone: Kafka lists a dead broker until it is unregistered.
+    pub async fn all_brokers(&self, scope: Scope<'_>) -> HostResult<Metadata> {
+        let mut metadata = self.metadata(scope).await?;
+        self.add_missing_brokers(&mut metadata);
+        for id in self.reader()?.metrics.forgotten_brokers() {
+            if !metadata.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
+                metadata.brokers.retain(|broker| broker.id != id || broker.alive);
+            }
+        }
+        Ok(metadata)
     }
 
     /// With the brokers that only the sampler remembers among the unread ones, and without the forgotten.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kastellan_model::host::ErrorCode;
 use kastellan_model::{BrokerId, Mark, Scope, show_brokers};
-use kastellan_records::{Claim, ClusterRecord};
+use kastellan_records::{Claim, ClusterRecord, Notice, NoticeKind, Write};
 use kastellan_sim::Snapshot;
 
 use super::{Engine, Mode};
@@ -120,11 +120,37 @@ impl Engine {
         if reason.is_none() && self.is_restored() {
             self.unbroken(async |engine| leases::accept_restore(engine.runner()).await).await?;
         }
-        self.record(cluster, |record| match reason {
+        let was_frozen = cluster.state().record.read(|record| record.frozen.is_some());
+        let news = match &reason {
+            Some(reason) => Some(format!("cluster {name} is frozen: {reason}")),
+            None => was_frozen.then(|| format!("cluster {name} is no longer frozen by an operator")),
+        };
+        let change = |record: &mut ClusterRecord| match reason {
             Some(reason) => record.freeze(&reason),
             None => record.frozen = None,
-        })
-        .await
+        };
+        let view = self.record(cluster, change).await?;
+        if let Some(message) = news {
+            self.tell_of_freeze(name, message).await;
+        }
+        Ok(view)
+    }
+
+    /// The freeze holds whether or not anyone can be told of it.
+    pub(super) async fn tell_of_freeze(&self, cluster: &str, message: String) {
+        let (kind, runner) = (NoticeKind::Freeze, self.runner());
+        let (at, cluster, webhooks) = (runner.now(), cluster.to_owned(), runner.webhooks(kind));
+        let notice = Notice { kind, at, cluster, job: None, run: None, message, findings: Vec::new() };
+        if !webhooks.is_empty()
+            && let Err(error) = runner.journal.commit(vec![Write::Notice { notice, webhooks }]).await
+        {
+            tracing::warn!(%error, "the webhooks could not be told of a freeze");
+        }
+    }
+
+    /// `None` with no server, and while the cluster does not answer.
+    pub fn health(&self, name: &str) -> Option<crate::HealthCounts> {
+        self.find(Some(name)).ok()?.health.counts()
     }
 
     /// Lets the name mean whichever cluster its address now leads to. The old one's marks and leases are dropped,

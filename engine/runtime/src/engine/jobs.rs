@@ -29,6 +29,7 @@ impl JobView {
             policy: job.policy.clone(),
             cluster: job.cluster.clone(),
             schedule: job.schedule.as_ref().map(ToString::to_string),
+            events: job.events.iter().flat_map(crate::events::in_words).collect(),
             timezone: windows.timezone().to_string(),
             windows: windows.to_string(),
             window_open: windows.is_open(now),

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod commands;
+mod health;
 mod history;
 mod jobs;
 mod runs;
@@ -86,7 +87,16 @@ impl Engine {
 
     /// Takes the whole of a new config, or none of it. Runs keep the job settings that they began with.
     pub fn reload(&self, config: EngineConfig) -> EngineResult<()> {
+        let before = self.config();
         self.runner().configure(config)?;
+        for (name, cluster) in &self.config().clusters {
+            if before.clusters.get(name).is_some_and(|old| old.frozen != cluster.frozen) {
+                let state = if cluster.frozen { "frozen" } else { "no longer frozen" };
+                let (engine, name) = (self.clone(), name.clone());
+                let message = format!("cluster {name} is {state} in the config");
+                self.0.tasks.spawn(async move { engine.tell_of_freeze(&name, message).await });
+            }
+        }
         self.0.reconfigured.notify_one();
         self.0.sweep_due.notify_one();
         Ok(())

@@ -150,6 +150,20 @@ impl Engine {
         self.steer(id, by, async |runner, run, by| runs::approve(&runner, &run, &by).await).await
     }
 
+    /// For a run that waits for a manual hook, or cannot tell whether its hook has worked.
+    pub async fn report_restart(
+        &self,
+        id: RunId,
+        node: kastellan_model::BrokerId,
+        failure: Option<String>,
+        by: &str,
+    ) -> EngineResult<RunSummary> {
+        self.steer(id, by, async move |runner, run, by| {
+            crate::hooks::report_restart(&runner, &run, node, failure, &by).await
+        })
+        .await
+    }
+
     /// Replaces the operator's bounds on the run's rates. Equal bounds fix the rate, and none lift them. An error
     /// means that nothing was stored; the summary's reason tells of bounds that the cluster has not taken yet.
     pub async fn throttle(&self, id: RunId, bounds: RateBounds, by: &str) -> EngineResult<RunSummary> {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Engine, Mode};
 use crate::clusters::{ManagedCluster, identify};
 use crate::runs::{self, ActiveRun};
+use crate::scheduler::Cause;
 use crate::{leases, scheduler, since};
 
 /// Timers do not follow the wall clock when it is set or the machine sleeps, so none is longer than this.
@@ -85,6 +86,7 @@ impl Engine {
         if self.0.mode == Mode::Serve {
             let watch = self.clone().watch_removed_dirs(cluster.clone());
             self.0.tasks.spawn(unused.clone().run_until_cancelled_owned(watch));
+            self.0.tasks.spawn(self.clone().watch_health(cluster.clone(), unused.clone()));
         }
         let (engine, cluster) = (self.clone(), cluster.clone());
         self.0.tasks.spawn(async move {
@@ -196,9 +198,15 @@ impl Engine {
                 .iter()
                 .filter(|(_, job)| changed && job.on_region_change && job.cluster == cluster.name)
             {
-                scheduler::start_job(runner, name, job, None, Vec::new())
-                    .await?
-                    .inspect(|run| self.drive(run));
+                scheduler::start_job(
+                    runner,
+                    name,
+                    job,
+                    Cause::Event("its regions have changed".to_owned()),
+                    Vec::new(),
+                )
+                .await?
+                .inspect(|run| self.drive(run));
             }
             cluster.record.update(&*runner.journal, |record| record.regions = Some(regions)).await?;
         }

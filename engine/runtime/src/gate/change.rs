@@ -74,6 +74,11 @@ pub(crate) trait Change: Send + Sync + 'static {
     /// Adds the records that go with its outcome.
     fn after_send(&self, _outcome: &ClusterResult<()>, _: &mut Batch<'_>) {}
 
+    /// Whether its action stays pending once it is sent, until whatever follows it marks its end.
+    fn outlasts_its_send(&self) -> bool {
+        false
+    }
+
     /// Whether the cluster shows it; `None` if that cannot be told.
     async fn is_applied(&self, sight: &Sight<'_>) -> HostResult<Option<bool>>;
 
@@ -82,8 +87,8 @@ pub(crate) trait Change: Send + Sync + 'static {
     }
 
     /// What whoever approves it approves too.
-    fn implies(&self) -> Option<Entry> {
-        None
+    fn implies(&self) -> Vec<Entry> {
+        Vec::new()
     }
 
     /// Whether a rollback applies its inverse. Not if it has ended by itself, follows from other changes, or cannot
@@ -115,6 +120,8 @@ pub(crate) enum Consent {
     Exact,
     /// A number that is at least its own.
     UpTo,
+    /// As `Exact`, but when its time has come, and even in a run that needs no other approval.
+    Own,
 }
 
 /// A change as the journal keeps it.

@@ -12,6 +12,7 @@ pub(crate) enum Need<'a> {
     Topic(GrantKind, &'a str),
     /// For a change that reaches every topic.
     Everywhere(GrantKind),
+    Hook(&'a str),
 }
 
 impl<'a> Need<'a> {
@@ -35,6 +36,9 @@ pub(crate) fn authorize(run: &ActiveRun, needs: &[Need<'_>]) -> HostResult<()> {
         Need::Everywhere(kind) if !grants.covers_all(kind) => {
             Err(denial(run, kind, format!("its {kind} grant is limited to some topics"), None))
         }
+        Need::Hook(name) if !grants.hooks().iter().any(|granted| granted == name) => {
+            Err(denial(run, GrantKind::Hooks, format!("this run is not granted hook {name}"), Some(name)))
+        }
         _ => Ok(()),
     })
 }
@@ -42,10 +46,12 @@ pub(crate) fn authorize(run: &ActiveRun, needs: &[Need<'_>]) -> HostResult<()> {
 /// Ends with the line that would allow the call.
 fn denial(run: &ActiveRun, kind: GrantKind, cause: String, topic: Option<&str>) -> HostError {
     let mut wanted = run.spec.grants.clone();
-    match (topic, wanted.0.get_mut(&kind)) {
-        (Some(topic), Some(topics)) => topics.0.push(topic.to_owned()),
-        _ => drop(wanted.0.insert(kind, TopicPatterns::all())),
+    match topic {
+        Some(topic) => wanted.0.entry(kind).or_default().0.push(topic.to_owned()),
+        None => drop(wanted.0.insert(kind, TopicPatterns::all())),
     }
+    let flag =
+        topic.filter(|_| kind == GrantKind::Hooks).map_or(kind.to_string(), |it| format!("hooks={it}"));
     let line = if wanted.0.values().all(|topics| topics.is_all()) {
         let kinds = wanted.0.keys().map(|kind| format!("\"{kind}\""));
         format!("grants = [{}]", kinds.collect::<Vec<_>>().join(", "))
@@ -55,7 +61,7 @@ fn denial(run: &ActiveRun, kind: GrantKind, cause: String, topic: Option<&str>) 
     };
     let remedy = match &run.spec.job {
         Some(job) => format!("To allow it, write under [jobs.{job}]: {line}"),
-        None => format!("To allow it, pass --grant {kind}, or write in its job: {line}"),
+        None => format!("To allow it, pass --grant {flag}, or write in its job: {line}"),
     };
     HostError::new(ErrorCode::Denied, format!("{cause}. {remedy}"))
 }

@@ -1,12 +1,13 @@
 //! A cluster's connection. Anyone may read through it, and only the gate can write.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_model::{BrokerId, ClusterResult, ClusterWriter, LedgerRecord};
 
 use super::Gate;
-use crate::{Connection, Reader};
+use crate::{Connection, HookProgress, HookReader, Hooks, Reader};
 
 #[derive(Clone)]
 pub(crate) struct Line(Connection);
@@ -22,6 +23,22 @@ impl Line {
 
     pub(super) fn writer(&self) -> &dyn ClusterWriter {
         &*self.0.cluster
+    }
+
+    pub(super) fn hooks(&self) -> &dyn Hooks {
+        &*self.0.hooks
+    }
+
+    pub fn hook_reader(&self) -> Arc<dyn HookReader> {
+        self.0.hooks.clone()
+    }
+
+    pub async fn hook_progress(&self, key: &str) -> HookProgress {
+        self.0.hooks.progress(key).await
+    }
+
+    pub async fn forget_hook(&self, key: &str) {
+        self.0.hooks.forget(key).await;
     }
 
     pub fn has_ledger(&self) -> bool {

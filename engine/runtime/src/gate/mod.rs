@@ -20,7 +20,7 @@ pub(crate) use blocks::{block, freeze, unblocked};
 pub(crate) use change::{Change, Consent, Entry, Request, Sent, Verdict};
 pub(crate) use grants::{Need, authorize};
 pub(crate) use line::Line;
-pub(crate) use permits::{Permits, approved, approved_so_far};
+pub(crate) use permits::{Permits, approvals_given, approved, approved_so_far};
 pub(crate) use premises::{Premise, Premises, check_premises};
 pub(crate) use recovery::{Sight, settle_actions};
 pub(crate) use send::{Batch, Wire, each, refusals};

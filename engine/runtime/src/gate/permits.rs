@@ -67,7 +67,7 @@ impl Permits {
             Consent::UpTo => {
                 self.limit(kind, &target).is_some_and(|it| value.parse().is_ok_and(|own: i64| own <= it))
             }
-            Consent::Exact => self.on(kind, &target).any(|it| {
+            Consent::Exact | Consent::Own => self.on(kind, &target).any(|it| {
                 let long_enough = it.4.is_some() == term.is_some() && it.4 >= term;
                 it.2 == value && (it.3.is_none() || it.3 == topic_id) && long_enough
             }),
@@ -82,9 +82,12 @@ impl Permits {
 
 /// `None` if the run needs no approval, or has had none yet.
 pub(crate) async fn approved_so_far(runner: &Runner, run: &ActiveRun) -> StoreResult<Option<Arc<Permits>>> {
-    let Some(given_at) = run.status().approval.given_at.filter(|_| run.spec.needs_approval) else {
-        return Ok(None);
-    };
+    if run.spec.needs_approval { approvals_given(runner, run).await } else { Ok(None) }
+}
+
+/// `None` if it has had none yet.
+pub(crate) async fn approvals_given(runner: &Runner, run: &ActiveRun) -> StoreResult<Option<Arc<Permits>>> {
+    let Some(given_at) = run.status().approval.given_at else { return Ok(None) };
     if let Some((_, permits)) = run.permits.get().filter(|(at, _)| *at == given_at) {
         return Ok(Some(permits));
     }
@@ -101,8 +104,12 @@ pub(crate) async fn approved<C: Change>(
     changes: Vec<C>,
 ) -> Result<Vec<C>, Stop> {
     let ask = |changes: Vec<C>| Stop::Approval(changes.into_iter().map(|it| Box::new(it) as _).collect());
-    let Some(permits) = approved_so_far(runner, run).await.map_err(unjournaled)? else {
-        return if run.spec.needs_approval { Err(ask(changes)) } else { Ok(changes) };
+    let always_asks = changes.iter().any(|change| change.consent() == Consent::Own);
+    if run.spec.approved_in_advance || !(run.spec.needs_approval || always_asks) {
+        return Ok(changes);
+    }
+    let Some(permits) = approvals_given(runner, run).await.map_err(unjournaled)? else {
+        return Err(ask(changes));
     };
     let names = Permits::topics_of(changes.iter().map(|it| it as _));
     let topics = if names.is_empty() {

@@ -62,7 +62,8 @@ impl<'a> Sight<'a> {
 
 /// Marks the run's pending actions, as far as the cluster tells.
 pub(crate) async fn settle_actions(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
-    let pending = run.actions.pending();
+    let mut pending = run.actions.pending();
+    pending.retain(|action| !changes::read(action).is_some_and(|change| change.outlasts_its_send()));
     if pending.is_empty() {
         return Ok(());
     }

@@ -11,6 +11,7 @@ use crate::runs::ActiveRun;
 /// What a change is sent through. It is made only once the change's intent is durable.
 pub(crate) struct Wire<'a> {
     pub kafka: &'a dyn ClusterWriter,
+    pub hooks: &'a dyn crate::Hooks,
     pub gate: &'a Gate<'a>,
 }
 
@@ -42,6 +43,10 @@ impl<'a> Batch<'a> {
 
     pub fn drop_lease(&mut self, lease: &Lease) {
         self.writes.push(self.gate.state.drop_lease(lease));
+    }
+
+    pub fn write_for_run(&mut self, write: impl FnOnce(&crate::Runner, &ActiveRun) -> Write) {
+        self.writes.extend(self.run.map(|run| write(self.gate.runner, run)));
     }
 
     pub fn edit_status(&mut self, edit: impl FnOnce(&mut RunStatus) + Send + 'static) {
@@ -98,13 +103,15 @@ impl Gate<'_> {
         intents.writes.extend(run.map(|run| Write::Actions(run.id, actions.clone())));
         intents.commit().await?;
 
-        let outcomes = C::send(&mut changes, &Wire { kafka: line.writer(), gate: self }).await;
+        let outcomes =
+            C::send(&mut changes, &Wire { kafka: line.writer(), hooks: line.hooks(), gate: self }).await;
         let outcomes = each(outcomes, changes.len());
 
         let mut marks = Batch::new(self, run);
         for ((change, action), outcome) in changes.iter().zip(&mut actions).zip(&outcomes) {
             action.error = outcome.as_ref().err().map(ToString::to_string);
             action.outcome = match outcome {
+                Ok(()) if change.outlasts_its_send() => ActionOutcome::Pending,
                 Ok(()) => ActionOutcome::Applied,
                 // It stays pending, and is settled by reading the cluster.
                 Err(error) if error.outcome_unknown() => ActionOutcome::Pending,

@@ -33,6 +33,12 @@ impl StepHost {
         self.answer(gate::apply(&self.runner, &self.run, request).await.and_then(|it| Ok(it.whole()?)))
     }
 
+    /// For an answer that is no refusal, and that the policy may yet hand back as its failure.
+    pub(super) fn told(&self, code: ErrorCode) {
+        let given = &mut self.draft.lock().errors_given;
+        given.extend((!given.contains(&code)).then_some(code));
+    }
+
     fn given(&self, error: &HostError) {
         let mut draft = self.draft.lock();
         match error.code {

@@ -28,6 +28,7 @@ impl StepHost {
             "job" => spec.job.clone(),
             "cluster" => Some(spec.cluster.clone()),
             "trigger" => Some(spec.trigger.name().to_owned()),
+            "event" => spec.event.clone(),
             "dry-run" => Some(spec.dry_run.to_string()),
             _ => None,
         }

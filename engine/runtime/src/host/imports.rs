@@ -6,28 +6,34 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::Offset;
 use kastellan_model::host::{
-    Block, Host, HostResult, Level, MoveInFlight, NewFinding, QuotaOverride, RateBounds, Refusals,
+    Block, ErrorCode, Host, HostResult, Level, MoveInFlight, NewFinding, QuotaOverride, RateBounds, Refusals,
     RetentionLimit, StorageScope, Unchecked,
 };
 use kastellan_model::{
-    BrokerId, Capacities, ClusterResult, ConfigChange, ConfigResource, Configs, GrantKind, Hidden, Marks,
-    Metadata, PartitionId, Quota, QuotaChange, Reading, Region, Replicas, Scope, Series, Storage, Timestamp,
-    Traffic, Voter,
+    BrokerId, Capacities, ClusterResult, ConfigChange, ConfigResource, Configs, Endpoint, GrantKind, Hidden,
+    Marks, Metadata, MetadataVersion, Nodes, PartitionId, Quorum, Quota, QuotaChange, Reading, Region,
+    Replicas, Scope, Series, Storage, Timestamp, Traffic,
 };
 use kastellan_records::{Lease, Move, MoveState, Resource};
 
 use super::StepHost;
 use crate::changes::cordon::Cordon;
 use crate::changes::elect::Elections;
+use crate::changes::finalize::Finalize;
+use crate::changes::hook::StartHook;
+use crate::changes::leaders::Leaders;
 use crate::changes::log_dir::SetLogDir;
+use crate::changes::question::Question;
 use crate::changes::quota::SetQuotas;
 use crate::changes::quota_override::OverrideQuota;
 use crate::changes::reassign::StartMoves;
 use crate::changes::removed_dirs::SetRemovedDirs;
+use crate::changes::voter::SetVoter;
 use crate::changes::{local_retention, probe, trim};
 use crate::clusters::identify;
 use crate::gate::{self, Gate, Need};
-use crate::{Reader, leases, moves};
+use crate::{Invocation, Reader, hooks, leases, moves, nodes, printable};
+use kastellan_model::hooks::{HookCall, HookKind, HookReply, HookRequest};
 
 impl StepHost {
     async fn ask<T>(&self, call: impl AsyncFnOnce(Reader) -> ClusterResult<T>) -> HostResult<T> {
@@ -35,14 +41,10 @@ impl StepHost {
         self.answer_read(answer.await.map_err(Into::into))
     }
 
-    /// Kafka lists a dead broker until it is unregistered.
-    fn drop_forgotten_brokers(&self, metadata: &mut Metadata) {
-        let Ok(reader) = self.run.cluster.reader() else { return };
-        for id in reader.metrics.forgotten_brokers() {
-            if !metadata.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
-                metadata.brokers.retain(|broker| broker.id != id || broker.alive);
-            }
-        }
+    async fn move_leaders(&self, request: Leaders) -> HostResult<usize> {
+        let applied = self.answer(gate::apply(&self.runner, &self.run, request).await)?;
+        let moved = applied.sent.iter().map(|sent| sent.change.moved).sum();
+        self.answer(applied.whole()).map(|()| moved)
     }
 }
 
@@ -71,7 +73,7 @@ impl Host for StepHost {
     fn blocked(&self) -> Option<Block> {
         // A policy that is told of a block may hand it back as its failure, to be stepped again later.
         let block = gate::block(&self.runner, &self.run)?;
-        self.draft.lock().errors_given.push(kastellan_model::host::ErrorCode::Blocked);
+        self.told(ErrorCode::Blocked);
         Some(block)
     }
 
@@ -110,13 +112,11 @@ impl Host for StepHost {
     }
 
     async fn metadata(&self, scope: Scope<'_>) -> HostResult<Metadata> {
-        let mut metadata = self.answer_read(self.run.cluster.metadata(scope).await)?;
+        let metadata = self.answer_read(self.run.cluster.all_brokers(scope).await)?;
         if self.run.cluster.identified_at().is_none() {
             // So that the policy sees all its marks, and a later change is refused if the address leads elsewhere.
             self.answer(identify(&self.runner, &self.run.cluster).await)?;
         }
-        self.run.cluster.add_missing_brokers(&mut metadata);
-        self.drop_forgotten_brokers(&mut metadata);
         Ok(metadata)
     }
 
@@ -124,14 +124,6 @@ impl Host for StepHost {
         let mut storage = self.ask(async |to| to.cluster.storage(scope).await).await?;
         self.run.trims.subtract_remains(&mut storage);
         Ok(storage)
-    }
-
-    async fn controller(&self) -> HostResult<Option<BrokerId>> {
-        Ok(self.ask(async |to| to.cluster.quorum().await).await?.leader)
-    }
-
-    async fn voters(&self) -> HostResult<Vec<Voter>> {
-        Ok(self.ask(async |to| to.cluster.quorum().await).await?.voters)
     }
 
     async fn hidden(&self) -> HostResult<Hidden> {
@@ -304,5 +296,76 @@ impl Host for StepHost {
 
     async fn override_quota(&self, quota: Quota, period: Duration) -> HostResult<()> {
         self.apply_whole(OverrideQuota::new(quota, period)).await
+    }
+
+    async fn await_approval(&self, question: &str) -> HostResult<()> {
+        self.apply_whole(Question(printable(question, 500))).await
+    }
+
+    async fn hook_kind(&self, hook: &str) -> HostResult<HookKind> {
+        self.answer(hooks::granted(&self.runner, &self.run, hook).map(|hook| hook.kind(true)))
+    }
+
+    async fn read_hook(&self, hook: &str, request: HookRequest) -> HostResult<HookReply> {
+        self.answer_read(hooks::read(&self.runner, &self.run, hook, request).await)
+    }
+
+    async fn start_hook(&self, hook: &str, id: &str, request: HookRequest) -> HostResult<()> {
+        let call = self.answer(Invocation::new(&self.runner, &self.run, hook, request))?;
+        // A hook that cannot be started is a call that has failed, which its status tells.
+        self.answer(
+            gate::apply(&self.runner, &self.run, StartHook { id: id.to_owned(), call }).await.map(drop),
+        )
+    }
+
+    async fn hook_call(&self, id: &str) -> HostResult<Option<(HookCall, String)>> {
+        self.answer(hooks::call_with_output(&self.runner, &self.run, id).await)
+    }
+
+    async fn nodes(&self) -> HostResult<Nodes> {
+        Ok(self.answer_read(nodes::read(&self.run.cluster, Scope::All).await)?.0)
+    }
+
+    async fn check_stops(&self, groups: Vec<Vec<BrokerId>>) -> HostResult<Vec<HostResult<()>>> {
+        let (_, verdicts) = self.answer_read(nodes::judge_stops(&self.runner, &self.run, &groups).await)?;
+        verdicts.iter().filter_map(|verdict| verdict.as_ref().err()).for_each(|error| self.told(error.code));
+        // So that it queues for the turn, and can preempt, while another run's moves keep every stop unsafe.
+        let may_pass =
+            verdicts.iter().all(|it| it.as_ref().err().is_none_or(|it| it.code == ErrorCode::Busy));
+        if may_pass
+            && !self.run.spec.grants.hooks().is_empty()
+            && self.run.cluster.state().mover.holder().is_some()
+        {
+            self.answer(moves::take_turn(&self.runner, &self.run))?;
+        }
+        Ok(verdicts)
+    }
+
+    async fn move_leaders_away(&self, broker: BrokerId) -> HostResult<usize> {
+        self.move_leaders(Leaders::away(broker)).await
+    }
+
+    async fn give_leaders_back(&self, broker: BrokerId) -> HostResult<usize> {
+        self.move_leaders(Leaders::back(broker)).await
+    }
+
+    async fn quorum(&self) -> HostResult<Quorum> {
+        self.ask(async |to| to.cluster.quorum().await).await
+    }
+
+    async fn add_voter(&self, id: BrokerId, endpoints: Vec<Endpoint>) -> HostResult<()> {
+        self.apply_whole(SetVoter::new(id, Some(endpoints))).await
+    }
+
+    async fn remove_voter(&self, id: BrokerId) -> HostResult<()> {
+        self.apply_whole(SetVoter::new(id, None)).await
+    }
+
+    async fn metadata_version(&self) -> HostResult<MetadataVersion> {
+        self.ask(async |to| to.cluster.metadata_version().await).await
+    }
+
+    async fn finalize_metadata_version(&self, level: i16) -> HostResult<()> {
+        self.apply_whole(Finalize::to(level)).await
     }
 }

@@ -8,7 +8,7 @@ mod turn;
 
 pub(crate) use facts::{facts, of_other_tools};
 pub(crate) use flights::Flights;
-pub(crate) use turn::{begin_copying, end_turn, must_give_way, take_turn, tend_turn};
+pub(crate) use turn::{begin_copying, end_turn, keep_turn, must_give_way, take_turn, tend_turn};
 
 use kastellan_model::host::{HostResult, Refusals};
 use kastellan_model::{BrokerId, ClusterResult};

@@ -5,6 +5,7 @@ use kastellan_records::Lease;
 
 use crate::Runner;
 use crate::gate::{Gate, block};
+use crate::journal::unjournaled;
 use crate::runs::ActiveRun;
 use crate::text::some_of;
 
@@ -18,7 +19,9 @@ pub(crate) fn take_turn(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
         }
         other.alarm.wake();
     }
-    Err(HostError::new(ErrorCode::Busy, format!("waiting for run {holder}, which is moving data")))
+    let is_on_nodes = runner.runs.get(holder).is_some_and(|other| other.status().keeps_turn);
+    let work = if is_on_nodes { "working on the nodes" } else { "moving data" };
+    Err(HostError::new(ErrorCode::Busy, format!("waiting for run {holder}, which is {work}")))
 }
 
 /// Succeeds only if no other run or Kastellan is copying, nor a move that an earlier run has left behind.
@@ -35,6 +38,20 @@ pub(crate) async fn begin_copying(gate: &Gate<'_>, run: &ActiveRun) -> HostResul
     }
     take_turn(gate.runner, run)?;
     gate.leases().claim().await
+}
+
+/// For a run that restarts nodes or changes voters. Answers whether it has only now got the turn.
+pub(crate) async fn keep_turn(gate: &Gate<'_>, run: &ActiveRun) -> HostResult<bool> {
+    if run.has_turn() && run.status().keeps_turn {
+        return Ok(false);
+    }
+    if let Err(error) = begin_copying(gate, run).await {
+        // Or its next request would take the turn to be whole, and skip the claim.
+        run.update(gate.runner, Vec::new(), |status| status.keeps_turn = false).await.map_err(unjournaled)?;
+        return Err(error);
+    }
+    run.update(gate.runner, Vec::new(), |status| status.keeps_turn = true).await.map_err(unjournaled)?;
+    Ok(true)
 }
 
 pub(crate) fn end_turn(runner: &Runner, run: &ActiveRun) {
@@ -59,11 +76,15 @@ pub(crate) async fn tend_turn(runner: &Runner, run: &ActiveRun) -> HostResult<()
     }
     let gate = Gate::enter(runner, &run.cluster).await?;
     gate.leases().restore_min_isr(run).await?;
-    if !run.flights.is_copying() && must_give_way(runner, run) {
-        let message = "its moves have settled; lifting its throttles until it goes on".to_owned();
-        run.note(runner.now(), Level::Info, message);
+    let status = run.status();
+    let is_idle = !run.flights.is_copying() && status.nodes_away().next().is_none() && !status.reordered;
+    if is_idle && must_give_way(runner, run) {
+        if !status.keeps_turn {
+            let message = "its moves have settled; lifting its throttles until it goes on".to_owned();
+            run.note(runner.now(), Level::Info, message);
+        }
         end_turn(runner, run);
-    } else if !run.flights.is_copying() && run.status().rates.is_empty() {
+    } else if is_idle && status.rates.is_empty() && !status.keeps_turn {
         end_turn(runner, run);
     }
     gate.leases().sync_throttles(run, &[], "following the moves in flight").await

@@ -35,6 +35,8 @@ pub(crate) struct ActiveRun {
     pub premises: Memo<Arc<Premises>>,
     pub(super) next_point_at: Memo<Timestamp>,
     pub probe_failed_at: Memo<Timestamp>,
+    pub nodes_seen_at: Memo<Timestamp>,
+    pub repairing_since: Memo<Timestamp>,
 }
 
 /// A value that saves work, and may be lost at any time.
@@ -86,6 +88,8 @@ impl ActiveRun {
             premises: Memo::default(),
             next_point_at: Memo::default(),
             probe_failed_at: Memo::default(),
+            nodes_seen_at: Memo::default(),
+            repairing_since: Memo::default(),
         }
     }
 

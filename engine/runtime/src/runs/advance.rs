@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use kastellan_model::Timestamp;
 use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
-use kastellan_records::{FailureKind, Phase, RunError, RunStatus, StoreError};
+use kastellan_records::{FailureKind, NoticeKind, Phase, RunError, RunStatus, StoreError};
 
 use super::phase::{self, Facts, Next, Work};
 use super::{ActiveRun, cleanup, dry_run, step, watch};
+use crate::changes::leaders;
 use crate::gate::{self, Gate, settle_actions};
 use crate::journal::unjournaled;
-use crate::{Runner, moves, since};
+use crate::{Runner, hooks, moves, since};
 
 /// How often moves are looked at while no step does so.
 pub(super) const TEND_EVERY: Duration = Duration::from_secs(2);
@@ -22,12 +23,16 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const UNREACHABLE_FOR: Duration = Duration::from_secs(24 * 3_600);
 
 fn needs_tending(runner: &Runner, run: &ActiveRun) -> bool {
-    moves::must_give_way(runner, run) || run.actions.has_pending()
+    moves::must_give_way(runner, run)
+        || run.actions.has_pending()
+        || hooks::is_following(run)
+        || run.status().reordered
 }
 
 fn next(runner: &Runner, run: &ActiveRun) -> Next {
     let (now, windows) = (runner.now(), &run.spec.windows);
     let window_edge = if windows.is_open(now) { windows.closes_at(now) } else { windows.next_open(now) };
+    let tend_every = if hooks::is_following(run) { hooks::WATCH_EVERY } else { TEND_EVERY };
     let facts = Facts {
         now,
         // A dry run's own clock skips to its start.
@@ -36,7 +41,7 @@ fn next(runner: &Runner, run: &ActiveRun) -> Next {
         not_before: run.alarm.not_before(),
         has_news: run.alarm.has_news(gate::block(runner, run).map(|block| block.reason)),
         look_at: window_edge.into_iter().chain(watch::due(runner, run)).min(),
-        tend_at: needs_tending(runner, run).then(|| runner.after(TEND_EVERY)),
+        tend_at: needs_tending(runner, run).then(|| runner.after(tend_every)),
     };
     phase::next(&run.status(), &facts)
 }
@@ -97,7 +102,10 @@ async fn start(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
         let phase = if run.spec.dry_run { Phase::Rehearsing } else { Phase::Working };
         std::mem::replace(&mut status.phase, phase) == Phase::Queued
     };
-    if run.update_if(runner, Vec::new(), begin).await.map_err(unjournaled)? {
+    let why = run.spec.event.as_ref().map_or(String::new(), |event| format!(", because {event}"));
+    let message = format!("run {} of {} has started{why}", run.id, run.spec.policy);
+    let told = vec![cleanup::notice(runner, run, NoticeKind::Started, message)];
+    if run.update_if(runner, told, begin).await.map_err(unjournaled)? {
         runner.runs.announce(&run.record());
     }
     Ok(())
@@ -106,7 +114,7 @@ async fn start(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
 /// On a full disk a run takes no step. Its moves finish, and its throttles are then lifted.
 async fn wait_for_room(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
     settle(runner, run).await?;
-    if !run.flights.is_copying() {
+    if !run.flights.is_copying() && !hooks::is_following(run) {
         moves::end_turn(runner, run);
     }
     moves::tend_turn(runner, run).await?;
@@ -115,6 +123,8 @@ async fn wait_for_room(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
 
 /// Brings the journal up to date with the cluster.
 pub(super) async fn settle(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    hooks::settle(runner, run).await?;
+    leaders::repair(runner, run).await?;
     settle_actions(runner, run).await?;
     if !run.flights.is_empty() {
         moves::settle(&Gate::enter(runner, &run.cluster).await?, run).await?;

@@ -9,7 +9,7 @@ use kastellan_records::{ActionOutcome, Approval, NoticeKind, Part, Phase, RunSta
 
 use super::cleanup::notice;
 use super::{ActiveRun, dry_run, json_part, read_part};
-use crate::gate::{Change, Consent, Permits, approved_so_far};
+use crate::gate::{Change, Consent, Permits, approvals_given};
 use crate::journal::unjournaled;
 use crate::{EngineError, EngineResult, Runner, changes};
 
@@ -31,7 +31,21 @@ pub(super) async fn ask(
     let names = Permits::topics_of(shown.iter().chain(&attempted).map(|it| &**it));
     let topics = foreseen.simulation.cluster().metadata(Scope::Topics(&names)).await?;
     let mut proposed = Permits::default();
-    shown.iter().for_each(|change| proposed.add(&**change, &topics));
+    let is_due = |change: &dyn Change| {
+        change.consent() != Consent::Own
+            || attempted.iter().any(|it| it.entry().target == change.entry().target)
+    };
+    for (action, change) in actions.iter_mut().zip(&shown) {
+        if is_due(&**change) {
+            proposed.add(&**change, &topics);
+        } else {
+            action.reason = Some("asks for an approval of its own".to_owned());
+        }
+    }
+    let question = attempted.iter().find(|it| it.consent() == Consent::Own).map(|it| match it.loss() {
+        Some(loss) => format!("approval of a step that cannot be undone, and gives up {loss}"),
+        None => format!("approval: {}", it.entry().target),
+    });
     // The cluster may have changed since the step read it. What the step tried is shown in any case, or the run
     // could ask for ever. A change that stops at the number that is shown can make do with any.
     for change in attempted {
@@ -44,8 +58,8 @@ pub(super) async fn ask(
             actions.insert(0, entry.into_action(0, runner.now()));
         }
     }
-    let message =
-        format!("run {} of {} awaits approval of {} changes", run.id, run.spec.policy, actions.len());
+    let awaited = question.clone().unwrap_or_else(|| format!("approval of {} changes", actions.len()));
+    let message = format!("run {} of {} awaits {awaited}", run.id, run.spec.policy);
     actions.truncate(CHANGES_SHOWN);
     actions.iter_mut().for_each(|action| action.outcome = ActionOutcome::Simulated);
     (preview.changes, preview.error) = (actions, foreseen.error);
@@ -56,7 +70,7 @@ pub(super) async fn ask(
         notice(runner, run, NoticeKind::Approval, message),
     ];
     let wait = |status: &mut RunStatus| {
-        (status.next_step_at, status.reason) = (None, None);
+        (status.next_step_at, status.reason) = (None, question.map(|it| format!("it awaits {it}")));
         std::mem::replace(&mut status.phase, Phase::AwaitingApproval) == Phase::Working
     };
     run.update_if(runner, writes, wait).await.map(drop).map_err(unjournaled)
@@ -75,7 +89,7 @@ pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str) -> Engin
     }
     let mut approved: Permits =
         read_part(&*runner.journal, run.id, Part::Proposed).await?.unwrap_or_default();
-    approved_so_far(runner, run).await?.inspect(|earlier| approved.merge(earlier));
+    approvals_given(runner, run).await?.inspect(|earlier| approved.merge(earlier));
     let give = |status: &mut RunStatus| {
         // Not if another approval has come between, after which the run may be asking for something else.
         let same_question = (status.phase, &status.approval) == (asked.phase, &asked.approval);
@@ -83,7 +97,7 @@ pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str) -> Engin
             run.note(runner.now(), Level::Info, format!("approved by {by}"));
             run.permits.clear();
         }
-        status.phase = Phase::Working;
+        (status.phase, status.reason) = (Phase::Working, None);
         status.approval = Approval { given_by: Some(by.to_owned()), given_at: Some(runner.now()) };
         same_question
     };

@@ -5,25 +5,28 @@ use std::time::Duration;
 use kastellan_model::Timestamp;
 use kastellan_model::host::{HostResult, Level};
 use kastellan_records::{
-    ActionOutcome, Lease, LeaseKind, Notice, NoticeKind, Phase, RunError, RunState, RunStatus, StoreResult,
-    Write,
+    ActionKind, ActionOutcome, Lease, LeaseKind, Notice, NoticeKind, Phase, RunError, RunState, RunStatus,
+    StoreResult, Write,
 };
 
 use super::ActiveRun;
 use super::advance::{TEND_EVERY, settle};
+use crate::changes::leaders;
 use crate::gate::{Gate, LATE, settle_actions};
 use crate::journal::unjournaled;
 use crate::text::some_of;
-use crate::{Runner, moves};
+use crate::{Runner, hooks, moves};
+use kastellan_model::hooks::CallState;
 
 /// When the moves of a run that ends now are cancelled.
 pub(super) fn deadline(runner: &Runner, run: &ActiveRun) -> Timestamp {
     runner.after(Duration::from_secs(run.spec.cleanup_deadline_secs))
 }
 
-pub(super) fn notice(runner: &Runner, run: &ActiveRun, kind: NoticeKind, message: String) -> Write {
+pub(crate) fn notice(runner: &Runner, run: &ActiveRun, kind: NoticeKind, message: String) -> Write {
     let (cluster, job) = (run.spec.cluster.clone(), run.spec.job.clone());
-    let notice = Notice { kind, at: runner.now(), cluster, job, run: run.id, message, findings: Vec::new() };
+    let notice =
+        Notice { kind, at: runner.now(), cluster, job, run: Some(run.id), message, findings: Vec::new() };
     Write::Notice { notice, webhooks: if run.spec.dry_run { Vec::new() } else { runner.webhooks(kind) } }
 }
 
@@ -56,6 +59,9 @@ pub(super) async fn clean_up(runner: &Runner, run: &ActiveRun) -> HostResult<()>
         let gate = Gate::enter_locally(runner, &run.cluster).await;
         gate.leases().release(|lease| ends_with_run(lease) && !lease.kind.serves_moves()).await?;
     }
+    if !wind_down_hooks(runner, run, deadline).await? {
+        return Ok(());
+    }
     if !run.flights.is_empty() && !wind_down_moves(runner, run, deadline).await? {
         return Ok(());
     }
@@ -75,11 +81,32 @@ pub(super) async fn clean_up(runner: &Runner, run: &ActiveRun) -> HostResult<()>
             run.note(runner.now(), Level::Warn, error.message);
         }
     }
-    if settle_actions(runner, run).await.is_ok() && run.actions.has_pending() {
+    if settle_actions(runner, run).await.is_ok()
+        && run.actions.pending().iter().any(|it| it.kind != ActionKind::Hook)
+    {
         run.alarm.hold_until(Some(runner.after(LATE / 4)));
         return Ok(());
     }
     finish(runner, run, outcome).await.map_err(unjournaled)
+}
+
+/// Whether no hook is left running, and no replica list out of order. A hook is never cut short, since half a
+/// restart is worse than a whole one; past the deadline it goes on unwatched.
+async fn wind_down_hooks(runner: &Runner, run: &ActiveRun, deadline: Timestamp) -> HostResult<bool> {
+    hooks::settle(runner, run).await?;
+    leaders::repair(runner, run).await?;
+    let status = run.status();
+    let running = status.calls.values().find(|it| it.state == CallState::Running && runner.now() < deadline);
+    let reason = match running {
+        Some(call) => format!("letting hook {} finish, until {}", call.hook, deadline.format("%F %T UTC")),
+        None if status.reordered => "putting replica lists back in order".to_owned(),
+        None => return Ok(true),
+    };
+    if status.reason.as_ref() != Some(&reason) {
+        run.update(runner, Vec::new(), |status| status.reason = Some(reason)).await.map_err(unjournaled)?;
+    }
+    run.alarm.hold_until(Some(runner.after(hooks::WATCH_EVERY)));
+    Ok(false)
 }
 
 /// Whether no move is left in flight.
@@ -120,7 +147,11 @@ async fn finish(runner: &Runner, run: &ActiveRun, outcome: RunState) -> StoreRes
     }
     let mut unsettled = run.actions.pending();
     unsettled.iter_mut().for_each(|action| action.outcome = ActionOutcome::Unknown);
-    let writes = if unsettled.is_empty() { Vec::new() } else { vec![Write::Actions(run.id, unsettled)] };
+    let mut writes = if unsettled.is_empty() { Vec::new() } else { vec![Write::Actions(run.id, unsettled)] };
+    if outcome == RunState::Succeeded {
+        let message = format!("run {} of {} has succeeded", run.id, run.spec.policy);
+        writes.push(notice(runner, run, NoticeKind::Succeeded, message));
+    }
     run.update(runner, writes, |status| status.end(outcome, now)).await?;
     run.program.clear();
     state.mover.forget(run.id);

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::{ActiveRun, json_part};
+use crate::hooks::Remembered;
 use crate::journal::unjournaled;
 use crate::simulation::{Setup, Simulation};
 use crate::{Preview, Runner};
@@ -75,6 +76,9 @@ pub(super) fn foresee<'a>(
             guardrails: run.cluster.guardrails(),
             limits: runner.config().limits,
             origin,
+            hooks: runner.config().hooks.clone(),
+            hook_replies: Default::default(),
+            hook_reader: Some(Arc::new(Remembered(run.cluster.line()?.hook_reader(), Default::default()))),
         };
         let played = async {
             let mut simulation = Simulation::forked(snapshot, runner, run, setup).await?;

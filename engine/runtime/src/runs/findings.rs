@@ -6,14 +6,14 @@ use kastellan_config::JobConfig;
 use kastellan_model::Hidden;
 use kastellan_model::host::{ErrorCode, HostError, Level, Unchecked};
 use kastellan_records::{
-    Check, FindingChange, FindingKey, FindingRecord, Key, NoticeKind, Observation, Part, Reporter, Roster,
-    RosterJob, StoreResult, Sweep, Write,
+    Check, FindingChange, FindingKey, FindingRecord, Key, Observation, Part, Reporter, Roster, RosterJob,
+    StoreResult, Sweep, Write,
 };
 use serde_json::{Value, json};
 
 use super::{ActiveRun, read_part};
-use crate::Runner;
 use crate::text::some_of;
+use crate::{Runner, health};
 
 /// A step that names more than this has checked nothing.
 const MAX_DECLARED: usize = 50_000;
@@ -79,14 +79,16 @@ pub(super) async fn check_findings(
         at: runner.now(),
         reporter: reporter(runner, run, with).await?,
         roster: roster(runner),
-        webhooks: runner.webhooks(NoticeKind::Finding),
+        webhooks: runner.config().subscribers.clone(),
         reported: step.reported.clone(),
         unchecked: BTreeSet::new(),
         absent: BTreeSet::new(),
+        disproved: BTreeSet::new(),
     };
+    let planned = health::withhold_planned(runner, &run.cluster, &mut check.reported).await;
     let omitted = open.into_iter().filter(|record| check.omits(record)).map(|record| record.key);
     let (mut unchecked, mut absent): (BTreeSet<_>, BTreeSet<_>) =
-        omitted.partition(|it| step.is_unchecked(it));
+        omitted.partition(|it| step.is_unchecked(it) || planned.contains(it));
     if succeeded && !absent.is_empty() {
         // Reads leave a hidden topic and a silent broker out with no error, so the policy may not know.
         let hidden = run.cluster.hidden().await.ok();

@@ -21,11 +21,13 @@ mod watch;
 pub(crate) use active::ActiveRun;
 pub(crate) use advance::{advance, due};
 pub(crate) use approval::approve;
-pub(crate) use cleanup::fail;
+pub(crate) use cleanup::{fail, notice};
 pub(crate) use control::{apply_bounds, bound_rates, cancel, pause, pause_for_fault, resume};
 pub(crate) use dry_run::DryRunQueues;
 pub(crate) use findings::{StepFindings, sweep_findings};
 pub(crate) use program::{Components, json_part, read_part};
 pub(crate) use registry::Runs;
-pub(crate) use submit::{Checked, check, create, spec_of, submit};
+#[cfg(test)]
+pub(crate) use submit::submit;
+pub(crate) use submit::{Checked, check, create, spec_of};
 pub(crate) use watch::WAKE_EVENTS;

@@ -6,7 +6,7 @@ use kastellan_catalog::{Entry, builtins, is_builtin};
 use kastellan_config::ApprovalRule;
 use kastellan_model::host::{Level, RateBounds};
 use kastellan_model::{GrantKind, Grants};
-use kastellan_records::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
+use kastellan_records::{LiveRun, Part, Run, RunSpec, RunStatus, Write};
 
 use super::{ActiveRun, json_part};
 use crate::commands::Task;
@@ -46,10 +46,10 @@ impl Checked {
     }
 }
 
-/// A built-in policy has the grants that it declares, except the one that deletes data.
+/// A built-in policy has the grants that it declares, except the one that deletes data, and hooks.
 fn grants_of(entry: &Entry, given: &Grants) -> Grants {
     let declared = entry.policy.description().grants.iter().filter_map(|name| name.parse().ok());
-    let mut grants = Grants::of(declared.filter(|&kind| entry.builtin && kind != GrantKind::Retention));
+    let mut grants = Grants::of(declared.filter(|kind: &GrantKind| entry.builtin && kind.is_implied()));
     // A job that limits one kind of change to some topics does not mean its others to reach further.
     let limits = given.0.iter().filter(|(kind, _)| matches!(kind, GrantKind::Elect | GrantKind::Reassign));
     if let Some((_, topics)) = limits.into_iter().find(|(_, topics)| !topics.is_all()) {
@@ -87,6 +87,7 @@ pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> R
         digest: String::new(),
         handovers: Default::default(),
         trigger: request.origin.trigger,
+        event: request.event.clone(),
         altered_by_trigger: request.altered_by_trigger,
         requested_by: request.origin.requested_by.clone(),
         created_at: runner.now(),
@@ -97,6 +98,8 @@ pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> R
         windows: request.windows.clone(),
         grants: request.grants.clone(),
         relax: request.relax.clone(),
+        accept_offline: request.accept_offline.clone(),
+        approved_in_advance: false,
         needs_approval: request.approval != ApprovalRule::None,
         second_person: request.approval == ApprovalRule::SecondPerson,
         cleanup_deadline_secs: request.cleanup_deadline.as_secs(),
@@ -152,7 +155,8 @@ pub(crate) async fn check(runner: &Runner, request: RunRequest) -> EngineResult<
 }
 
 /// Checks the request, and stores its run.
-pub(crate) async fn submit(runner: &Runner, request: RunRequest) -> EngineResult<RunId> {
+#[cfg(test)]
+pub(crate) async fn submit(runner: &Runner, request: RunRequest) -> EngineResult<kastellan_records::RunId> {
     Ok(create(runner, check(runner, request).await?, Vec::new()).await?.id)
 }
 

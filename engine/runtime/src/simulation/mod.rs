@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig};
+use kastellan_config::{ClusterConfig, ClusterSource, EngineConfig, HookConfig};
+use kastellan_model::hooks::{CallState, HookReply};
 use kastellan_model::policy::Limits;
 use kastellan_model::{Clock, Guardrails, Metrics, SystemClock, Timestamp, VirtualClock};
 use kastellan_records::{
@@ -22,8 +23,8 @@ use self::summary::Before;
 use crate::runner::Polling;
 use crate::runs::{self, ActiveRun, read_part};
 use crate::{
-    Connection, Connector, EngineError, EngineResult, Parts, Reader, RunRequest, RunView, Runner, SavedStep,
-    changes, later,
+    Connection, Connector, EngineError, EngineResult, FakeHooks, HookReader, Parts, Reader, RunRequest,
+    RunView, Runner, SavedStep, changes, later,
 };
 
 /// A run that goes on beyond either is taken never to end.
@@ -37,12 +38,18 @@ pub struct Setup {
     pub limits: Limits,
     /// The live cluster that the snapshot is of, for what a snapshot cannot hold. It is only read.
     pub origin: Option<Reader>,
+    pub hooks: BTreeMap<String, HookConfig>,
+    /// By hook. One that changes something and has none here succeeds.
+    pub hook_replies: BTreeMap<String, HookReply>,
+    /// Answers the other read-only hooks.
+    pub hook_reader: Option<Arc<dyn HookReader>>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        let (guardrails, limits) = Default::default();
-        Self { cluster: "default".to_owned(), start: SystemClock.now(), guardrails, limits, origin: None }
+        let (guardrails, limits, origin, hooks, hook_replies, hook_reader) = Default::default();
+        let (cluster, start) = ("default".to_owned(), SystemClock.now());
+        Self { cluster, start, guardrails, limits, origin, hooks, hook_replies, hook_reader }
     }
 }
 
@@ -76,14 +83,24 @@ impl Simulation {
         setup: Setup,
     ) -> EngineResult<Self> {
         let journal = MemoryJournal::over(parent.journal.clone());
-        let spec = RunSpec { needs_approval: false, dry_run: true, ..(*run.spec).clone() };
-        let status = RunStatus {
+        let spec = RunSpec {
+            needs_approval: false,
+            approved_in_advance: true,
+            dry_run: true,
+            ..(*run.spec).clone()
+        };
+        let mut status = RunStatus {
             phase: if run.spec.dry_run { Phase::Queued } else { Phase::Working },
             paused: None,
             next_step_at: None,
             approval: Default::default(),
             ..(*run.status()).clone()
         };
+        // The copy cannot follow a real hook, and takes it to have done its work.
+        for call in status.calls.values_mut().filter(|call| call.is_under_way()) {
+            (call.state, call.ended_at) = (CallState::Succeeded, Some(setup.start));
+            call.restart.iter_mut().for_each(|restart| restart.reported = true);
+        }
         // Renumbered, since the copy numbers its own moves from 1.
         let moves = (run.flights.all().into_iter())
             .map(|known| kastellan_records::Move { seq: u64::MAX - known.seq, ..known })
@@ -119,9 +136,12 @@ impl Simulation {
             None => sim.assuming_offsets(),
         });
         let metrics = setup.origin.map_or_else(|| sim.clone() as _, |origin| origin.metrics);
-        let connector = Arc::new(Connection { cluster: sim.clone(), ledger: None, metrics: metrics.clone() });
+        let hooks = Arc::new(FakeHooks::new(sim.clone(), setup.hook_reader, setup.hook_replies));
+        let connector =
+            Arc::new(Connection { cluster: sim.clone(), ledger: None, hooks, metrics: metrics.clone() });
         let config = EngineConfig {
             clusters: [(setup.cluster, cluster)].into(),
+            hooks: setup.hooks,
             limits: setup.limits,
             ..Default::default()
         };
@@ -146,8 +166,10 @@ impl Simulation {
 
     /// Creates a run, which does nothing until it is played. It needs no approval.
     pub async fn submit(&self, request: RunRequest) -> EngineResult<RunId> {
-        runs::submit(&self.runner, RunRequest { cluster: None, approval: Default::default(), ..request })
-            .await
+        let request = RunRequest { cluster: None, approval: Default::default(), ..request };
+        let mut checked = runs::check(&self.runner, request).await?;
+        checked.spec.approved_in_advance = true;
+        Ok(runs::create(&self.runner, checked, Vec::new()).await?.id)
     }
 
     /// Makes a new run begin where another left off. Its settings are the request's.

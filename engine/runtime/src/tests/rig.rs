@@ -14,6 +14,8 @@ use kastellan_records::{
 use kastellan_sim::{MemoryLedger, Sim};
 use parking_lot::Mutex;
 
+use crate::{FakeHooks, HookFault, HookProgress, HookReader, Hooks, Invocation, Launch};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Break {
     /// This call and all later ones come to nothing, until the engine is restarted.
@@ -44,13 +46,17 @@ pub struct Rig {
     pub breaks: Mutex<Breaks>,
     /// All that the journal has committed, of which any first part is a backup.
     pub commits: Mutex<Vec<Write>>,
+    pub hooks: FakeHooks,
+    /// The node of each hook that has been started.
+    pub restarts: Mutex<Vec<i32>>,
     restored: AtomicBool,
 }
 
 impl Rig {
     pub fn new(sim: Arc<Sim>, ledger: Arc<MemoryLedger>) -> Self {
-        let (journal, breaks, commits, restored) = Default::default();
-        Self { sim, ledger, journal, breaks, commits, restored }
+        let (journal, breaks, commits, restarts, restored) = Default::default();
+        let hooks = FakeHooks::new(sim.clone(), None, BTreeMap::new());
+        Self { sim, ledger, journal, breaks, commits, hooks, restarts, restored }
     }
 
     /// Another machine, with the backup that was taken when the journal had this many writes.
@@ -187,6 +193,14 @@ impl Cluster for Rig {
         self.call(self.sim.quorum()).await
     }
 
+    async fn metadata_version(&self) -> ClusterResult<MetadataVersion> {
+        self.call(self.sim.metadata_version()).await
+    }
+
+    async fn ping(&self) -> ClusterResult<Pings> {
+        self.call(self.sim.ping()).await
+    }
+
     async fn probe_needs(&self) -> ClusterResult<ProbeNeeds> {
         self.call(self.sim.probe_needs()).await
     }
@@ -235,6 +249,18 @@ impl ClusterWriter for Rig {
 
     async fn delete_records(&self, cuts: &[(PartitionId, i64)]) -> ClusterResult<Outcomes> {
         self.change(self.sim.delete_records(cuts)).await
+    }
+
+    async fn add_voter(&self, observer: &Voter, endpoints: &[Endpoint]) -> ClusterResult<()> {
+        self.change(self.sim.add_voter(observer, endpoints)).await
+    }
+
+    async fn remove_voter(&self, voter: &Voter) -> ClusterResult<()> {
+        self.change(self.sim.remove_voter(voter)).await
+    }
+
+    async fn finalize_metadata_version(&self, level: i16) -> ClusterResult<()> {
+        self.change(self.sim.finalize_metadata_version(level)).await
     }
 
     async fn unregister_broker(&self, broker: BrokerId) -> ClusterResult<()> {
@@ -292,5 +318,38 @@ impl Journal for Rig {
 
     async fn recover(&self) -> StoreResult<Recovered> {
         Ok(Recovered { restored: self.restored.load(Ordering::SeqCst), ..self.journal.recover().await? })
+    }
+}
+
+#[async_trait]
+impl HookReader for Rig {
+    async fn read(&self, call: &Invocation) -> Result<hooks::HookReply, HookFault> {
+        self.hooks.read(call).await
+    }
+}
+
+/// Like real ones, a hook that has started goes on through a crash.
+#[async_trait]
+impl Hooks for Rig {
+    async fn start(&self, key: &str, call: &Invocation) -> Result<Launch, String> {
+        if self.next() == Some(Break::Crash) {
+            return Err("the test broke this call".to_owned());
+        }
+        self.restarts.lock().extend(call.request.broker.map(|id| id.0));
+        match call.hook.action {
+            kastellan_config::HookAction::Manual => Ok(Launch::ByHand),
+            _ if call.name == "idle" => {
+                self.hooks.start(key, &Invocation { request: Default::default(), ..call.clone() }).await
+            }
+            _ => self.hooks.start(key, call).await,
+        }
+    }
+
+    async fn progress(&self, key: &str) -> HookProgress {
+        self.hooks.progress(key).await
+    }
+
+    async fn forget(&self, key: &str) {
+        self.hooks.forget(key).await;
     }
 }

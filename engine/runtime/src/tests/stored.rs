@@ -14,7 +14,9 @@ use crate::{Connection, Engine, Mode, Origin, Parts, RunRequest, Runner};
 /// The rig would look for intents in its own journal, so these go straight to its cluster.
 fn parts_for_a_store(world: &World) -> Parts {
     let (sim, ledger) = (&world.rig.sim, world.rig.ledger.clone());
-    let connector = Arc::new(Connection { cluster: sim.clone(), ledger: Some(ledger), metrics: sim.clone() });
+    let hooks = world.rig.clone();
+    let connector =
+        Arc::new(Connection { cluster: sim.clone(), ledger: Some(ledger), hooks, metrics: sim.clone() });
     Parts { connector, ..parts(&world.rig, world.clock.clone()) }
 }
 

@@ -122,7 +122,10 @@ where
     let component = fastrand::u64(..).to_be_bytes();
     let policy = Script(Description::default(), Box::new(move |host, number| step(host, number).boxed()));
     CATALOG.insert(Entry::new(name.clone(), false, component.as_slice().into(), Arc::new(policy)));
-    RunRequest { grants: Grants::of(GrantKind::ALL.iter().copied()), ..request(&name, json!({})) }
+    RunRequest {
+        grants: Grants::of(GrantKind::ALL.iter().copied().filter(|&kind| kind != GrantKind::Hooks)),
+        ..request(&name, json!({}))
+    }
 }
 
 /// A scripted policy of one step.
@@ -157,7 +160,12 @@ pub struct World {
 }
 
 pub fn parts(rig: &Arc<Rig>, clock: Arc<dyn Clock>) -> Parts {
-    let connection = Connection { cluster: rig.clone(), ledger: Some(rig.clone()), metrics: rig.sim.clone() };
+    let connection = Connection {
+        cluster: rig.clone(),
+        ledger: Some(rig.clone()),
+        hooks: rig.clone(),
+        metrics: rig.sim.clone(),
+    };
     Parts {
         catalog: CATALOG.clone(),
         connector: Arc::new(connection),

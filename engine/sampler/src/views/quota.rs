@@ -4,10 +4,12 @@ use kastellan_model::{Quota, QuotaName};
 
 use super::page::row;
 use crate::{
-    ClientRequest, ClientView, ListQuery, Page, QuotaView, Sampler, SamplerResult, ThrottledClients,
+    ClientRequest, ClientView, ListQuery, Page, QuotaView, Sampler, SamplerError, SamplerResult,
+    ThrottledClients,
 };
 
 row!(QuotaView, search(subject, key), sort(subject, key, value, throttled));
+row!(ClientView, search(subject), sort(subject, bytes_per_sec, throttle_ms));
 
 impl Sampler {
     pub async fn quotas(&self, query: &ListQuery) -> SamplerResult<Page<QuotaView>> {
@@ -27,6 +29,20 @@ impl Sampler {
         let mut views: Vec<QuotaView> = quotas.iter().map(view).collect();
         views.sort_by(|a, b| (&a.subject, &a.key).cmp(&(&b.subject, &b.key)));
         query.page(&views, Some(sample.at))
+    }
+
+    /// Busiest first.
+    pub async fn clients(&self, query: &ListQuery) -> SamplerResult<Page<ClientView>> {
+        let sample = self.last().await?;
+        let mut clients = sample.clients.clone().ok_or_else(|| {
+            SamplerError::Unavailable(format!(
+                "the clients of cluster {} are unknown: that takes the brokers' Prometheus endpoints, and Kafka \
+                 counts clients only once some quota is set",
+                self.name
+            ))
+        })?;
+        clients.sort_by(|a, b| b.bytes_per_sec.unwrap_or(0.0).total_cmp(&a.bytes_per_sec.unwrap_or(0.0)));
+        query.page(&clients, Some(sample.at))
     }
 
     pub async fn throttled(&self) -> SamplerResult<ThrottledClients> {

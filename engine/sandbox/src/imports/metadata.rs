@@ -110,14 +110,14 @@ impl metadata::Host for Guest {
 
     async fn voters(&mut self) -> Answer<Vec<metadata::Voter>> {
         let host = self.host()?;
-        Ok(self.answer(host.voters()).await?.map(|voters| {
-            voters.iter().map(|it| metadata::Voter { id: it.id.0, caught_up: it.caught_up }).collect()
+        Ok(self.answer(host.quorum()).await?.map(|quorum| {
+            quorum.voters.iter().map(|it| metadata::Voter { id: it.id.0, caught_up: it.caught_up }).collect()
         }))
     }
 
     async fn controller(&mut self) -> Answer<Option<i32>> {
         let host = self.host()?;
-        Ok(self.answer(host.controller()).await?.map(|controller| controller.map(|id| id.0)))
+        Ok(self.answer(host.quorum()).await?.map(|quorum| quorum.leader.map(|id| id.0)))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The WIT's imports, one module an interface. Each only translates: the [`Host`](kastellan_model::host::Host) decides.
 
 mod configs;
+mod hooks;
 mod layout;
 mod metadata;
 mod metrics;
 mod moves;
+mod nodes;
 mod quotas;
 mod run;
 mod units;

@@ -35,6 +35,11 @@ impl run::Host for Guest {
         self.ask(|host| host.window_closes().map(millis))
     }
 
+    async fn await_approval(&mut self, question: String) -> Answer<()> {
+        let host = self.host()?;
+        self.answer(host.await_approval(&question)).await
+    }
+
     async fn wake_on(&mut self, event: String) -> Result<()> {
         self.ask(|host| host.wake_on(&event))
     }

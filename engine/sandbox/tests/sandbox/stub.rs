@@ -76,6 +76,10 @@ macro_rules! host {
                 self.answer("configs").await
             }
 
+            async fn hook_kind(&self, _: &str) -> HostResult<hooks::HookKind> {
+                self.answer("hook_kind").await.map(|()| hooks::HookKind::ReadOnly)
+            }
+
             async fn get(&self, _: StorageScope, _: &str) -> HostResult<Option<Vec<u8>>> {
                 self.answer("get").await
             }
@@ -107,8 +111,19 @@ host! {
     }
     when_let {
         put(StorageScope, &str, Option<Vec<u8>>) -> ();
-        controller() -> Option<BrokerId>;
-        voters() -> Vec<Voter>;
+        quorum() -> Quorum;
+        await_approval(&str) -> ();
+        read_hook(&str, hooks::HookRequest) -> hooks::HookReply;
+        start_hook(&str, &str, hooks::HookRequest) -> ();
+        hook_call(&str) -> Option<(hooks::HookCall, String)>;
+        nodes() -> Nodes;
+        check_stops(Vec<Vec<BrokerId>>) -> Vec<HostResult<()>>;
+        move_leaders_away(BrokerId) -> usize;
+        give_leaders_back(BrokerId) -> usize;
+        add_voter(BrokerId, Vec<Endpoint>) -> ();
+        remove_voter(BrokerId) -> ();
+        metadata_version() -> MetadataVersion;
+        finalize_metadata_version(i16) -> ();
         hidden() -> Hidden;
         latest(&str) -> Vec<Reading>;
         history(&str, &[String], Timestamp) -> Vec<Series>;

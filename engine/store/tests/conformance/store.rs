@@ -103,7 +103,7 @@ pub async fn findings_are_listed_counted_and_sent_once(store: &dyn Store) {
         [(Info, 1), (Warning, 2), (Critical, 1)].map(|(it, count)| ("prod".to_owned(), it, count))
     );
     let sent = store.due_deliveries(at(9), 9).await.unwrap();
-    let sent: Vec<_> = sent.iter().map(|it| (it.notice.run.0, it.notice.findings.len())).collect();
+    let sent: Vec<_> = sent.iter().map(|it| (it.notice.run.unwrap().0, it.notice.findings.len())).collect();
     assert_eq!(sent, [(1, 4), (3, 1)]);
 
     let again = check("prod", "a", 6, &[("x", Info)], &[]);
@@ -138,7 +138,7 @@ pub async fn a_notice_is_due_for_each_webhook_until_it_is_ended(store: &dyn Stor
         at: at(10),
         cluster: "prod".into(),
         job: None,
-        run: RunId(1),
+        run: Some(RunId(1)),
         message: "it failed".into(),
         findings: Vec::new(),
     };

@@ -16,6 +16,8 @@ pub mod recent_moves;
 pub mod storage;
 pub mod topics;
 pub mod unregister;
+pub mod versions;
+pub mod voters;
 
 use std::collections::BTreeMap;
 

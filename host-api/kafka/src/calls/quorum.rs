@@ -1,12 +1,15 @@
 //! Reads who leads the KRaft controllers, and which of them keep up.
 
-use kastellan_model::{BrokerId, ClusterResult, Quorum, Voter};
+use std::time::Duration;
+
+use kastellan_model::{BrokerId, ClusterResult, Endpoint, Quorum, Voter};
 use krafka::__private::protocol::{
-    DescribeQuorumPartitionRequest, DescribeQuorumRequest, DescribeQuorumTopicRequest,
+    DescribeQuorumPartitionRequest, DescribeQuorumRequest, DescribeQuorumTopicRequest, QuorumNode,
+    QuorumReplicaState,
 };
 
 use super::{left_out, needs_kraft};
-use crate::link::{Acl, Link, check};
+use crate::link::{Acl, Link, check, printable};
 
 /// The default of `controller.quorum.fetch.timeout.ms`, which brokers do not show.
 const MOST_LAG_MS: i64 = 2_000;
@@ -28,16 +31,34 @@ pub async fn read(link: &Link) -> ClusterResult<Quorum> {
         checked(quorum.error_code)?;
         let leader = quorum.current_voters.iter().find(|voter| voter.replica_id == quorum.leader_id);
         let leader_ms = leader.map_or(-1, |leader| leader.last_caught_up_timestamp);
-        let voters = quorum.current_voters.iter().map(|voter| Voter {
-            id: BrokerId(voter.replica_id),
-            caught_up: caught_up(voter.last_caught_up_timestamp, leader_ms),
-        });
-        let mut voters: Vec<Voter> = voters.collect();
-        voters.sort_unstable_by_key(|voter| voter.id);
-        let leader = (quorum.leader_id >= 0).then_some(BrokerId(quorum.leader_id));
-        Ok(Quorum { leader, epoch: quorum.leader_epoch, voters })
+        let members = |replicas: &[QuorumReplicaState], nodes: &[QuorumNode]| {
+            let mut members: Vec<Voter> = replicas.iter().map(|it| member(it, nodes, leader_ms)).collect();
+            members.sort_unstable_by_key(|member| member.id);
+            members
+        };
+        Ok(Quorum {
+            leader: (quorum.leader_id >= 0).then_some(BrokerId(quorum.leader_id)),
+            epoch: quorum.leader_epoch,
+            voters: members(&quorum.current_voters, &answer.nodes),
+            observers: members(&quorum.observers, &[]),
+        })
     })
     .await
+}
+
+fn member(replica: &QuorumReplicaState, nodes: &[QuorumNode], leader_ms: i64) -> Voter {
+    let fetched_ms = Some(replica.last_fetch_timestamp).filter(|&at| at >= 0 && leader_ms >= 0);
+    let listeners =
+        nodes.iter().filter(|node| node.node_id == replica.replica_id).flat_map(|it| &it.listeners);
+    Voter {
+        id: BrokerId(replica.replica_id),
+        caught_up: caught_up(replica.last_caught_up_timestamp, leader_ms),
+        last_fetch: fetched_ms.map(|at| Duration::from_millis((leader_ms - at).try_into().unwrap_or(0))),
+        directory: replica.replica_directory_id.filter(|id| *id != [0; 16]),
+        endpoints: listeners
+            .map(|it| Endpoint { listener: printable(&it.name), host: printable(&it.host), port: it.port })
+            .collect(),
+    }
 }
 
 /// Both times are by the leader's clock. A voter has none until it has caught up with this leader, and the

@@ -31,9 +31,10 @@ pub async fn unregister(link: &Link, broker: BrokerId) -> ClusterResult<()> {
 
 struct Unregister(BrokerId);
 
-struct Answer {
-    code: ErrorCode,
-    message: Option<String>,
+/// The answer to this request, and to those that change the voters.
+pub(super) struct Answer {
+    pub code: ErrorCode,
+    pub message: Option<String>,
 }
 
 impl Request for Unregister {

@@ -33,7 +33,7 @@ requests! {
     DescribeConfigs 1..=4, DescribeConfigsRequest -> DescribeConfigsResponse;
     DescribeGroups 1..=5, DescribeGroupsRequest -> DescribeGroupsResponse;
     DescribeLogDirs 1..=5, DescribeLogDirsRequest -> DescribeLogDirsResponse;
-    DescribeQuorum 0..=1, DescribeQuorumRequest -> DescribeQuorumResponse;
+    DescribeQuorum 0..=2, DescribeQuorumRequest -> DescribeQuorumResponse;
     DescribeShareGroupOffsets 0..=1, DescribeShareGroupOffsetsRequest -> DescribeShareGroupOffsetsResponse;
     DescribeTopicPartitions 0..=0, DescribeTopicPartitionsRequest -> DescribeTopicPartitionsResponse;
     ElectLeaders 1..=2, ElectLeadersRequest -> ElectLeadersResponse;
@@ -47,4 +47,5 @@ requests! {
     Metadata 7..=12, MetadataRequest -> MetadataResponse;
     ShareGroupDescribe 1..=1, ShareGroupDescribeRequest -> ShareGroupDescribeResponse;
     StreamsGroupDescribe 0..=0, StreamsGroupDescribeRequest -> StreamsGroupDescribeResponse;
+    UpdateFeatures 0..=2, UpdateFeaturesRequest -> UpdateFeaturesResponse;
 }

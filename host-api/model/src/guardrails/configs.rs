@@ -38,7 +38,7 @@ pub fn judge_config(
         return denied("a secret can be neither journaled nor read back, so no policy may set it");
     }
     if let ConfigResource::Topic(topic) = resource {
-        if topic.starts_with("__kastellan") {
+        if topic.starts_with(crate::OWN_TOPICS) {
             return denied("the topic is Kastellan's own");
         }
         if topic.starts_with("__") && deletes_data(key) {

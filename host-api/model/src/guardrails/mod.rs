@@ -4,9 +4,13 @@
 mod configs;
 mod disks;
 mod moves;
+mod restarts;
+mod voters;
 
 pub use configs::{deletes_data, judge_config, why_min_isr_is_fixed};
 pub use moves::{MoveFacts, MoveJudge};
+pub use restarts::StopFacts;
+pub use voters::{judge_new_voter, judge_voter_removal};
 
 use std::fmt::Display;
 
@@ -23,6 +27,11 @@ impl Guardrails {
             "{subject}: {cause} (guardrail {rule}; an operator can set relax = [\"{rule}\"] on the job)"
         );
         Err(HostError::new(ErrorCode::Guardrail, message))
+    }
+
+    /// As [`refuse`](Self::refuse), for a cause that passes by itself.
+    fn delay(&self, rule: Guardrail, subject: impl Display, cause: impl Display) -> HostResult<()> {
+        self.refuse(rule, subject, cause).map_err(|error| HostError::new(ErrorCode::Busy, error.message))
     }
 
     pub fn protects(&self, topic: &str) -> bool {

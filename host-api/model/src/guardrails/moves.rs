@@ -80,11 +80,7 @@ impl<'a> MoveJudge<'a> {
         if self.in_flight < self.rules.max_moves {
             return Ok(());
         }
-        self.delay(Guardrail::MaxMoves, id, format!("{} moves are in flight", self.in_flight))
-    }
-
-    fn delay(&self, rule: Guardrail, id: &PartitionId, cause: String) -> HostResult<()> {
-        self.rules.refuse(rule, id, cause).map_err(|error| HostError::new(ErrorCode::Busy, error.message))
+        self.rules.delay(Guardrail::MaxMoves, id, format!("{} moves are in flight", self.in_flight))
     }
 
     /// `resize` says that a change of replication factor was asked for.
@@ -114,7 +110,7 @@ impl<'a> MoveJudge<'a> {
         if let Some(leader) = partition.leader.filter(|_| size.is_none() && !added.is_empty())
             && self.disks.is_silent(leader)
         {
-            self.delay(Guardrail::Disk, id, format!("broker {leader} does not say how large it is"))?;
+            self.rules.delay(Guardrail::Disk, id, format!("broker {leader} does not say how large it is"))?;
         }
         let size = size.unwrap_or(0);
         let dirs = added.iter().map(|&broker| self.find_room(id, broker, size));
@@ -228,7 +224,11 @@ impl<'a> MoveJudge<'a> {
     /// The directory for a new replica, if the broker's space is known.
     fn find_room(&self, id: &PartitionId, broker: BrokerId, size: u64) -> HostResult<Option<u32>> {
         if size > 0 && self.facts.metadata.is_alive(broker) && self.disks.is_silent(broker) {
-            self.delay(Guardrail::Disk, id, format!("broker {broker} does not say how full its disk is"))?;
+            self.rules.delay(
+                Guardrail::Disk,
+                id,
+                format!("broker {broker} does not say how full its disk is"),
+            )?;
         }
         let placed = self.facts.placed.get(&(id.clone(), broker));
         let is_placed = |dir: &&u32| Some(&self.facts.storage.dirs[**dir as usize].path) == placed;

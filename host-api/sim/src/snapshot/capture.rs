@@ -27,12 +27,13 @@ impl Snapshot {
         let metadata = cluster.metadata(Scope::All).await?;
         // Commits before offsets, so that no commit lies past the end of its log.
         let groups = cluster.groups().await;
-        let (storage, starts, ends, quotas, quorum) = futures::join!(
+        let (storage, starts, ends, quotas, quorum, version) = futures::join!(
             cluster.storage(Scope::All),
             cluster.offsets(Scope::All, OffsetSpec::Earliest),
             cluster.offsets(Scope::All, OffsetSpec::Latest),
             cluster.quotas(),
             cluster.quorum(),
+            cluster.metadata_version(),
         );
         let storage = storage.unwrap_or_default();
         let mut first_dirs = HashMap::new();
@@ -54,6 +55,7 @@ impl Snapshot {
             zookeeper,
             quorum_error: quorum.as_ref().err().and_then(read_error).filter(|_| !zookeeper),
             quorum: quorum.ok().map(Quorum::from),
+            metadata_version: version.ok(),
             quotas: quotas.ok(),
             groups_error: groups.as_ref().err().and_then(read_error),
             groups: groups.ok().map(|groups| groups.into_iter().map(Group::from).collect()),
@@ -320,6 +322,14 @@ impl From<model::Quorum> for Quorum {
             voters: voters().map(|voter| voter.id).collect(),
             lagging: those(Some(false)),
             caught_up_unknown: those(None),
+            dynamic: quorum.is_dynamic(),
+            observers: (quorum.observers.iter())
+                .filter(|it| quorum.is_dynamic() && it.caught_up == Some(true))
+                .map(|it| it.id)
+                .collect(),
+            endpoints: (voters().filter(|it| !it.endpoints.is_empty()))
+                .map(|it| (it.id.to_string(), it.endpoints.clone()))
+                .collect(),
         }
     }
 }

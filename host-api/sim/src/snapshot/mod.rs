@@ -45,6 +45,8 @@ pub struct Snapshot {
     pub broker_defaults: ConfigValues,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quorum: Option<Quorum>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata_version: Option<kastellan_model::MetadataVersion>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub marks: Marks,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -85,6 +87,7 @@ impl Default for Snapshot {
             cluster_configs: ConfigValues::new(),
             broker_defaults: ConfigValues::new(),
             quorum: None,
+            metadata_version: None,
             marks: Marks::new(),
             regions: Vec::new(),
             capacities: Capacities::new(),
@@ -331,6 +334,15 @@ pub struct Quorum {
     pub lagging: Vec<BrokerId>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
     pub caught_up_unknown: Vec<BrokerId>,
+    /// Its voters can change.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "lenient::boolean")]
+    pub dynamic: bool,
+    /// The nodes that have caught up and have no vote.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty", deserialize_with = "written::brokers")]
+    pub observers: Vec<BrokerId>,
+    /// By the voter's id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub endpoints: BTreeMap<String, Vec<kastellan_model::Endpoint>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,8 @@ const MAX_HIDDEN_NAMED: usize = 1_000;
 pub struct Gaps {
     /// What could not be read, and why.
     pub reasons: Vec<String>,
+    /// Those of them that are no fault: a command has no history, and ZooKeeper mode has no quorum.
+    pub routine: Vec<String>,
     /// Codes and subjects. `None` stands for any.
     pub skipped: BTreeSet<(Option<Code>, Option<String>)>,
 }
@@ -36,6 +38,7 @@ impl Gaps {
         }
         if cluster.last_hour.is_none() {
             gaps.reasons.push("elections and ISR shrinks: there is no history of the last hour".to_owned());
+            gaps.routine.extend(gaps.reasons.last().cloned());
             gaps.skip(
                 &[Code::FrequentElections, Code::FrequentControllerChanges, Code::FrequentIsrShrinks],
                 None,
@@ -67,7 +70,9 @@ impl Gaps {
             }
             Err(error) => {
                 self.reasons.push(format!("the controller: {error}"));
-                if error.code != ErrorCode::Unsupported {
+                if error.code == ErrorCode::Unsupported {
+                    self.routine.extend(self.reasons.last().cloned());
+                } else {
                     self.skip(&[Code::NoController, Code::FrequentControllerChanges], None);
                 }
             }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::cluster::Cluster;
 use crate::drill::Drill;
-use crate::finding::{Counts, Finding};
+use crate::finding::{Counts, Finding, counted};
 use crate::gaps::Gaps;
 use crate::settings::Settings;
 
@@ -31,6 +31,20 @@ struct Report {
     drill: Option<Drill>,
     #[serde(skip)]
     gaps: Gaps,
+}
+
+impl Report {
+    /// A check that could not be made might have found anything.
+    fn failure(&self, settings: &Settings) -> Option<String> {
+        let least = settings.fail_on?;
+        let grave: Vec<_> = self.findings.iter().filter(|finding| finding.severity >= least).collect();
+        match (grave.first(), self.not_checked.iter().find(|reason| !self.gaps.routine.contains(reason))) {
+            (Some(first), _) => {
+                Some(format!("fail_on: {}, such as: {}", counted(grave.len(), "finding"), first.message))
+            }
+            (None, unread) => unread.map(|reason| format!("fail_on: it could not check {reason}")),
+        }
+    }
 }
 
 impl Policy for Audit {
@@ -54,7 +68,10 @@ impl Policy for Audit {
         let report = audit(&cluster, &settings)?;
         report.findings.iter().for_each(Finding::publish);
         run::not_checked(&report.gaps.unchecked());
-        done(report)
+        match report.failure(&settings) {
+            Some(cause) => Err(Error::new(cause).with_report(&report)),
+            None => done(report),
+        }
     }
 }
 

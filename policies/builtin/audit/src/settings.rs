@@ -1,5 +1,6 @@
 //! The policy's settings.
 
+use kastellan_sdk::run::Severity;
 use kastellan_sdk::{BrokerId, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,6 +30,8 @@ pub struct Settings {
     pub ignore_topics: Vec<String>,
     /// Also says what would go offline or stop taking writes if these brokers were lost.
     pub drill: Option<Loss>,
+    /// Fails the run if a finding has this severity or a higher one.
+    pub fail_on: Option<Severity>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -54,6 +57,7 @@ impl Default for Settings {
             ignore: Vec::new(),
             ignore_topics: Vec::new(),
             drill: None,
+            fail_on: None,
         }
     }
 }

@@ -59,7 +59,7 @@ impl Policy for LeaderRebalance {
 
         let window_closed = block.as_ref().is_some_and(run::Block::is_window);
         // A scheduled run has the next slot to leave its work to. One that was triggered is owed its window.
-        let owed = fresh || (!run::is_scheduled() && !state.has_tried());
+        let owed = fresh || (!run::is_unattended() && !state.has_tried());
         let (delay_ms, stage) = match state.decide(&survey, &brokers, &settings, now_ms) {
             // It begins afresh, so that the threshold and `settle` are judged when it may act.
             _ if window_closed && owed => return again_when_unblocked(None),
@@ -101,7 +101,7 @@ fn begin(
     brokers: &[Broker],
     now_ms: u64,
 ) -> Result<State> {
-    let scheduled = run::is_scheduled();
+    let scheduled = run::is_unattended();
     let unknown = survey::unknown_names(layout, &brokers.iter().map(|broker| broker.id).collect(), settings);
     // A topic that was deleted since the job was written must not stop the job's work on the others.
     if let Some(first) = unknown.first().filter(|_| !scheduled) {

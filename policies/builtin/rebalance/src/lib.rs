@@ -115,7 +115,7 @@ impl Policy for Rebalance {
 }
 
 fn begin(settings: &Settings) -> Result<Outcome<State>> {
-    let scheduled = run::is_scheduled();
+    let scheduled = run::is_unattended();
     let mut survey = Survey::read(settings)?;
     let removed = removal::resolve(&settings.remove_disks, &survey.dirs.all, &survey.dirs.removed)?;
     survey.dirs.removed.extend(removed.iter().cloned());

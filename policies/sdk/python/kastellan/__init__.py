@@ -1,6 +1,6 @@
 """Write a Kastellan policy in Python: decorate a step function with `policy`."""
 
-from . import configs, elect, metadata, metrics, quotas, reassign, retention, run, storage, throttle
+from . import configs, elect, hooks, metadata, metrics, nodes, quorum, quotas, reassign, retention, run, storage, throttle
 from ._outcome import Outcome, again, continue_as, done, migrate, rebalance
 from ._policy import Grant, policy
 from ._types import Failure, HostError, PartitionId, Refusal, Target
@@ -26,10 +26,13 @@ __all__ = [
     "continue_as",
     "done",
     "elect",
+    "hooks",
     "metadata",
     "metrics",
     "migrate",
+    "nodes",
     "policy",
+    "quorum",
     "quotas",
     "reassign",
     "rebalance",

@@ -6,11 +6,11 @@ from typing import Literal
 from wit_world.imports import run as host
 from wit_world.imports.run import Block
 
-from ._types import moment
+from ._types import call, moment
 from ._values import to_json
 
 
-def info(key: Literal["id", "job", "cluster", "trigger", "dry-run"]) -> str | None:
+def info(key: Literal["id", "job", "cluster", "trigger", "event", "dry-run"]) -> str | None:
     return host.info(key)
 
 
@@ -66,3 +66,8 @@ def not_checked(*findings: tuple[str | None, object | None]) -> None:
     calls this, even with none.
     """
     host.not_checked([host.Unchecked(code, None if it is None else str(it)) for code, it in findings])
+
+
+def await_approval(question: str) -> None:
+    """Returns once an operator has approved this. Until then the step ends here, and is repeated afterwards."""
+    call(host.await_approval, question)

@@ -40,8 +40,11 @@ mod types;
 
 pub mod configs;
 pub mod elect;
+pub mod hooks;
 pub mod metadata;
 pub mod metrics;
+pub mod nodes;
+pub mod quorum;
 pub mod quotas;
 pub mod reassign;
 pub mod retention;

@@ -22,6 +22,10 @@ pub enum Grant {
     Configs,
     Retention,
     Quotas,
+    /// The job names each hook.
+    Hooks,
+    Voters,
+    Features,
 }
 
 /// The settings of a policy that has none.

@@ -6,13 +6,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::Result;
 pub use crate::finding::{CLUSTER, Finding, Severity};
 use crate::host::run as host;
 pub use crate::host::run::{
     Block, Level, Unchecked, blocked, info, now_ms, utc_offset_secs, window_closes_ms,
 };
 use crate::policy::parse_at;
+use crate::{Error, Result};
 
 /// One top-level setting, such as one of [`Policy::ON_DEMAND`](crate::Policy::ON_DEMAND).
 pub fn setting<T: DeserializeOwned>(key: &str) -> Result<Option<T>> {
@@ -24,6 +24,17 @@ pub fn setting<T: DeserializeOwned>(key: &str) -> Result<Option<T>> {
 /// Whether a schedule started the run.
 pub fn is_scheduled() -> bool {
     info("trigger").as_deref() == Some("schedule")
+}
+
+/// Whether a schedule or an event started the run, so that nobody may be watching it.
+pub fn is_unattended() -> bool {
+    matches!(info("trigger").as_deref(), Some("schedule" | "event"))
+}
+
+/// Succeeds once an operator has approved this question, whether or not the job needs approvals. Until then the step
+/// ends here, and is repeated afterwards.
+pub fn await_approval(question: &str) -> Result<()> {
+    host::await_approval(question).map_err(Error::host)
 }
 
 pub fn is_dry_run() -> bool {

@@ -66,6 +66,12 @@ fn scenario(run: &RunView, saved: Step, snapshot: Value) -> anyhow::Result<Value
         "expect": {},
     });
 
+    if !run.grants.hooks().is_empty() {
+        output::note(
+            "The scenario has its hooks with empty replies, and none of the calls that the run had made.",
+        );
+        scenario["hooks"] = run.grants.hooks().iter().map(|name| (name.clone(), json!({}))).collect();
+    }
     if summary.continued_as.is_some() {
         scenario["policy"] = json!(policy);
     }

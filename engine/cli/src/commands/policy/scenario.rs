@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use kastellan_config::{HookAction, HookConfig};
 use kastellan_input::{Span, file, text};
-use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp};
+use kastellan_model::hooks::HookReply;
+use kastellan_model::{GrantKind, Grants, Guardrail, Timestamp, TopicPatterns};
 use kastellan_records::Trigger;
 use kastellan_runtime::{SavedStep, Settings};
 use kastellan_schedule::{Windows, parse_timezone};
@@ -49,7 +51,37 @@ struct Written {
     #[serde(default)]
     events: Vec<Settings>,
     #[serde(default)]
+    hooks: BTreeMap<String, FakeHook>,
+    #[serde(default)]
+    accept_offline: TopicPatterns,
+    #[serde(default)]
     expect: Expect,
+}
+
+/// It takes a broker, or any path and body, and always gives the same reply.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FakeHook {
+    read_only: bool,
+    restarts: Option<bool>,
+    /// An exit code, or an HTTP status.
+    status: i32,
+    output: String,
+}
+
+impl FakeHook {
+    pub fn config(&self) -> HookConfig {
+        let action = HookAction::Http { url: "http://scenario.invalid".to_owned(), method: "POST" };
+        let mut hook = HookConfig::new(action, self.read_only);
+        hook.restarts = self.restarts;
+        hook
+    }
+
+    pub fn reply(&self) -> HookReply {
+        let Self { status, output, .. } = self;
+        let failure = (!matches!(status, 0 | 200..300)).then(|| format!("it answered {status}"));
+        HookReply { status: *status, failure, output: output.clone() }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -72,6 +104,8 @@ pub struct Scenario {
     pub settings: Settings,
     pub saved: SavedStep,
     pub events: Vec<(Duration, Event)>,
+    pub hooks: BTreeMap<String, FakeHook>,
+    pub accept_offline: TopicPatterns,
     pub expect: Expect,
 }
 
@@ -111,6 +145,8 @@ impl Scenario {
                 ..SavedStep::default()
             },
             events: written.events.into_iter().enumerate().map(event).collect::<Result<_, _>>()?,
+            hooks: written.hooks,
+            accept_offline: written.accept_offline,
             expect: written.expect,
         })
     }
@@ -139,8 +175,19 @@ fn snapshot(written: Value, dir: &Path) -> Result<Snapshot, String> {
     }
     // A snapshot ignores keys that it does not know, and in TOML every key below `[snapshot]` is its own.
     let strays = [
-        "settings", "grants", "relax", "windows", "timezone", "trigger", "start_at", "state", "storage",
-        "events", "expect",
+        "settings",
+        "grants",
+        "relax",
+        "windows",
+        "timezone",
+        "trigger",
+        "start_at",
+        "state",
+        "storage",
+        "events",
+        "hooks",
+        "accept_offline",
+        "expect",
     ];
     if let Some(stray) = strays.iter().find(|key| written.get(key).is_some()) {
         return Err(format!("snapshot.{stray}: this key is the scenario's; move it above [snapshot]"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use kastellan_catalog::{Catalog, Entry};
-use kastellan_model::{Cluster, Grants, Scope};
+use kastellan_model::{Cluster, GrantKind, Grants, Scope, TopicPatterns};
 use kastellan_runtime::simulation::{Setup, Simulation};
 use kastellan_runtime::{PolicySource, RunRequest};
 use kastellan_sandbox::Sandbox;
@@ -116,16 +116,26 @@ async fn play(
     };
     let entry = other.as_deref().unwrap_or(entry);
     let declared = entry.policy.description().grants.iter().filter_map(|name| name.parse().ok());
+    let mut usual = Grants::of(declared.filter(|&kind| !entry.builtin && kind != GrantKind::Hooks));
+    if !scenario.hooks.is_empty() {
+        usual.0.insert(GrantKind::Hooks, TopicPatterns(scenario.hooks.keys().cloned().collect()));
+    }
     let mut request = RunRequest {
         base_dir: path.parent().map(Path::to_owned),
-        grants: scenario.grants.unwrap_or_else(|| Grants::of(declared.filter(|_| !entry.builtin))),
+        grants: scenario.grants.unwrap_or(usual),
+        accept_offline: scenario.accept_offline,
         relax: scenario.relax,
         windows: scenario.windows,
         ..RunRequest::new(PolicySource::Component(entry.component.clone()), scenario.settings)
     };
     request.origin.trigger = scenario.trigger;
 
-    let setup = Setup { start: scenario.start, ..Setup::default() };
+    let setup = Setup {
+        start: scenario.start,
+        hooks: scenario.hooks.iter().map(|(name, hook)| (name.clone(), hook.config())).collect(),
+        hook_replies: scenario.hooks.iter().map(|(name, hook)| (name.clone(), hook.reply())).collect(),
+        ..Setup::default()
+    };
     let mut simulation = Simulation::new(scenario.snapshot, catalog.clone(), setup).await?;
     scenario.events.into_iter().for_each(|(after, event)| simulation.schedule(after, event));
     let id = simulation.submit(request).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kastellan_input::Span;
 use kastellan_model::BrokerId;
-use kastellan_sampler::{BrokerDetail, ClusterSummary, ListQuery, Page, ThrottledClients};
+use kastellan_sampler::{BrokerDetail, ClientView, ClusterSummary, ListQuery, Page, ThrottledClients};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
@@ -46,6 +46,7 @@ enum View {
     Groups,
     Regions,
     Quotas,
+    Clients,
     Controllers,
 }
 
@@ -83,6 +84,7 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         (Some(View::Controllers), _) => {
             status.show("controllers", "controllers", tables::controllers).await?
         }
+        (Some(View::Clients), _) => status.show("clients", "clients", tables::clients).await?,
         (Some(View::Quotas), _) => status.quotas().await?,
     }
     Ok(Exit::Success)
@@ -178,14 +180,23 @@ impl Status<'_> {
         struct Overview<'a, B> {
             cluster: &'a ClusterSummary,
             brokers: &'a [B],
+            /// Null unless the brokers' metrics tell.
+            busiest_clients: Option<&'a [ClientView]>,
         }
         let brokers = self.list("brokers").await?;
         let cluster = self.session.get(&self.cluster).await?;
+        let mut clients = self.get::<Page<ClientView>>("clients?limit=5").await.ok().map(|page| page.items);
+        clients.iter_mut().for_each(|all| all.retain(|it| it.bytes_per_sec.is_some_and(|rate| rate > 0.0)));
         if self.json {
-            return output::json(&Overview { cluster: &cluster, brokers: &brokers.items });
+            let busiest_clients = clients.as_deref();
+            return output::json(&Overview { cluster: &cluster, brokers: &brokers.items, busiest_clients });
         }
         output::line(format_args!("{}\n", tables::summary(&cluster)))?;
-        self.print(&brokers, "brokers", tables::brokers)
+        self.print(&brokers, "brokers", tables::brokers)?;
+        match clients.filter(|clients| !clients.is_empty()) {
+            Some(clients) => output::line(format_args!("\nBusiest clients:\n{}", tables::clients(&clients))),
+            None => Ok(()),
+        }
     }
 
     async fn broker(&self, id: &str) -> anyhow::Result<()> {

@@ -281,7 +281,10 @@ pub fn clients(rows: &[ClientView]) -> Table {
             }),
             (">RATE", |it| known(it.bytes_per_sec, output::rate)),
             (">DELAY", |it| format!("{:.0}ms", it.throttle_ms)),
-            ("BROKERS", |it| show_brokers(&it.brokers)),
+            (
+                "DELAYED BY",
+                |it| if it.brokers.is_empty() { "-".to_owned() } else { show_brokers(&it.brokers) },
+            ),
         ],
     )
 }

@@ -1,0 +1,191 @@
+//! Follows a run's calls to their end, and the nodes that they restart until those are back.
+
+use std::time::Duration;
+
+use kastellan_model::hooks::{CallState, HookCall, HookReply};
+use kastellan_model::host::{HostResult, Level};
+use kastellan_model::{BrokerId, Scope, Timestamp};
+use kastellan_records::{Action, ActionKind, ActionOutcome, Key, NoticeKind, RunId, RunStatus, Write};
+
+use super::HookProgress;
+use crate::journal::unjournaled;
+use crate::runs::{ActiveRun, notice};
+use crate::{EngineError, EngineResult, Runner, nodes, printable, since};
+
+pub(crate) const WATCH_EVERY: Duration = Duration::from_millis(500);
+
+/// A node can stop and start unseen in a longer gap than this between two looks.
+const LONGEST_GAP: Duration = Duration::from_millis(1_500);
+
+/// A hook may return before its node has stopped. One that was not watched is believed after this long.
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
+
+const FAILURE_BYTES: usize = 1 << 10;
+
+fn output_key(run: RunId, call: &HookCall) -> Key {
+    Key::File(run, format!("hook-{}.txt", call.seq))
+}
+
+fn is_open(call: &HookCall) -> bool {
+    call.is_under_way() || call.node_away().is_some()
+}
+
+pub(crate) fn is_following(run: &ActiveRun) -> bool {
+    run.status().calls.values().any(is_open)
+}
+
+pub(crate) async fn call_with_output(
+    runner: &Runner,
+    run: &ActiveRun,
+    id: &str,
+) -> HostResult<Option<(HookCall, String)>> {
+    let Some(call) = run.status().calls.get(id).cloned() else { return Ok(None) };
+    let output = runner.journal.value(&output_key(run.id, &call)).await.map_err(unjournaled)?;
+    Ok(Some((call, String::from_utf8_lossy(&output.unwrap_or_default()).into_owned())))
+}
+
+/// Says in the log, and to the webhooks that hear of approvals, that the run needs a person.
+pub(crate) fn tell_operators(runner: &Runner, run: &ActiveRun, node: BrokerId, first: &str) -> Write {
+    let message = format!("{first}, run `kastellan runs restarted {} {node}`", run.id);
+    run.note(runner.now(), Level::Info, message.clone());
+    notice(runner, run, NoticeKind::Approval, format!("run {} of {}: {message}", run.id, run.spec.policy))
+}
+
+pub(crate) async fn settle(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
+    let mut pending = run.actions.pending();
+    pending.retain(|action| action.kind == ActionKind::Hook);
+    if pending.is_empty() && !is_following(run) {
+        return Ok(());
+    }
+    let (before, line) = (run.status().calls.clone(), run.cluster.line()?);
+    let (mut calls, mut writes, mut ended) = (before.clone(), Vec::new(), Vec::new());
+    for call in calls.values_mut().filter(|it| matches!(it.state, CallState::Launching | CallState::Running))
+    {
+        let reply = follow(call, line.hook_progress(&call.key).await, runner.now());
+        if let Some(reply) = reply.filter(|reply| !reply.output.is_empty())
+            && runner.journal.has_room().await
+        {
+            writes.push(Write::Value(output_key(run.id, call), Some(reply.output.into_bytes().into())));
+        }
+        ended.extend((!call.is_under_way()).then(|| call.key.clone()));
+        if let Some(failure) = &call.failure {
+            run.note(runner.now(), Level::Warn, format!("hook {}: {failure}", call.hook));
+        }
+        if let Some(node) = call.awaited_node().filter(|_| call.state == CallState::Unknown) {
+            let first = format!("it is not known whether node {node} has been restarted. Once it has");
+            writes.push(tell_operators(runner, run, node, &first));
+        }
+    }
+    // It never started, so the policy's next request for it is judged afresh.
+    calls.retain(|_, call| call.state != CallState::Launching);
+    // After the hooks, so that a node is back only by a reading from after its hook's end.
+    if calls.values().any(|call| call.node_away().is_some()) {
+        let nodes = nodes::read(&run.cluster, Scope::Nothing).await.ok().map(|(nodes, _)| nodes);
+        let (now, last) = (runner.now(), run.nodes_seen_at.get());
+        nodes.as_ref().inspect(|_| run.nodes_seen_at.set(now));
+        for call in calls.values_mut() {
+            let Some((nodes, node)) = nodes.as_ref().zip(call.node_away()) else { continue };
+            let gap = since(last.map_or(call.started_at, |last| last.max(call.started_at)), now);
+            watch(call, nodes.is_up(node), gap, now);
+        }
+    }
+    let outcome = |action: Action| mark(calls.values().find(|call| call.seq == action.seq), action);
+    let marked: Vec<Action> = pending.into_iter().filter_map(outcome).collect();
+    if calls == before && marked.is_empty() {
+        return Ok(());
+    }
+    writes.push(Write::Actions(run.id, marked));
+    // An operator may have reported a restart meanwhile. The next look then starts from that.
+    let replace = |status: &mut RunStatus| std::mem::replace(&mut status.calls, calls) == before;
+    if run.update_if(runner, writes, replace).await.map_err(unjournaled)? {
+        for key in ended {
+            line.forget_hook(&key).await;
+        }
+        run.alarm.step_soon();
+    }
+    Ok(())
+}
+
+fn follow(call: &mut HookCall, progress: HookProgress, now: Timestamp) -> Option<HookReply> {
+    let (state, failure, reply) = match progress {
+        HookProgress::NoTrace if call.state == CallState::Launching => return None,
+        HookProgress::NoTrace => (CallState::Unknown, Some("its outcome was lost".to_owned()), None),
+        HookProgress::Running => (CallState::Running, None, None),
+        HookProgress::Ended(Err(fault)) if fault.outcome_unknown => {
+            (CallState::Unknown, Some(fault.cause), None)
+        }
+        HookProgress::Ended(Err(fault)) => (CallState::Failed, Some(fault.cause), None),
+        HookProgress::Ended(Ok(reply)) => {
+            let state = if reply.failure.is_none() { CallState::Succeeded } else { CallState::Failed };
+            (state, reply.failure.clone(), Some(reply))
+        }
+    };
+    (call.state, call.status) = (state, reply.as_ref().map(|reply| reply.status));
+    call.failure = failure.map(|cause| printable(&cause, FAILURE_BYTES));
+    call.ended_at = (!call.is_under_way()).then_some(now);
+    reply
+}
+
+/// A hook's word alone is not enough: it may return before the node has stopped, or do nothing.
+fn watch(call: &mut HookCall, is_up: bool, gap: Duration, now: Timestamp) {
+    let Some(restart) = &mut call.restart else { return };
+    restart.unwatched |= gap > LONGEST_GAP;
+    if !is_up {
+        restart.down_at.get_or_insert(now);
+    } else if let Some(ended_at) = call.ended_at {
+        let is_believed =
+            restart.unwatched && call.state == CallState::Succeeded && since(ended_at, now) >= TIME_TO_STOP;
+        if restart.down_at.is_some() || restart.reported || is_believed {
+            (restart.back_at, call.state, call.failure) = (Some(now), CallState::Succeeded, None);
+        }
+    }
+}
+
+/// The action with its outcome, once it has one.
+fn mark(call: Option<&HookCall>, action: Action) -> Option<Action> {
+    let Some(call) = call else {
+        let error = Some("it was interrupted before the hook had started".to_owned());
+        return Some(Action { outcome: ActionOutcome::Failed, error, ..action });
+    };
+    let outcome = match call.state {
+        CallState::Succeeded => ActionOutcome::Applied,
+        CallState::Failed => ActionOutcome::Failed,
+        CallState::Unknown if call.restart.is_none() => ActionOutcome::Unknown,
+        _ => return None,
+    };
+    Some(Action { outcome, error: call.failure.clone(), ..action })
+}
+
+/// An operator's word that a node has been restarted, or with a `failure`, that it could not be.
+pub(crate) async fn report_restart(
+    runner: &Runner,
+    run: &ActiveRun,
+    node: BrokerId,
+    failure: Option<String>,
+    by: &str,
+) -> EngineResult<()> {
+    let (now, mut is_repeat) = (runner.now(), false);
+    let failure = failure.map(|cause| format!("{by} has reported: {}", printable(&cause, FAILURE_BYTES)));
+    let report = |status: &mut RunStatus| {
+        let mut reported = status.calls.values().filter_map(|call| call.restart).filter(|it| it.reported);
+        is_repeat = failure.is_none() && reported.any(|it| it.node == node);
+        let awaited = status.calls.values_mut().find(|call| call.awaited_node() == Some(node));
+        let Some(call) = awaited else { return false };
+        let done = || format!("{by} has reported that node {node} was restarted");
+        run.note(now, Level::Info, failure.clone().unwrap_or_else(done));
+        call.restart.iter_mut().for_each(|restart| restart.reported = failure.is_none());
+        call.state = if failure.is_none() { CallState::Succeeded } else { CallState::Failed };
+        (call.failure, call.ended_at) = (failure, Some(now));
+        true
+    };
+    if run.update_if(runner, Vec::new(), report).await? || is_repeat {
+        run.alarm.nudge();
+        return Ok(());
+    }
+    let awaited: Vec<_> = run.status().calls.values().filter_map(HookCall::awaited_node).collect();
+    let rather = match awaited.is_empty() {
+        true => String::new(),
+        false => format!("; it waits for {}", crate::text::some_of(awaited)),
+    };
+    Err(EngineError::Conflict(format!("run {} has not asked for a restart of node {node}{rather}", run.id)))
+}

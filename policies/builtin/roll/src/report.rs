@@ -1,0 +1,56 @@
+//! What a roll says of itself.
+
+use kastellan_input::text::count;
+use kastellan_sdk::{BrokerId, Error};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub summary: String,
+    /// Those that have been restarted, in order.
+    pub batches: Vec<Vec<BrokerId>>,
+    pub left: Vec<BrokerId>,
+    /// Dead brokers that hold nothing, and that the settings do not name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<BrokerId>,
+}
+
+pub fn some_of(items: &[impl ToString]) -> String {
+    const SHOWN: usize = 5;
+    let first = joined(&items[..items.len().min(SHOWN)], ", ");
+    if items.len() > SHOWN { format!("{first} and {} more", items.len() - SHOWN) } else { first }
+}
+
+pub fn joined(items: &[impl ToString], between: &str) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(between)
+}
+
+impl Report {
+    pub fn done(&self) -> usize {
+        self.batches.iter().map(Vec::len).sum()
+    }
+
+    pub fn finished(self, is_dry_run: bool, last: Option<String>) -> Self {
+        let order: Vec<String> = self.batches.iter().map(|batch| joined(batch, "+")).collect();
+        let verb = if is_dry_run { "It would restart" } else { "Restarted" };
+        let all = format!("{verb} {}, in this order: {}.", count(self.done(), "node"), order.join(", "));
+        let sentences = (!order.is_empty()).then_some(all).into_iter().chain(last);
+        Self { summary: sentences.collect::<Vec<_>>().join(" "), ..self }
+    }
+
+    /// `others` are in the batch that was under way, and have had their hooks called.
+    pub fn stopped(mut self, cause: Error, others: &[BrokerId]) -> Error {
+        self.left.retain(|id| !others.contains(id));
+        self.summary =
+            format!("{}. The roll has stopped, with {} done", cause.message, count(self.done(), "node"));
+        if !others.is_empty() {
+            self.summary += &format!(" and node {} under way", joined(others, " and "));
+        }
+        self.summary += &format!(
+            ". To go on, roll again with brokers={}. `kastellan run leader-rebalance` gives back any leaders that are \
+             still away",
+            joined(&self.left, ",")
+        );
+        Error::coded(cause.code, &self.summary).with_report(&self)
+    }
+}

@@ -1,0 +1,58 @@
+//! The settings as users write them.
+
+use kastellan_input::Span;
+use kastellan_sdk::{BrokerId, Result, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// The hook that restarts one node. The job must be granted it.
+    pub hook: String,
+    /// The brokers and dedicated controllers to restart. Default: all.
+    pub brokers: Option<Vec<BrokerId>>,
+    /// The most brokers that restart together. Only those that share no partition do.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1))]
+    pub max_parallel: usize,
+    /// Waits for an approval after this many nodes; 0 for none.
+    #[serde(default)]
+    pub canary: usize,
+    /// How long a node must stay up and in sync before it gets its leaders back. Default: 30s.
+    settle: Option<Span>,
+    /// Stops the roll once a node, or the cluster, has made no progress for this long. Default: 10m.
+    timeout: Option<Span>,
+    /// After an upgrade: raises metadata.version at the end, with an approval of its own. That cannot be undone.
+    #[serde(default)]
+    pub finalize: bool,
+}
+
+fn one() -> usize {
+    1
+}
+
+fn millis(span: Span) -> u64 {
+    span.0.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        if self.max_parallel == 0 {
+            bail!("max_parallel: it must be at least 1");
+        } else if self.timeout_ms() == 0 {
+            bail!("timeout: it must be above 0");
+        } else if self.brokers.as_ref().is_some_and(Vec::is_empty) && !self.finalize {
+            bail!("brokers: the list is empty; leave it out to restart every node");
+        }
+        Ok(())
+    }
+
+    pub fn settle_ms(&self) -> u64 {
+        self.settle.map_or(30_000, millis)
+    }
+
+    pub fn timeout_ms(&self) -> u64 {
+        self.timeout.map_or(600_000, millis)
+    }
+}
