@@ -65,6 +65,8 @@ pub struct HookCall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Restart {
     pub node: BrokerId,
+    /// Before Kafka 4.0, a broker that also votes passes for a dedicated controller while it is fenced.
+    pub is_broker: bool,
     pub down_at: Option<Timestamp>,
     pub back_at: Option<Timestamp>,
     /// There was a gap in the watching, in which it may have stopped and started unseen.

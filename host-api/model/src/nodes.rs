@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::quorum::split_address;
 use crate::{Broker, BrokerId, Pings, Quorum, Voter};
 
-/// A node fetches from the quorum's leader twice a second, so a restart shows as a longer gap than this.
+/// A node fetches from the quorum's leader twice a second, so one with a longer gap than this is in trouble.
 const STEADY_FETCHES: Duration = Duration::from_millis(1_500);
 /// A process that has not fetched for this long is not running.
 const NO_FETCHES: Duration = Duration::from_secs(3);
@@ -43,6 +43,8 @@ pub struct Node {
     pub state: NodeState,
     /// As it is advertised.
     pub host: Option<String>,
+    /// Of a voter: since it last fetched from the active controller.
+    pub last_fetch: Option<Duration>,
 }
 
 impl fmt::Display for Node {
@@ -72,7 +74,18 @@ impl Nodes {
                 _ => not_up(id),
             };
             let host = address.as_deref().and_then(split_address).map(|(host, _)| host.to_owned());
-            nodes.insert(id, Node { id, is_broker: true, is_voter: false, is_active: false, state, host });
+            nodes.insert(
+                id,
+                Node {
+                    id,
+                    is_broker: true,
+                    is_voter: false,
+                    is_active: false,
+                    state,
+                    host,
+                    last_fetch: None,
+                },
+            );
         }
         for voter in voters {
             let id = voter.id;
@@ -83,8 +96,10 @@ impl Nodes {
                 is_active: false,
                 state: NodeState::Up,
                 host: None,
+                last_fetch: None,
             });
             (node.is_voter, node.is_active) = (true, quorum.is_some_and(|quorum| quorum.leader == Some(id)));
+            node.last_fetch = voter.last_fetch;
             node.host = node.host.take().or(voter.endpoints.first().map(|endpoint| endpoint.host.clone()));
             if node.state == NodeState::Up && !keeps_up(voter) {
                 node.state = not_up(id);

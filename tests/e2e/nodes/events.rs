@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use kastellan_tests::{Http, Kastellan, Process, Receiver, Server, TestCluster, repository, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Prints how long it took.
 fn wait_for_finding(server: &Server, code: &str, is_open: bool) {
@@ -29,10 +29,13 @@ fn serve_event_jobs(kafka: &TestCluster) -> (Kastellan, Server) {
     (kastellan, server)
 }
 
-fn wait_for_runs(server: &Server, job: &str, count: usize) {
+/// Gives its report.
+fn wait_for_run(server: &Server, job: &str) -> Value {
     let runs = || server.items(&format!("/v1/runs?job={job}"));
-    wait_until(&format!("run {count} of {job}"), || runs().len() >= count);
-    assert_eq!(server.wait_for_state(runs()[0]["id"].as_str().unwrap(), "succeeded")["trigger"], "event");
+    wait_until(&format!("a run of {job}"), || !runs().is_empty());
+    let mut run = server.wait_for_state(runs()[0]["id"].as_str().unwrap(), "succeeded");
+    assert_eq!(run["trigger"], "event");
+    run["report"].take()
 }
 
 #[test]
@@ -70,7 +73,7 @@ fn slow_the_shipped_jobs_demote_heal_and_fill() {
 
     let stutter = kafka.slow(4, Duration::from_millis(300), Duration::from_millis(200));
     wait_for_finding(&server, "slow-broker", true);
-    wait_for_runs(&server, "demote-slow-broker", 1);
+    wait_for_run(&server, "demote-slow-broker");
     wait_until("the demotion", || !topic.leaders().contains(&4));
     drop(stutter);
     wait_for_finding(&server, "slow-broker", false);
@@ -78,19 +81,19 @@ fn slow_the_shipped_jobs_demote_heal_and_fill() {
 
     let failed = kafka.fail_log_dir(4, &kafka.log_dir(4, 2));
     wait_for_finding(&server, "failed-log-dir", true);
-    wait_for_runs(&server, "heal-failed-disk", 1);
+    wait_for_run(&server, "heal-failed-disk");
     wait_until("whole partitions", || {
         topic.partitions().iter().all(|it| it.isr.len() == 2 && it.offline.is_empty())
     });
     std::mem::forget(failed);
 
     kafka.script(&["add", "5"]).success();
-    wait_for_runs(&server, "fill-new-broker", 1);
-    assert!(holds(5));
+    let report = wait_for_run(&server, "fill-new-broker");
+    assert!(holds(5), "{report}");
 
     kafka.script(&["kill", "5"]).success();
     wait_for_finding(&server, "broker-down", true);
-    wait_for_runs(&server, "heal-dead-broker", 1);
+    wait_for_run(&server, "heal-dead-broker");
     assert!(!holds(5) && topic.partitions().iter().all(|it| it.isr.len() == 2));
 }
 

@@ -2,7 +2,7 @@
 
 use kastellan_tests::{Kastellan, Output, Receiver, TestCluster, wait_until};
 
-use super::lines;
+use super::{configured, lines};
 
 const TOKEN: &str = "t0p-s3cret-t0ken";
 
@@ -32,7 +32,7 @@ fn a_command_gets_single_arguments_a_clean_environment_and_bounded_time() {
         [hooks.missing]
         command = ["./no-such-program", "{broker}"]
     "#;
-    let kastellan = Kastellan::on(&kafka, config).env("OUTER", TOKEN).env("UNRELATED", "1");
+    let kastellan = configured(&kafka, config).env("OUTER", TOKEN).env("UNRELATED", "1");
     roll(&kastellan, "tell", &["--dry-run"]).wait().success().says("It would restart 1 node");
     assert_eq!(lines(&kastellan, "arguments"), [""; 0]);
 
@@ -57,7 +57,7 @@ fn a_url_gets_its_secret_and_a_key_and_no_redirect_is_followed() {
         "[hooks.web]\nurl = '{}/nodes/{{broker}}'\nheaders = {{ Authorization = 'Bearer {TOKEN}' }}",
         receiver.url()
     );
-    let kastellan = Kastellan::on(&kafka, &config);
+    let kastellan = configured(&kafka, &config);
     let rolling = roll(&kastellan, "web", &[]);
     let call = receiver.reply(&format!("307 X\r\nLocation: {}", elsewhere.url()), TOKEN);
     fails_with(rolling.wait(), "follows no redirect: [secret]");

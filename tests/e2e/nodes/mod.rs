@@ -22,6 +22,11 @@ fn roll_config(kafka: &TestCluster, script: &str, settings: &str) -> String {
     )
 }
 
+/// For commands with no server.
+fn configured(kafka: &TestCluster, rest: &str) -> Kastellan {
+    Kastellan::on(kafka, rest).env("KASTELLAN_CONFIG", Kastellan::CONFIG)
+}
+
 /// The lines of a file that a hook has written.
 fn lines(kastellan: &Kastellan, name: &str) -> Vec<String> {
     std::fs::read_to_string(kastellan.dir().join(name))

@@ -1,6 +1,8 @@
 //! Changes of the voters, judged by Kafka's own tool.
 
-use kastellan_tests::{Kastellan, TestCluster, wait_until};
+use kastellan_tests::{TestCluster, wait_until};
+
+use super::configured;
 
 /// The ids of the voters that have all of the log, or nearly.
 fn working_voters(kafka: &TestCluster) -> Vec<i32> {
@@ -18,7 +20,7 @@ fn working_voters(kafka: &TestCluster) -> Vec<i32> {
 #[ignore = "needs Kafka"]
 fn a_static_quorum_says_why_its_voters_cannot_change() {
     let kafka = TestCluster::shared();
-    let kastellan = Kastellan::on(&kafka, "");
+    let kastellan = configured(&kafka, "");
     kastellan.run(&["run", "voters", "--set", "voters=1,2"]).exits(1).says("the quorum is static");
     kastellan.run(&["run", "voters", "--set", "voters=1,2,3"]).success();
 }
@@ -28,7 +30,7 @@ fn a_static_quorum_says_why_its_voters_cannot_change() {
 fn slow_a_controllers_disk_and_the_active_controllers_host_are_replaced() {
     let kafka = TestCluster::private("--profile production --brokers 3");
     let topic = kafka.topic("steady", [[1, 2, 3]]);
-    let (kastellan, load) = (Kastellan::on(&kafka, ""), topic.load(50_000));
+    let (kastellan, load) = (configured(&kafka, ""), topic.load(50_000));
     let declare = |ids: &[i32], more: &[&str]| {
         let voters = format!("voters={}", ids.iter().map(i32::to_string).collect::<Vec<_>>().join(","));
         kastellan.run(&[&["run", "voters", "--set", &voters], more].concat())

@@ -78,10 +78,11 @@ impl Request for StartHook {
             (None, Some(broker)) => Asked::Broker { broker },
             (None, None) => Asked::Request { path, body },
         };
+        let is_broker = node.as_ref().is_some_and(|node| node.is_broker);
         let call = Invocation { host: node.and_then(|node| node.host), ..self.call.clone() };
         let key = format!("{}-{}", gate.runner.identity.instance(), run.id);
         let (hook, id) = (call.name.clone(), self.id.clone());
-        Ok(vec![CallHook { hook, id, asked, key, call: Some(call), launch: None }].into())
+        Ok(vec![CallHook { hook, id, asked, is_broker, key, call: Some(call), launch: None }].into())
     }
 
     async fn prepare(&mut self, admitted: &Admitted<'_>, _: &mut Verdict<CallHook>) -> HostResult<()> {
@@ -115,6 +116,7 @@ pub(crate) struct CallHook {
     hook: String,
     id: String,
     asked: Asked,
+    is_broker: bool,
     /// Its idempotency key, which ends with its action's number once it has one.
     key: String,
     call: Option<Invocation>,
@@ -141,13 +143,19 @@ impl Change for CallHook {
     fn read(action: &Action) -> Option<Self> {
         let Target::Hook { hook, id } = action.target.clone() else { return None };
         let asked = Asked::deserialize(&action.after).ok()?;
-        Some(Self { hook, id, asked, key: String::new(), call: None, launch: None })
+        Some(Self { hook, id, asked, is_broker: false, key: String::new(), call: None, launch: None })
     }
 
     fn before_send(&mut self, seq: u64, batch: &mut Batch<'_>) {
         self.key += &format!("-{seq}");
-        let restart =
-            |node| Restart { node, down_at: None, back_at: None, unwatched: false, reported: false };
+        let restart = |node| Restart {
+            node,
+            is_broker: self.is_broker,
+            down_at: None,
+            back_at: None,
+            unwatched: false,
+            reported: false,
+        };
         let call = HookCall {
             hook: self.hook.clone(),
             seq,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kastellan_model::hooks::{CallState, HookCall, HookReply};
 use kastellan_model::host::{HostResult, Level};
-use kastellan_model::{BrokerId, Scope, Timestamp};
+use kastellan_model::{BrokerId, Node, NodeState, Scope, Timestamp};
 use kastellan_records::{Action, ActionKind, ActionOutcome, Key, NoticeKind, RunId, RunStatus, Write};
 
 use super::HookProgress;
@@ -16,6 +16,9 @@ pub(crate) const WATCH_EVERY: Duration = Duration::from_millis(500);
 
 /// A node can stop and start unseen in a longer gap than this between two looks.
 const LONGEST_GAP: Duration = Duration::from_millis(1_500);
+
+/// A controller fetches twice a second, and one that restarts quickly misses only a few fetches.
+const MISSED_FETCH: Duration = Duration::from_millis(900);
 
 /// A hook may return before its node has stopped. One that was not watched is believed after this long.
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
@@ -86,7 +89,7 @@ pub(crate) async fn settle(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
         for call in calls.values_mut() {
             let Some((nodes, node)) = nodes.as_ref().zip(call.node_away()) else { continue };
             let gap = since(last.map_or(call.started_at, |last| last.max(call.started_at)), now);
-            watch(call, nodes.is_up(node), gap, now);
+            watch(call, nodes.0.get(&node), gap, now);
         }
     }
     let outcome = |action: Action| mark(calls.values().find(|call| call.seq == action.seq), action);
@@ -127,9 +130,13 @@ fn follow(call: &mut HookCall, progress: HookProgress, now: Timestamp) -> Option
 }
 
 /// A hook's word alone is not enough: it may return before the node has stopped, or do nothing.
-fn watch(call: &mut HookCall, is_up: bool, gap: Duration, now: Timestamp) {
+fn watch(call: &mut HookCall, node: Option<&Node>, gap: Duration, now: Timestamp) {
     let Some(restart) = &mut call.restart else { return };
     restart.unwatched |= gap > LONGEST_GAP;
+    let is_up = node.is_some_and(|it| {
+        let serves = if restart.is_broker { it.is_broker } else { it.last_fetch < Some(MISSED_FETCH) };
+        serves && it.state == NodeState::Up
+    });
     if !is_up {
         restart.down_at.get_or_insert(now);
     } else if let Some(ended_at) = call.ended_at {
