@@ -72,6 +72,28 @@ fn each_fault_is_named_with_its_line_and_key() {
 }
 
 #[test]
+fn faults_in_hooks_events_and_webhooks_are_named() {
+    let job = "[jobs.j]\npolicy = 'p'\n";
+    for (text, expected) in [
+        ("[hooks.h]\ncommand = 'systemctl restart kafka'", "line 4: hooks.h.command: no shell splits it"),
+        ("[hooks.h]\ncommand = ['ssh', '{hots}']", "line 4: hooks.h.command: {hots} is not one of"),
+        ("[hooks.h]\ncommand = ['{host}']", "line 4: hooks.h.command: its first item is the program"),
+        ("[hooks.h]\nurl = 'http://{host}.example/x'", "line 4: hooks.h.url: "),
+        ("[hooks.h]\nurl = 'http://a:b@c.example'", "line 4: hooks.h.url: put its login into headers"),
+        ("[hooks.h]\nurl = 'http://c.example'\nmanual = true", "hooks.h: give exactly one of"),
+        ("[hooks.h]\nmanual = true\nread_only = true", "line 5: hooks.h.read_only: a hook that restarts"),
+        (&format!("{job}grants = {{ hooks = ['gone'] }}"), "line 5: jobs.j.grants"),
+        (&format!("{job}hold = '5m'"), "line 5: jobs.j.hold: "),
+        ("watch.ignore = ['slow-brokr']", "did you mean slow-broker?"),
+        ("[webhooks.w]\nurl = 'http://c.example'\nclusters = 'prd'", "did you mean prod?"),
+        ("[webhooks.w]\nurl = 'http://c.example'\nmin_severity = 'high'", "line 5: webhooks.w.min_severity"),
+    ] {
+        let error = parse(&format!("{CLUSTER}{text}")).expect_err(text);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn a_secret_comes_from_a_file_and_is_never_shown() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("token"), "correct-horse-battery\r\n").unwrap();

@@ -200,7 +200,8 @@ impl Cluster {
     }
 }
 
-/// Bytes a second. It keeps the squares of sums within `f32`.
+/// Bytes a second. They keep the squares of sums, and their inverses, within `f32`.
+const MIN_RATE: f64 = 1e-3;
 const MAX_RATE: f64 = 1e13;
 
 pub struct TopicBuilder<'a>(&'a mut Cluster);
@@ -211,7 +212,7 @@ impl TopicBuilder<'_> {
         let cluster = &mut *self.0;
         let rate = |rate: Option<f64>| match rate {
             Some(rate) if rate > MAX_RATE => MAX_RATE,
-            Some(rate) if rate > 0.0 => rate,
+            Some(rate) if rate >= MIN_RATE => rate,
             _ => 0.0,
         };
         if !partition.usual_order.is_empty() {

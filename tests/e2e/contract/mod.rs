@@ -46,6 +46,7 @@ contract! {
     reads::storage_gives_each_replicas_size,
     reads::offsets_span_what_was_written,
     reads::the_quorum_has_a_leader_among_its_voters,
+    reads::every_broker_answers_a_ping,
     reads::the_probe_times_every_broker,
     reads::the_ledger_keeps_last_values_in_the_order_of_writing,
     configs::an_override_is_told_from_an_inherited_value,

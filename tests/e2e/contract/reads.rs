@@ -96,6 +96,13 @@ pub fn the_quorum_has_a_leader_among_its_voters(world: &dyn World) {
     assert!(voters.contains(&quorum.leader.unwrap()) && quorum.epoch > 0);
 }
 
+pub fn every_broker_answers_a_ping(world: &dyn World) {
+    world.until("an answer from each broker", &|| {
+        let pings = block_on(world.cluster().ping()).unwrap();
+        pings.keys().map(|broker| broker.0).eq(1..=4) && pings.values().all(Option::is_some)
+    });
+}
+
 pub fn the_probe_times_every_broker(world: &dyn World) {
     world.until("a latency for each broker", &|| {
         let latencies = super::world::latencies(world.cluster());

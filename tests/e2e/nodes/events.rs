@@ -89,7 +89,7 @@ fn slow_the_shipped_jobs_demote_heal_and_fill() {
 
     kafka.script(&["add", "5"]).success();
     let report = wait_for_run(&server, "fill-new-broker");
-    assert!(holds(5), "{report}");
+    assert!(holds(5), "{report:#}");
 
     kafka.script(&["kill", "5"]).success();
     wait_for_finding(&server, "broker-down", true);

@@ -9,7 +9,7 @@ use kastellan_tests::{Kastellan, TestCluster, repository};
 
 /// The hook `restart`, which runs this shell script with the node as `$1`, and the job `roll` with these settings.
 /// The script finds `scripts/kafka`, for this cluster, as `$KAFKA`.
-fn roll_config(kafka: &TestCluster, script: &str, settings: &str) -> String {
+pub fn roll_config(kafka: &TestCluster, script: &str, settings: &str) -> String {
     let inherited =
         ["HOME", "XDG_CACHE_HOME"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
     let env: String = inherited.map(|(name, value)| format!(", {name} = {value:?}")).collect();

@@ -106,6 +106,7 @@ fn the_jmx_exporter_gives_measured_traffic_and_who_is_throttled() {
         server.items("/v1/clusters/test/quotas").iter().any(|it| it["throttled"] == true)
     });
     kastellan.run(&["status", "quotas"]).success().says("Throttled now").says(client);
+    kastellan.run(&["status", "clients"]).success().says(client);
 }
 
 #[test]

@@ -107,6 +107,15 @@ fn slow_each_policy_works_with_the_acls_in_the_manual_and_a_missing_one_is_named
     assert!((1_900..2_100).contains(&old.offsets().0), "{:?}", old.offsets());
     assert_eq!(old.replicas(), [[2]]);
 
+    let hook = format!(
+        "[clusters.secured]\nbootstrap_servers = {:?}\ncommand_config = 'client.properties'\n{}",
+        Listener::Sasl.of(&kafka),
+        crate::nodes::roll_config(&kafka, r#""$KAFKA" restart $1"#, "brokers = [2], settle = '0s'"),
+    );
+    let roller = installation_of("roll");
+    roller.write(Kastellan::CONFIG, hook + "accept_offline = ['*']");
+    undenied(roller.run(&["jobs", "run", "roll", "--wait", "--config", Kastellan::CONFIG]));
+
     let quotas =
         [("quotas.json", r#"{"quotas": [{"user": "etl", "producer_byte_rate": "5MB/s"}]}"#.to_owned())];
     undenied(run("quotas", &quotas, "run quotas --settings quotas.json"));

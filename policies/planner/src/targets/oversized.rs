@@ -83,5 +83,6 @@ fn heaviest_useful(partitions: &[(usize, f64, f64)], heaviest: f64, largest: f64
         }
         limit = share;
     }
-    limit
+    // With fewer loaded partitions than brokers it tends to nothing, and the search divides by it.
+    limit.max(1.0)
 }

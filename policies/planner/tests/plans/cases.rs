@@ -90,6 +90,20 @@ fn one_giant_partition_is_named_and_the_other_brokers_are_still_evened_out() {
 }
 
 #[test]
+fn a_new_broker_is_filled_when_one_partition_has_all_the_traffic_or_all_the_data() {
+    for (traffic, is_rest_empty) in [(1e-40, false), (54.0, false), (5e7, false), (0.0, true)] {
+        let mut model = Shape { used: 9, partitions: 300, ..USUAL }.build(1);
+        for (at, part) in model.parts.iter_mut().enumerate() {
+            (part.traffic, part.consumed) = (if at == 0 { traffic } else { 0.0 }, 0.0);
+            part.size = if is_rest_empty && at > 0 { 0 } else { GIB };
+        }
+        let after = model.plan(&Goal::default()).1;
+        let held = |id| after.parts.iter().filter(|part| part.replicas.contains(&BrokerId(id))).count();
+        assert!((10..=12).all(|id| held(id) > 50), "{traffic}: {:?}", [10, 11, 12].map(held));
+    }
+}
+
+#[test]
 fn demoting_copies_nothing_and_restoring_brings_the_leaders_back() {
     let mut model = USUAL.build(2);
     model.brokers[3].demoted = true;
