@@ -21,7 +21,7 @@ fn the_example_resolves_and_gains_the_read_only_jobs() {
     assert_eq!(config.policy_dir.unwrap(), Path::new("/etc/kastellan/policies"));
     assert_eq!(
         Vec::from_iter(config.engine.jobs.keys()),
-        ["nightly-leaders", "prod-audit", "prod-capacity", "weekend-rebalance"]
+        ["nightly-leaders", "patch", "prod-audit", "prod-capacity", "weekend-rebalance"]
     );
     assert_eq!(config.engine.jobs["weekend-rebalance"].approval, ApprovalRule::Manual);
     assert_eq!(config.engine.jobs["prod-capacity"].schedule.as_ref().unwrap().to_string(), "0 0,12 * * *");

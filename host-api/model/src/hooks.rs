@@ -69,9 +69,9 @@ pub struct Restart {
     pub is_broker: bool,
     pub down_at: Option<Timestamp>,
     pub back_at: Option<Timestamp>,
-    /// There was a gap in the watching, in which it may have stopped and started unseen.
+    /// There was a gap in the watching while the hook ran, in which it may have stopped and started unseen.
     pub unwatched: bool,
-    /// An operator has said that it was restarted.
+    /// An operator has said that it was restarted, though it was not seen to stop.
     pub reported: bool,
 }
 

@@ -40,6 +40,8 @@ pub struct Node {
     pub is_voter: bool,
     /// It is the active controller.
     pub is_active: bool,
+    /// It is a broker that Kafka counts as dead.
+    pub is_fenced: bool,
     pub state: NodeState,
     /// As it is advertised.
     pub host: Option<String>,
@@ -81,6 +83,7 @@ impl Nodes {
                     is_broker: true,
                     is_voter: false,
                     is_active: false,
+                    is_fenced: !alive,
                     state,
                     host,
                     last_fetch: None,
@@ -94,6 +97,7 @@ impl Nodes {
                 is_broker: false,
                 is_voter: true,
                 is_active: false,
+                is_fenced: false,
                 state: NodeState::Up,
                 host: None,
                 last_fetch: None,

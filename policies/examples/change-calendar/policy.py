@@ -40,7 +40,7 @@ def step(settings: Settings, asked: int | None) -> Outcome:
             return done({"summary": f"It would wait: {reason}"})
         if asked * ASK_EVERY > timedelta(days=1):
             raise Failure(f"no change was allowed for a day: {reason}")
-        run.progress({"message": reason})
+        run.progress(message=reason)
         return again(ASK_EVERY, asked)
     if settings.tickets:
         # However often this step is repeated, the id makes it one call.
@@ -49,4 +49,4 @@ def step(settings: Settings, asked: int | None) -> Outcome:
             return again(ASK_EVERY, asked)
         if ticket.state != "succeeded":
             raise Failure(f"the change could not be recorded: {ticket.failure}")
-    return continue_as(settings.then, settings.settings)
+    return continue_as(settings.then, **settings.settings)

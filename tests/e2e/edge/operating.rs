@@ -15,7 +15,10 @@ fn wait_for_metric(server: &Server, line: &str) {
 #[test]
 fn a_failure_is_sent_again_until_it_is_accepted_even_across_a_kill() {
     let receiver = Receiver::new();
-    let kastellan = kastellan(&(receiver.config("pager", "") + FAILING_JOB));
+    let kastellan = kastellan(&format!(
+        "api.public_url = 'http://k.example'\n{}{FAILING_JOB}",
+        receiver.config("pager", "")
+    ));
     kastellan.write("policies/mine.wasm", hostile());
     let server = kastellan.serve();
     let id = server.trigger("broken", Value::Null);
@@ -91,6 +94,7 @@ fn a_webhook_gets_its_headers_a_link_and_only_what_passes_its_filters() {
     let server = kastellan.serve();
     server.wait_for_state(&server.start_run(json!({"policy": "audit", "cluster": "a"})), "succeeded");
     kastellan.run(&["freeze", "--cluster", "b"]).success();
+    kastellan.run(&["unfreeze", "--cluster", "b"]).success();
     let id = server.trigger("leaders", Value::Null);
     server.wait_for_state(&id, "succeeded");
     kastellan.run(&["freeze", "--cluster", "a"]).success();

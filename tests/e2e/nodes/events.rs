@@ -52,6 +52,7 @@ fn a_stopped_broker_is_told_to_a_webhook_and_so_is_its_return() {
             break;
         }
     };
+    kastellan.run(&["run", "audit", "--set", "fail_on=critical"]).success();
     let outage = kafka.stop(4);
     next("finding");
     kastellan.run(&["findings"]).success().says("Broker 4 is down");

@@ -54,14 +54,15 @@ fn a_command_gets_single_arguments_a_clean_environment_and_bounded_time() {
 fn a_url_gets_its_secret_and_a_key_and_no_redirect_is_followed() {
     let (kafka, receiver, elsewhere) = (TestCluster::shared(), Receiver::new(), Receiver::new());
     let config = format!(
-        "[hooks.web]\nurl = '{}/nodes/{{broker}}'\nheaders = {{ Authorization = 'Bearer {TOKEN}' }}",
+        "[hooks.web]\nurl = '{}/nodes/{{broker}}?key=in-the-url'\nheaders = {{ Authorization = 'Bearer {TOKEN}' }}",
         receiver.url()
     );
     let kastellan = configured(&kafka, &config);
     let rolling = roll(&kastellan, "web", &[]);
-    let call = receiver.reply(&format!("307 X\r\nLocation: {}", elsewhere.url()), TOKEN);
-    fails_with(rolling.wait(), "follows no redirect: [secret]");
-    assert_eq!(call.head[0], "POST /nodes/4 HTTP/1.1");
+    let call =
+        receiver.reply(&format!("307 X\r\nLocation: {}", elsewhere.url()), &format!("{TOKEN} in-the-url"));
+    fails_with(rolling.wait(), "follows no redirect: [secret] [secret]");
+    assert_eq!(call.head[0], "POST /nodes/4?key=in-the-url HTTP/1.1");
     assert_eq!(call.header("authorization"), Some(&*format!("Bearer {TOKEN}")));
     assert!(call.header("idempotency-key").is_some() && call.json()["broker"] == 4, "{call:?}");
     assert_eq!(elsewhere.drop_waiting() + receiver.drop_waiting(), 0);

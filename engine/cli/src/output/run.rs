@@ -80,10 +80,15 @@ pub fn elapsed(run: &RunSummary) -> Option<Duration> {
     (run.finished_at.unwrap_or_else(chrono::Utc::now) - run.started_at?).to_std().ok()
 }
 
+/// An approved preview is out of date.
+fn forecast(run: &RunView) -> Option<&Preview> {
+    run.preview.as_ref().filter(|_| run.summary.dry_run || run.summary.state == RunState::AwaitingApproval)
+}
+
 /// What `kastellan run` prints at the end.
 pub fn outcome(run: &RunView) -> String {
     let mut parts = vec![headline(run), report_of(run).join("\n")];
-    if let Some(preview) = &run.preview {
+    if let Some(preview) = forecast(run) {
         parts.extend(foresight(run, preview));
     }
     paragraphs(parts)
@@ -97,11 +102,9 @@ pub fn details(run: &RunView) -> String {
         titled("Settings", report(&run.settings).iter().map(|line| shorten(line, MAX_SETTING_CHARS))),
     ];
     parts.push(titled("Report", report_of(run)));
-    match &run.preview {
-        Some(preview) if run.summary.dry_run || run.summary.state == RunState::AwaitingApproval => {
-            parts.extend(foresight(run, preview));
-        }
-        _ => parts.push(some_actions("Actions", &run.summary, &run.actions, run.action_count)),
+    match forecast(run) {
+        Some(preview) => parts.extend(foresight(run, preview)),
+        None => parts.push(some_actions("Actions", &run.summary, &run.actions, run.action_count)),
     }
     let latest = &run.log[run.log.len().saturating_sub(MAX_LOG_LINES)..];
     let title = if latest.len() < run.log.len() { "Log (the last lines; --log has all)" } else { "Log" };

@@ -91,7 +91,9 @@ export async function runPage({ me, argument }) {
 function origin(run) {
   return [
     `${run.policy}${run.continued_as ? `, then ${run.continued_as.policy},` : ""} on ${run.cluster} · `,
-    run.requested_by ? `asked for by ${run.requested_by} ` : `started ${run.event ? `because ${run.event},` : `by ${run.trigger}`} `,
+    run.requested_by
+      ? `asked for by ${run.requested_by} `
+      : `started ${run.event ? `because ${run.event},` : `by ${run.trigger}`} `,
     ago(run.created_at),
     run.approved_by && ` · approved by ${run.approved_by}`,
     run.finished_at &&
@@ -206,7 +208,11 @@ function controls(run, path, hasMoves) {
       `Node ${broker} is restarted`,
       () =>
         ask(`Report to ${name}`, `It goes on once node ${broker} is up and in sync.`, [
-          { text: "It has been restarted", kind: "primary", act: () => post(`${path}/restarted`, { broker }) },
+          {
+            text: "It has been restarted",
+            kind: "primary",
+            act: () => post(`${path}/restarted`, { broker }),
+          },
         ]),
       "primary",
     );

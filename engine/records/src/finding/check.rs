@@ -189,13 +189,14 @@ impl Check {
         let (worst, before) = news.first()?;
         let was = before.map(|severity| format!(" (was {})", severity.name())).unwrap_or_default();
         let more = if news.len() > 1 { format!(" (and {} more)", news.len() - 1) } else { String::new() };
+        let label = if kind == NoticeKind::Resolved { "no longer so" } else { worst.severity.name() };
         let notice = Notice {
             kind,
             at: self.at,
             cluster: self.cluster.clone(),
             job: Some(self.reporter.name(&self.cluster)),
             run: Some(self.run).filter(|&run| run != Self::NO_RUN),
-            message: format!("{}{was}: {}: {}{more}", worst.severity.name(), worst.subject, worst.message),
+            message: format!("{label}{was}: {}: {}{more}", worst.subject, worst.message),
             findings: news.into_iter().take(FINDINGS_PER_NOTICE).map(|(finding, _)| finding).collect(),
         };
         Some((notice, kind.subscribers(&self.webhooks)))

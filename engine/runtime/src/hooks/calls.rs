@@ -86,10 +86,20 @@ pub(crate) async fn settle(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
         let nodes = nodes::read(&run.cluster, Scope::Nothing).await.ok().map(|(nodes, _)| nodes);
         let (now, last) = (runner.now(), run.nodes_seen_at.get());
         nodes.as_ref().inspect(|_| run.nodes_seen_at.set(now));
-        for call in calls.values_mut() {
+        for (id, call) in &mut calls {
             let Some((nodes, node)) = nodes.as_ref().zip(call.node_away()) else { continue };
             let gap = since(last.map_or(call.started_at, |last| last.max(call.started_at)), now);
+            // A gap after the hook's end is no reason to believe a hook that was seen to do nothing.
+            let is_unwatched = gap > LONGEST_GAP && before[id].is_under_way();
+            call.restart.iter_mut().for_each(|restart| restart.unwatched |= is_unwatched);
             watch(call, nodes.0.get(&node), gap, now);
+            if call.restart.is_some_and(|it| it.back_at.is_some() && it.down_at.is_none() && !it.reported) {
+                let message = format!(
+                    "node {node} could not be watched while hook {} ran, so it counts as restarted on the hook's word",
+                    call.hook
+                );
+                run.note(now, Level::Warn, message);
+            }
         }
     }
     let outcome = |action: Action| mark(calls.values().find(|call| call.seq == action.seq), action);
@@ -132,14 +142,20 @@ fn follow(call: &mut HookCall, progress: HookProgress, now: Timestamp) -> Option
 /// A hook's word alone is not enough: it may return before the node has stopped, or do nothing.
 fn watch(call: &mut HookCall, node: Option<&Node>, gap: Duration, now: Timestamp) {
     let Some(restart) = &mut call.restart else { return };
-    restart.unwatched |= gap > LONGEST_GAP;
     let is_up = node.is_some_and(|it| {
         let serves = if restart.is_broker { it.is_broker } else { it.last_fetch < Some(MISSED_FETCH) };
         serves && it.state == NodeState::Up
     });
-    if !is_up {
+    // A broker that only hangs has not stopped. It makes the look a long one, where a closed port does not.
+    let is_running = |it: &Node| {
+        restart.is_broker
+            && it.is_broker
+            && !it.is_fenced
+            && (it.state != NodeState::Silent || gap > LONGEST_GAP)
+    };
+    if !is_up && !node.is_some_and(is_running) {
         restart.down_at.get_or_insert(now);
-    } else if let Some(ended_at) = call.ended_at {
+    } else if let Some(ended_at) = call.ended_at.filter(|_| is_up) {
         let is_believed =
             restart.unwatched && call.state == CallState::Succeeded && since(ended_at, now) >= TIME_TO_STOP;
         if restart.down_at.is_some() || restart.reported || is_believed {
@@ -174,13 +190,15 @@ pub(crate) async fn report_restart(
     let (now, mut is_repeat) = (runner.now(), false);
     let failure = failure.map(|cause| format!("{by} has reported: {}", printable(&cause, FAILURE_BYTES)));
     let report = |status: &mut RunStatus| {
-        let mut reported = status.calls.values().filter_map(|call| call.restart).filter(|it| it.reported);
-        is_repeat = failure.is_none() && reported.any(|it| it.node == node);
+        let succeeded = status.calls.values().filter(|call| call.state == CallState::Succeeded);
+        is_repeat = failure.is_none() && succeeded.filter_map(|call| call.restart).any(|it| it.node == node);
         let awaited = status.calls.values_mut().find(|call| call.awaited_node() == Some(node));
         let Some(call) = awaited else { return false };
         let done = || format!("{by} has reported that node {node} was restarted");
         run.note(now, Level::Info, failure.clone().unwrap_or_else(done));
-        call.restart.iter_mut().for_each(|restart| restart.reported = failure.is_none());
+        // A manual hook's first report is only its end, and is checked like any hook's.
+        let overrules = failure.is_none() && call.state != CallState::Awaited;
+        call.restart.iter_mut().for_each(|restart| restart.reported = overrules);
         call.state = if failure.is_none() { CallState::Succeeded } else { CallState::Failed };
         (call.failure, call.ended_at) = (failure, Some(now));
         true
@@ -195,4 +213,38 @@ pub(crate) async fn report_restart(
         false => format!("; it waits for {}", crate::text::some_of(awaited)),
     };
     Err(EngineError::Conflict(format!("run {} has not asked for a restart of node {node}{rather}", run.id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_broker_that_hangs_or_trails_the_quorum_has_not_stopped() {
+        let has_stopped = |state, is_fenced, gap_ms| {
+            let now = Timestamp::UNIX_EPOCH;
+            let restart = json!({"node": 1, "is_broker": true, "unwatched": false, "reported": false});
+            let call = json!({"hook": "", "seq": 1, "key": "", "state": "running", "started_at": now, "restart": restart});
+            let mut call: HookCall = serde_json::from_value(call).unwrap();
+            let (id, host, last_fetch) = (BrokerId(1), None, None);
+            let node = Node {
+                id,
+                is_broker: true,
+                is_voter: true,
+                is_active: false,
+                is_fenced,
+                state,
+                host,
+                last_fetch,
+            };
+            watch(&mut call, Some(&node), Duration::from_millis(gap_ms), now);
+            call.restart.unwrap().down_at.is_some()
+        };
+        assert!(has_stopped(NodeState::Starting, true, 2_500) && has_stopped(NodeState::Silent, false, 500));
+        assert!(
+            !has_stopped(NodeState::Starting, false, 500) && !has_stopped(NodeState::Silent, false, 2_500)
+        );
+    }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kastellan_model::Timestamp;
+use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::{HostResult, Level};
 use kastellan_records::{
     ActionKind, ActionOutcome, Lease, LeaseKind, Notice, NoticeKind, Phase, RunError, RunState, RunStatus,
@@ -15,8 +16,10 @@ use crate::changes::leaders;
 use crate::gate::{Gate, LATE, settle_actions};
 use crate::journal::unjournaled;
 use crate::text::some_of;
-use crate::{Runner, hooks, moves};
-use kastellan_model::hooks::CallState;
+use crate::{Runner, hooks, later, moves};
+
+/// A hook may return before its node stops. The run keeps its turn for this long, so that no other node is restarted.
+const LATE_STOP: Duration = Duration::from_secs(120);
 
 /// When the moves of a run that ends now are cancelled.
 pub(super) fn deadline(runner: &Runner, run: &ActiveRun) -> Timestamp {
@@ -97,10 +100,19 @@ async fn wind_down_hooks(runner: &Runner, run: &ActiveRun, deadline: Timestamp) 
     leaders::repair(runner, run).await?;
     let status = run.status();
     let running = status.calls.values().find(|it| it.state == CallState::Running && runner.now() < deadline);
-    let reason = match running {
-        Some(call) => format!("letting hook {} finish, until {}", call.hook, deadline.format("%F %T UTC")),
-        None if status.reordered => "putting replica lists back in order".to_owned(),
-        None => return Ok(true),
+    let may_yet_stop = |call: &HookCall| {
+        let until = later(call.ended_at?, LATE_STOP);
+        Some((call.awaited_node()?, until)).filter(|_| runner.now() < until)
+    };
+    let reason = match (running, status.calls.values().find_map(may_yet_stop)) {
+        (Some(call), _) => {
+            format!("letting hook {} finish, until {}", call.hook, deadline.format("%F %T UTC"))
+        }
+        (_, Some((node, until))) => {
+            format!("node {node} may yet stop, so waiting until {}", until.format("%F %T UTC"))
+        }
+        _ if status.reordered => "putting replica lists back in order".to_owned(),
+        _ => return Ok(true),
     };
     if status.reason.as_ref() != Some(&reason) {
         run.update(runner, Vec::new(), |status| status.reason = Some(reason)).await.map_err(unjournaled)?;
@@ -144,6 +156,20 @@ async fn finish(runner: &Runner, run: &ActiveRun, outcome: RunState) -> StoreRes
     if !pending.is_empty() {
         let settings = some_of(pending.iter().map(|lease| &lease.setting));
         run.note(now, Level::Warn, format!("not undone yet, and tried until it is: {settings}"));
+    }
+    let awaited = run
+        .status()
+        .calls
+        .values()
+        .filter(|it| it.is_under_way())
+        .filter_map(HookCall::awaited_node)
+        .collect::<Vec<_>>();
+    if !awaited.is_empty() {
+        run.note(
+            now,
+            Level::Warn,
+            format!("do not restart node {} now: that may no longer be safe", some_of(awaited)),
+        );
     }
     let mut unsettled = run.actions.pending();
     unsettled.iter_mut().for_each(|action| action.outcome = ActionOutcome::Unknown);

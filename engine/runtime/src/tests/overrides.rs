@@ -231,7 +231,8 @@ async fn patterns_are_refused_on_the_grants_that_are_not_about_topics() {
         request.grants.0.insert(kind, TopicPatterns(vec!["orders-*".to_owned()]));
         let refusal = crate::runs::submit(&world.runner, request).await.err().map(|error| error.to_string());
         let refused = refusal.is_some_and(|it| it.contains(&format!("the {kind} grant cannot be limited")));
-        assert_eq!(refused, [GrantKind::Throttle, GrantKind::Quotas].contains(&kind), "{kind}");
+        let unlimited = [GrantKind::Throttle, GrantKind::Quotas, GrantKind::Voters, GrantKind::Features];
+        assert_eq!(refused, unlimited.contains(&kind), "{kind}");
     }
 }
 

@@ -195,7 +195,10 @@ async fn the_guardrails_bind_any_policy_even_before_its_node_is_seen_to_stop() {
 async fn a_hook_that_restarts_nothing_stops_the_roll() {
     let mut world = world(cluster()).await;
     let refusal = world.refusal(roll(json!({"hook": "idle", "timeout": "1m"}))).await;
-    assert!(refusal.contains("broker 2 did not stop") && refusal.contains("brokers=1,2,3,4"), "{refusal}");
+    assert!(
+        refusal.contains("broker 2 was not seen to stop") && refusal.contains("brokers=1,2,3,4"),
+        "{refusal}"
+    );
     assert_eq!(restarts(&world), [2]);
 }
 
@@ -212,6 +215,28 @@ async fn a_dead_broker_goes_first_and_one_that_stays_behind_stops_the_roll() {
 }
 
 #[tokio::test]
+async fn a_hook_that_was_seen_to_do_nothing_is_not_believed_after_a_crash() {
+    let mut world = world(cluster()).await;
+    let run = world.submit(roll(json!({"hook": "idle", "brokers": [4]}))).await;
+    world.pass(secs(5)).await;
+    world.clock.set(world.runner.after(secs(20)));
+    world.restart().await;
+    assert!(world.finish(run).await.error.unwrap().message.contains("broker 4 was not seen to stop"));
+}
+
+#[tokio::test]
+async fn a_cancelled_roll_holds_back_the_next_while_its_node_may_yet_stop() {
+    let mut world = world(cluster()).await;
+    let first = world.submit(roll(json!({"hook": "idle", "brokers": [3]}))).await;
+    world.pass(secs(5)).await;
+    runs::cancel(&world.runner, &world.active(first), "ops").await.unwrap();
+    let second = world.submit(roll(json!({"brokers": [4]}))).await;
+    world.pass(secs(100)).await;
+    assert_eq!(restarts(&world), [3]);
+    world.succeed(second).await;
+}
+
+#[tokio::test]
 async fn a_person_can_be_the_hook() {
     let mut world = world(cluster()).await;
     let run = world.submit(roll(json!({"hook": "person", "brokers": [4]}))).await;
@@ -224,6 +249,17 @@ async fn a_person_can_be_the_hook() {
     assert!(report(1).await.is_err() && report(4).await.is_ok() && report(4).await.is_ok());
     world.succeed(run).await;
     assert_eq!(restarts(&world), [4]);
+}
+
+#[tokio::test]
+async fn a_reported_restart_that_did_not_happen_stops_the_roll() {
+    let mut world = world(cluster()).await;
+    let run = world.submit(roll(json!({"hook": "person", "brokers": [3, 4]}))).await;
+    world.pass(secs(60)).await;
+    crate::hooks::report_restart(&world.runner, &world.active(run), BrokerId(3), None, "ops").await.unwrap();
+    let error = world.finish(run).await.error.unwrap();
+    assert!(error.message.contains("broker 3 was not seen to stop"), "{error:?}");
+    assert_eq!(restarts(&world), [3]);
 }
 
 #[tokio::test]

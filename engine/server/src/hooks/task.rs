@@ -11,6 +11,7 @@ use serde_json::json;
 
 /// These values are no secrets if the config has them as plain text, and hiding them would garble the output.
 const PLAIN: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "TZ", "Accept", "Content-Type"];
+const SECRET_QUERY_KEYS: [&str; 6] = ["key", "token", "secret", "pass", "sig", "auth"];
 const SHORTEST_PLAIN_SECRET: usize = 6;
 
 #[derive(Serialize, Deserialize)]
@@ -109,6 +110,14 @@ fn read_secrets(hook: &HookConfig) -> Result<(Values, Vec<String>), String> {
             secrets.extend([json!(value).to_string().trim_matches('"').to_owned(), value.clone()]);
         }
         values.push((name.clone(), value));
+    }
+    if let HookAction::Http { url, .. } = &hook.action {
+        let url = HookConfig::below(url, "")?;
+        let is_secret = |key: &str| SECRET_QUERY_KEYS.iter().any(|word| key.to_lowercase().contains(word));
+        let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        let pairs = pairs.map(|(key, value)| (key.into(), value.into())).chain(url.query_pairs());
+        let hidden = pairs.filter(|(key, value)| is_secret(key) && value.len() >= SHORTEST_PLAIN_SECRET);
+        secrets.extend(hidden.map(|(_, value)| value.into_owned()));
     }
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     Ok((values, secrets))

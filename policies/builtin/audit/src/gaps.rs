@@ -16,7 +16,7 @@ const MAX_HIDDEN_NAMED: usize = 1_000;
 pub struct Gaps {
     /// What could not be read, and why.
     pub reasons: Vec<String>,
-    /// Those of them that are no fault: a command has no history, and ZooKeeper mode has no quorum.
+    /// Those of them that a healthy cluster has too, such as no history for a command.
     pub routine: Vec<String>,
     /// Codes and subjects. `None` stands for any.
     pub skipped: BTreeSet<(Option<Code>, Option<String>)>,
@@ -90,6 +90,7 @@ impl Gaps {
                  false as the cluster's default to be sure",
                 counted(count, "topic")
             ));
+            self.routine.extend(self.reasons.last().cloned());
         }
     }
 

@@ -128,7 +128,7 @@ fn begin(settings: &Settings) -> Result<State> {
     let refusals = nodes::check_stop(&each)?.into_iter().filter_map(Result::err);
     let refusals: Vec<Error> = refusals.filter(|error| !error.is_temporary()).collect();
     match &refusals[..] {
-        [] => Ok(State { report, ..State::default() }),
+        [] => Ok(State { report, last_message: "starting".to_owned(), ..State::default() }),
         [first, ..] if first.code == Code::NotFound => {
             Err(Error::bad_request(format_args!("brokers: {first}")))
         }
@@ -198,9 +198,10 @@ impl State {
             self.stuck = Some(stuck);
             if stuck_ms < STUCK_MS {
                 let name = survey.name(first);
-                return Ok(Next::Wait(format!(
-                    "{name} is not healthy; it is left alone while it makes progress"
-                )));
+                let rest = Span(Duration::from_millis(STUCK_MS));
+                let message =
+                    format!("{name} is not healthy; it goes next, once it has not got better for {rest}");
+                return Ok(Next::Wait(message));
             }
         }
         let groups = [batch, vec![first]];
@@ -255,6 +256,7 @@ impl State {
         self.report.left.retain(|id| !called.contains(id));
         self.report.batches.push(called);
         self.batch.clear();
+        self.last_message = format!("{} restarted", count(self.report.done(), "node"));
         Ok(Next::Now)
     }
 

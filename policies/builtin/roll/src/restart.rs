@@ -59,9 +59,9 @@ impl Restart {
             }
             (_, "up") => (
                 format!(
-                    "hook {hook} has succeeded, and {name} has yet to stop; if it was restarted, run {report}"
+                    "hook {hook} is done, and {name} has not been seen to stop; if it was restarted, run {report}"
                 ),
-                format!("hook {hook} succeeded, but {name} did not stop. Check what the hook does"),
+                format!("hook {hook} succeeded, but {name} was not seen to stop. Check what the hook does"),
             ),
             (_, "back") if survey.is_healthy(id) => return Ok(self.settle(settings, &name, now_ms)),
             _ => away(survey, id, &name),

@@ -1,6 +1,20 @@
 """Write a Kastellan policy in Python: decorate a step function with `policy`."""
 
-from . import configs, elect, hooks, metadata, metrics, nodes, quorum, quotas, reassign, retention, run, storage, throttle
+from . import (
+    configs,
+    elect,
+    hooks,
+    metadata,
+    metrics,
+    nodes,
+    quorum,
+    quotas,
+    reassign,
+    retention,
+    run,
+    storage,
+    throttle,
+)
 from ._outcome import Outcome, again, continue_as, done, migrate, rebalance
 from ._policy import Grant, policy
 from ._types import Failure, HostError, PartitionId, Refusal, Target

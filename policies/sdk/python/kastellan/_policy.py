@@ -8,7 +8,9 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from ._outcome import Outcome
 from ._values import schema, to_json
 
-Grant = Literal["elect", "reassign", "throttle", "configs", "retention", "quotas", "hooks", "voters", "features"]
+Grant = Literal[
+    "elect", "reassign", "throttle", "configs", "retention", "quotas", "hooks", "voters", "features"
+]
 Step = TypeVar("Step", bound=Callable[..., Outcome])
 
 
