@@ -48,6 +48,8 @@ fn slow_a_controllers_disk_and_the_active_controllers_host_are_replaced() {
     let wanted = [kept[0], kept[1], 14];
     declare(&wanted, &["--set", &endpoint(14), "--set", "timeout=2s"]).exits(1).says("is not running");
     kafka.script(&["add", "14"]).success();
+    let unused = format!("endpoints.14=127.0.0.1:{}", kafka.port() + 80);
+    declare(&wanted, &["--set", &unused, "--set", "timeout=10s"]).exits(1).says("controller can reach");
     declare(&wanted, &["--set", &endpoint(14), "--dry-run"]).success();
     assert_eq!(working_voters(&kafka), [11, 12, 13]);
     declare(&wanted, &["--set", &endpoint(14)]).success();

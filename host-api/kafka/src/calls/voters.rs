@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::BufMut;
-use kastellan_model::{ClusterError, ClusterResult, Endpoint, Voter};
+use kastellan_model::{ClusterError, ClusterResult, Endpoint, Voter, some_of};
 use krafka::__private::protocol::{ApiKey, KafkaString, TaggedFields, TryEncode, VersionedEncode};
 
 use super::quorum;
@@ -17,7 +17,14 @@ const CONFIRM_TIME: Duration = Duration::from_secs(15);
 pub async fn add(link: &Link, observer: &Voter, endpoints: &[Endpoint]) -> ClusterResult<()> {
     let view = link.locate().await?;
     let answer = link.send(&view.home, &Add(&view.cluster_id, observer, endpoints)).await?;
-    conclude(link, answer, observer, true).await
+    conclude(link, answer, observer, true).await.map_err(|error| match error {
+        // Kafka answers with a timeout if it cannot connect to the new voter.
+        ClusterError::Unreachable(cause) => ClusterError::Unreachable(format!(
+            "{cause}. Check too that the active controller can reach {}",
+            some_of(endpoints)
+        )),
+        other => other,
+    })
 }
 
 pub async fn remove(link: &Link, voter: &Voter) -> ClusterResult<()> {

@@ -26,7 +26,7 @@ struct Settings {
     /// By id, where each new voter listens: host:port, or LISTENER://host:port.
     #[serde(default)]
     endpoints: BTreeMap<String, String>,
-    /// How long a change may stay unsafe before the run fails. Default: 10m.
+    /// How long a change may stay unsafe, or keep failing, before the run fails. Default: 10m.
     timeout: Option<Span>,
 }
 
@@ -147,7 +147,8 @@ impl Policy for Voters {
                 state.changes.push(words);
                 state.waiting_since_ms = None;
             }
-            Err(error) if error.code == Code::Busy => {
+            // The quorum has just been read, so the cluster itself answers.
+            Err(error) if matches!(error.code, Code::Busy | Code::Unreachable) => {
                 let now_ms = run::now_ms();
                 let waited = Duration::from_millis(
                     now_ms.saturating_sub(*state.waiting_since_ms.get_or_insert(now_ms)),
