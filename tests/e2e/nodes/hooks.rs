@@ -51,6 +51,21 @@ fn a_command_gets_single_arguments_a_clean_environment_and_bounded_time() {
 
 #[test]
 #[ignore = "needs Kafka"]
+fn a_cancelled_run_lasts_as_long_as_its_hook() {
+    let kafka = TestCluster::shared();
+    let script = "touch called; until [ -e go ]; do sleep 0.1; done; exit 1";
+    let kastellan = Kastellan::on(&kafka, &super::roll_config(&kafka, script, "brokers = [4]"));
+    let server = kastellan.serve();
+    let id = server.trigger("roll", serde_json::json!({}));
+    wait_until("the hook", || kastellan.dir().join("called").exists());
+    kastellan.run(&["runs", "cancel", &id]).success();
+    wait_until("the run to wait", || server.run(&id)["reason"] == "letting hook restart finish");
+    kastellan.write("go", "");
+    server.wait_for_state(&id, "cancelled");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
 fn a_url_gets_its_secret_and_a_key_and_no_redirect_is_followed() {
     let (kafka, receiver, elsewhere) = (TestCluster::shared(), Receiver::new(), Receiver::new());
     let config = format!(

@@ -62,10 +62,10 @@ pub(super) async fn clean_up(runner: &Runner, run: &ActiveRun) -> HostResult<()>
         let gate = Gate::enter_locally(runner, &run.cluster).await;
         gate.leases().release(|lease| ends_with_run(lease) && !lease.kind.serves_moves()).await?;
     }
-    if !wind_down_hooks(runner, run, deadline).await? {
+    if !run.flights.is_empty() && !wind_down_moves(runner, run, deadline).await? {
         return Ok(());
     }
-    if !run.flights.is_empty() && !wind_down_moves(runner, run, deadline).await? {
+    if !wind_down_hooks(runner, run, deadline).await? {
         return Ok(());
     }
     // The run may have given up its turn a step ago. With no server, nothing would drop the claim after it.
@@ -94,20 +94,18 @@ pub(super) async fn clean_up(runner: &Runner, run: &ActiveRun) -> HostResult<()>
 }
 
 /// Whether no hook is left running, and no replica list out of order. A hook is never cut short, since half a
-/// restart is worse than a whole one; past the deadline it goes on unwatched.
+/// restart is worse than a whole one; its own timeout bounds the wait.
 async fn wind_down_hooks(runner: &Runner, run: &ActiveRun, deadline: Timestamp) -> HostResult<bool> {
     hooks::settle(runner, run).await?;
     leaders::repair(runner, run).await?;
     let status = run.status();
-    let running = status.calls.values().find(|it| it.state == CallState::Running && runner.now() < deadline);
+    let running = status.calls.values().find(|it| it.state == CallState::Running);
     let may_yet_stop = |call: &HookCall| {
-        let until = later(call.ended_at?, LATE_STOP);
+        let until = later(call.ended_at.unwrap_or(deadline), LATE_STOP);
         Some((call.awaited_node()?, until)).filter(|_| runner.now() < until)
     };
     let reason = match (running, status.calls.values().find_map(may_yet_stop)) {
-        (Some(call), _) => {
-            format!("letting hook {} finish, until {}", call.hook, deadline.format("%F %T UTC"))
-        }
+        (Some(call), _) => format!("letting hook {} finish", call.hook),
         (_, Some((node, until))) => {
             format!("node {node} may yet stop, so waiting until {}", until.format("%F %T UTC"))
         }

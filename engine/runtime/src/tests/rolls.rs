@@ -226,14 +226,16 @@ async fn a_hook_that_was_seen_to_do_nothing_is_not_believed_after_a_crash() {
 
 #[tokio::test]
 async fn a_cancelled_roll_holds_back_the_next_while_its_node_may_yet_stop() {
-    let mut world = world(cluster()).await;
-    let first = world.submit(roll(json!({"hook": "idle", "brokers": [3]}))).await;
-    world.pass(secs(5)).await;
-    runs::cancel(&world.runner, &world.active(first), "ops").await.unwrap();
-    let second = world.submit(roll(json!({"brokers": [4]}))).await;
-    world.pass(secs(100)).await;
-    assert_eq!(restarts(&world), [3]);
-    world.succeed(second).await;
+    for hook in ["idle", "person"] {
+        let mut world = world(cluster()).await;
+        let first = world.submit(roll(json!({"hook": hook, "brokers": [3]}))).await;
+        world.pass(secs(5)).await;
+        runs::cancel(&world.runner, &world.active(first), "ops").await.unwrap();
+        let second = world.submit(roll(json!({"brokers": [4]}))).await;
+        world.pass(secs(100)).await;
+        assert_eq!(restarts(&world), [3]);
+        world.succeed(second).await;
+    }
 }
 
 #[tokio::test]
