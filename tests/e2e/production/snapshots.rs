@@ -35,7 +35,10 @@ fn slow_a_failed_directory_a_cordon_and_a_new_member_are_read_back_and_shown() {
         let dirs: Vec<_> = dirs.map(|dir| (dir.broker, dir.path, dir.offline, dir.cordoned)).collect();
         let mut groups = block_on(cluster.groups()).unwrap();
         groups.retain(|group| group.id == "captured-reader");
-        (metadata, dirs, groups, block_on(cluster.quorum()).unwrap())
+        let quorum = block_on(cluster.quorum()).unwrap();
+        let voters = quorum.voters.iter().map(|it| (it.id, it.caught_up, it.endpoints.clone()));
+        let quorum = (quorum.leader, quorum.epoch, quorum.is_dynamic(), voters.collect::<Vec<_>>());
+        (metadata, dirs, groups, quorum)
     };
     wait_until("the lost replica to leave the ISR", || topic.partitions()[0].isr.len() == 1);
     // Kafka may still be settling while the first snapshot is taken.

@@ -35,7 +35,7 @@ impl Sampler {
     pub async fn clients(&self, query: &ListQuery) -> SamplerResult<Page<ClientView>> {
         let sample = self.last().await?;
         let mut clients = sample.clients.clone().ok_or_else(|| {
-            SamplerError::Unavailable(format!(
+            SamplerError::Conflict(format!(
                 "the clients of cluster {} are unknown: that takes the brokers' Prometheus endpoints, and Kafka \
                  counts clients only once some quota is set",
                 self.name
