@@ -84,6 +84,16 @@ pub fn count<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String 
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
 }
 
+/// The first few, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

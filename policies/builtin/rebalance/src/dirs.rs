@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kastellan_input::text::some_of;
 use kastellan_planner::{Dir, DirState, Volume};
 use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Broker, BrokerId};
 
 use crate::removal::Places;
-use crate::report::{Note, brokers, note, some_of};
+use crate::report::{Note, brokers, note};
 
 #[derive(Debug, Default)]
 pub struct Dirs {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kastellan_input::text::some_of;
 use kastellan_planner::Plan;
 use kastellan_sdk::metadata::{self, Hidden};
 use kastellan_sdk::run::Severity;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dirs::UNREAD_REMEDY;
 use crate::removal::{self, Places};
-use crate::report::{Note, brokers, count, note, some_of};
+use crate::report::{Note, brokers, count, note};
 use crate::settings::Settings;
 use crate::survey::Survey;
 

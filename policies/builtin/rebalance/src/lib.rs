@@ -16,6 +16,7 @@ mod vet;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use kastellan_input::text::some_of;
 use kastellan_planner::{Draft, NoteKind};
 use kastellan_sdk::run::{self, Severity};
 use kastellan_sdk::storage::{self, Scope};
@@ -29,7 +30,7 @@ use crate::demotion::Demotions;
 use crate::file::{assignment, store, with_current_dirs};
 use crate::health::{Health, repair_only};
 use crate::leaving::Leaving;
-use crate::report::{Note, Report, brokers, count, from_planner, joined, note, some_of};
+use crate::report::{Note, Report, brokers, count, from_planner, joined, note};
 use crate::settings::Settings;
 use crate::survey::Survey;
 use crate::vet::vet;

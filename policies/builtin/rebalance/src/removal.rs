@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use kastellan_input::text::some_of;
 use kastellan_sdk::configs::{self, Configs, Resource};
 use kastellan_sdk::metadata::{self, LogDir};
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{BrokerId, Error, Partition, Result, reassign};
 
 use crate::dirs::UNREAD_REMEDY;
-use crate::report::{Note, note, some_of};
+use crate::report::{Note, note};
 use crate::survey::Survey;
 
 /// Each broker and path.

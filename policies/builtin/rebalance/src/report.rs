@@ -1,7 +1,6 @@
 //! The run's report and findings.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use kastellan_input::Bytes;
 pub use kastellan_input::text::count;
@@ -126,16 +125,6 @@ impl Report {
         if !parts.is_empty() {
             self.summary = parts.join("; ");
         }
-    }
-}
-
-/// The first few, and how many more there are.
-pub fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    let mut items = items.into_iter();
-    let named = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
-    match items.count() {
-        0 => named,
-        more => format!("{named} and {more} more"),
     }
 }
 

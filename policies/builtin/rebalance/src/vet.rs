@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use kastellan_input::text::some_of;
 use kastellan_planner::{Change, Cluster, Draft, Goal, Plan};
 use kastellan_sdk::run::Severity;
 use kastellan_sdk::{Context, PartitionId, Result, Target, reassign};
 
-use crate::report::{Note, count, note, some_of};
+use crate::report::{Note, count, note};
 
 /// The guardrails count on the space that a move frees, so leaving one out can get another refused.
 const MAX_CHECKS: usize = 16;

@@ -15,12 +15,6 @@ pub struct Report {
     pub skipped: Vec<BrokerId>,
 }
 
-pub fn some_of(items: &[impl ToString]) -> String {
-    const SHOWN: usize = 5;
-    let first = joined(&items[..items.len().min(SHOWN)], ", ");
-    if items.len() > SHOWN { format!("{first} and {} more", items.len() - SHOWN) } else { first }
-}
-
 pub fn joined(items: &[impl ToString], between: &str) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(between)
 }

@@ -1,11 +1,11 @@
 //! One node's way from the call of its hook until it has settled.
 
 use kastellan_input::Span;
+use kastellan_input::text::some_of;
 use kastellan_sdk::hooks::{self, Call};
 use kastellan_sdk::{BrokerId, Result, info, run};
 use serde::{Deserialize, Serialize};
 
-use crate::report::some_of;
 use crate::settings::Settings;
 use crate::survey::{Stall, Survey};
 
@@ -95,7 +95,7 @@ impl Restart {
 fn away(survey: &Survey, id: BrokerId, name: &str) -> (String, String) {
     match survey.node(id) {
         Some(node) if node.is_up() => {
-            let behind = some_of(survey.behind(id));
+            let behind = some_of(survey.behind(id), ", ");
             (
                 format!("{name} is catching up on {behind}"),
                 format!(
