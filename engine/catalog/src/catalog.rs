@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use kastellan_input::suggest;
@@ -25,6 +25,8 @@ pub struct Catalog(Arc<Shared>);
 struct Shared {
     compiler: Arc<dyn Compiler>,
     folder: Option<Folder>,
+    /// Where uploads go in place of `folder`, whose files come first.
+    uploads: OnceLock<Folder>,
     state: Mutex<State>,
 }
 
@@ -66,7 +68,21 @@ impl Slot {
 impl Catalog {
     /// Reads and compiles nothing yet.
     pub fn new(compiler: Arc<dyn Compiler>, policy_dir: Option<PathBuf>) -> Self {
-        Self(Arc::new(Shared { compiler, folder: policy_dir.map(Folder), state: Mutex::default() }))
+        let (uploads, state) = Default::default();
+        Self(Arc::new(Shared { compiler, folder: policy_dir.map(Folder), uploads, state }))
+    }
+
+    /// For a server whose uploads are in a shared database: this folder holds its copies of them.
+    pub fn keep_uploads_in(&self, folder: PathBuf) {
+        self.0.uploads.get_or_init(|| Folder(folder));
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &Folder> {
+        self.0.folder.iter().chain(self.0.uploads.get())
+    }
+
+    fn file(&self, name: &str) -> Option<(PathBuf, Stamp)> {
+        self.folders().find_map(|folder| Some((folder.path(name), folder.stamp(name)?)))
     }
 
     /// The current version. The policy folder is looked at on every call, so a new file needs no restart.
@@ -74,11 +90,10 @@ impl Catalog {
         if let Some(entry) = self.0.state.lock().inserted.get(name) {
             return Ok(entry.clone());
         }
-        let file = self.0.folder.as_ref().filter(|_| check_name(name).is_ok());
         let (source, stamp) = if let Some((name, component)) = builtin(name) {
             (Source::Builtin(name, component), None)
-        } else if let Some((folder, stamp)) = file.and_then(|folder| Some((folder, folder.stamp(name)?))) {
-            (Source::File(name.to_owned(), folder.path(name)), Some(stamp))
+        } else if let Some((path, stamp)) = check_name(name).ok().and_then(|()| self.file(name)) {
+            (Source::File(name.to_owned(), path), Some(stamp))
         } else {
             self.0.state.lock().named.remove(name);
             return Err(self.not_found(name));
@@ -128,8 +143,7 @@ impl Catalog {
         let mut digests = BTreeMap::new();
         let mut current = HashMap::new();
         for name in self.files() {
-            let Some(folder) = &self.0.folder else { break };
-            let (Some(stamp), path) = (folder.stamp(&name), folder.path(&name)) else { continue };
+            let Some((path, stamp)) = self.file(&name) else { continue };
             let known = self.0.state.lock().file_digests.get(&name).filter(|it| it.0 == stamp).cloned();
             let digest = match known {
                 Some((_, digest)) => Ok(digest),
@@ -166,7 +180,7 @@ impl Catalog {
         let files = self.files();
         let mut listings = Vec::new();
         for name in self.names(&files) {
-            let stamp = self.0.folder.as_ref().and_then(|folder| folder.stamp(&name));
+            let stamp = self.file(&name).map(|(_, stamp)| stamp);
             let is_large =
                 builtin(&name).is_none() && stamp.is_some_and(|it| it.bytes > LARGE_COMPONENT_BYTES as u64);
             let patience = if is_large { LISTING_PATIENCE } else { Duration::MAX };
@@ -240,6 +254,11 @@ impl Catalog {
         task.await.map_err(|error| format!("loading it failed: {error}"))?
     }
 
+    /// Whether a policy of this name may be uploaded, or deleted.
+    pub fn check_upload(&self, name: &str) -> Result<(), CatalogError> {
+        self.folder_for(name).map(drop)
+    }
+
     fn folder_for(&self, name: &str) -> Result<&Folder, CatalogError> {
         check_name(name)?;
         if builtin(name).is_some() {
@@ -247,13 +266,18 @@ impl Catalog {
                 "{name} is a built-in policy, which cannot be changed"
             )));
         }
-        let missing =
-            || CatalogError::Conflict("there is no policy folder; set policy_dir in the config".to_owned());
-        self.0.folder.as_ref().ok_or_else(missing)
+        match (self.0.uploads.get(), &self.0.folder) {
+            (Some(_), Some(folder)) if folder.stamp(name).is_some() => Err(CatalogError::Conflict(format!(
+                "{name} is a file in this server's policy_dir, which comes before an upload; change or remove {}",
+                folder.path(name).display()
+            ))),
+            (Some(folder), _) | (None, Some(folder)) => Ok(folder),
+            _ => Err(CatalogError::Conflict("there is no policy folder; set policy_dir in the config".to_owned())),
+        }
     }
 
     fn files(&self) -> Vec<String> {
-        self.0.folder.as_ref().map(Folder::names).unwrap_or_default()
+        Vec::from_iter(self.folders().flat_map(Folder::names).collect::<BTreeSet<_>>())
     }
 
     fn names(&self, files: &[String]) -> BTreeSet<String> {

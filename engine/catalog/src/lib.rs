@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 pub use catalog::Catalog;
 pub use entry::{Entry, Listing, digest, is_path};
 pub use error::CatalogError;
-pub use folder::{MAX_COMPONENT_BYTES, check_name, read_component};
+pub use folder::{Folder as PolicyFolder, MAX_COMPONENT_BYTES, check_name, read_component};
 pub use schema::MAX_VALUES;
 
 /// Each built-in policy's name and component, by name.

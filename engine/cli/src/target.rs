@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets, share_an_address};
+use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets, is_pattern, matches_cluster, share_an_address};
 use kastellan_input::file;
 use kastellan_sandbox::Sandbox;
 use kastellan_server::Folder;
@@ -29,7 +29,7 @@ pub struct Target {
     /// A simulated cluster, made from this snapshot
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
-    /// A Kastellan server; its token is read from KASTELLAN_TOKEN
+    /// A Kastellan server, or a leader and its standbys separated by commas; the token is read from KASTELLAN_TOKEN
     #[arg(long, global = true, value_name = "URL", env = "KASTELLAN_SERVER")]
     pub server: Option<String>,
     /// The server was named on the command line, and not only by the variable.
@@ -38,7 +38,7 @@ pub struct Target {
     /// Kastellan's config file
     #[arg(long, global = true, value_name = "FILE", env = "KASTELLAN_CONFIG")]
     pub config: Option<PathBuf>,
-    /// Which cluster, where there are several
+    /// Which cluster, where there are several; a pattern such as 'prod-*' for status, findings, freeze and unfreeze
     #[arg(long, global = true, value_name = "NAME")]
     pub cluster: Option<String>,
     /// Where runs and leases are kept [default: $XDG_STATE_HOME/kastellan]
@@ -61,6 +61,15 @@ impl Target {
         self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none()
     }
 
+    pub fn has_cluster_pattern(&self) -> bool {
+        self.cluster.as_deref().is_some_and(is_pattern)
+    }
+
+    /// Whether `--cluster` is missing, or names or matches this one.
+    pub fn means_cluster(&self, name: &str) -> bool {
+        self.cluster.as_deref().is_none_or(|own| own == name || (is_pattern(own) && matches_cluster(own, name)))
+    }
+
     /// For work that is done on this machine whatever `--server` says. The variable is meant for other commands.
     pub fn note_unused_server(&self, because: &str) {
         if self.server_is_flag {
@@ -75,6 +84,9 @@ impl Target {
 
     pub fn load_config_with(&self, secrets: Secrets) -> anyhow::Result<Config> {
         let name = self.cluster.as_deref().unwrap_or(DEFAULT_CLUSTER);
+        if self.has_cluster_pattern() && self.source()?.is_some() {
+            return Err(bad_input("a pattern in --cluster goes with a config or a server, and not with one address"));
+        }
         let (path, source) = match (&self.config, self.source()?) {
             (Some(path), source) => (path, source),
             (None, Some(source)) => return Ok(Config::for_source(name, source)),
@@ -159,9 +171,12 @@ impl Target {
         self.data_dir_under(&self.load_config()?)
     }
 
-    /// The data folder, if an engine has run there. Only the default one may be out of reach.
+    /// The data folder, if there are records to find through it. Only the default one may be out of reach.
     pub fn existing_folder(&self) -> anyhow::Result<Option<Arc<Folder>>> {
         let config = self.load_config()?;
+        if config.database.is_some() {
+            return Folder::create(&self.data_dir_under(&config)?).map(Some);
+        }
         let found = self.data_dir_under(&config).and_then(|path| Folder::existing(&path));
         if self.data_dir.is_some() || config.data_dir.is_some() { found } else { Ok(found.ok().flatten()) }
     }

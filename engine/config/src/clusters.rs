@@ -10,7 +10,7 @@ use kastellan_model::{BrokerId, Capacity, Guardrails, Region};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::values::{Fault, Flag, List, Shape, Within, check_name, one_of, positive};
+use crate::values::{Fault, Flag, List, Shape, Within, approval, check_name, one_of, positive};
 use crate::{ClusterConfig, ClusterSource, WatchConfig};
 
 #[derive(Deserialize)]
@@ -21,6 +21,7 @@ pub(crate) struct WrittenCluster {
     snapshot: Option<PathBuf>,
     ledger: Option<Flag>,
     frozen: Option<Flag>,
+    approval: Option<String>,
     default_jobs: Option<Flag>,
     sample_every: Option<Span>,
     #[serde(default)]
@@ -109,6 +110,7 @@ impl WrittenCluster {
         });
         cluster.ledger = self.ledger.is_none_or(|flag| flag.0);
         cluster.frozen = self.frozen.is_some_and(|flag| flag.0);
+        cluster.approval = approval(self.approval.as_deref())?;
         cluster.sample_every =
             positive(self.sample_every).within("sample_every")?.map_or(cluster.sample_every, |span| span.0);
         cluster.guardrails = self.guardrails.resolve().within("guardrails")?;

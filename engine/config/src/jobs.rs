@@ -1,18 +1,19 @@
 //! `[jobs.NAME]`, and the jobs that every cluster gets.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kastellan_input::Span;
+use kastellan_input::lenient::Number;
 use kastellan_model::GrantKind;
 use kastellan_schedule::{Windows, parse_start, parse_timezone};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::builtin::{DefaultJob, default_jobs};
-use crate::settings::{to_json, to_object};
-use crate::values::{Fault, Flag, List, Within, WrittenGrants, among, choose, grants, one_of, positive};
-use crate::{ApprovalRule, EngineConfig, JobConfig, JobEvents};
+use crate::settings::{lay_over, read_settings, to_json, to_object};
+use crate::values::{Fault, Flag, List, Within, WrittenGrants, among, approval, grants, positive};
+use crate::{EngineConfig, JobConfig, JobEvents, fleet};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -21,6 +22,9 @@ pub(crate) struct WrittenJob {
     #[serde(default)]
     digest: List<String>,
     cluster: Option<String>,
+    clusters: Option<List<List<String>>>,
+    max_parallel_clusters: Option<Number<usize>>,
+    stop_on_failure: Option<Flag>,
     schedule: Option<String>,
     start_at: Option<toml::Value>,
     timezone: Option<String>,
@@ -36,6 +40,7 @@ pub(crate) struct WrittenJob {
     cool_down: Option<Span>,
     #[serde(default)]
     settings: toml::Table,
+    settings_file: Option<PathBuf>,
     #[serde(default)]
     trigger_settings: List<String>,
     grants: Option<WrittenGrants>,
@@ -50,7 +55,7 @@ pub(crate) struct WrittenJob {
 /// A cluster that has a job of its own for one of these policies does not get the default one.
 pub(crate) fn add_default_jobs(jobs: &mut BTreeMap<String, JobConfig>, cluster: &str) {
     for DefaultJob { policy, schedule, on_region_change } in default_jobs() {
-        if !jobs.values().any(|job| job.cluster == cluster && job.policy == *policy) {
+        if !jobs.values().any(|job| job.covers(cluster) && job.policy == *policy) {
             let name = if cluster == "default" { policy.to_owned() } else { format!("{cluster}-{policy}") };
             let (schedule, on_region_change) = (schedule.parse().ok(), *on_region_change);
             jobs.entry(name).or_insert(JobConfig {
@@ -96,23 +101,27 @@ impl WrittenJob {
                 .within("grants")?
                 .unwrap_or_default();
         }
-        let names = clusters.keys().map(String::as_str);
-        let cluster = match (&self.cluster, names.clone().next()) {
-            (Some(name), _) => one_of("cluster", name, names).within("cluster")?,
-            (None, Some(only)) if clusters.len() == 1 => only,
-            (None, _) => return Err("the key cluster is missing".into()),
+        let is_for_several = self.clusters.as_ref().is_some_and(|entries| {
+            entries.0.iter().any(|stage| stage.0.len() > 1 || stage.0.iter().any(|it| fleet::is_pattern(it)))
+        });
+        let stages = fleet::stages(self.cluster.as_deref(), self.clusters, clusters)?;
+        let at_once = positive(self.max_parallel_clusters).within("max_parallel_clusters")?.map_or(1, |it| it.0);
+        if at_once > 1 && !is_for_several {
+            let cause = "each entry of clusters waits for the one before, so it has no effect; put those that may go \
+                         together in a list of their own, as in clusters = [\"staging\", [\"eu\", \"us\"]]";
+            return Err(cause).within("max_parallel_clusters");
+        }
+        let mut settings = match self.settings_file {
+            Some(file) => read_settings(&folder.join(file)).within("settings_file")?,
+            None => Default::default(),
         };
+        lay_over(&mut settings, to_object(self.settings).within("settings")?);
         let zone =
             self.timezone.as_deref().map(parse_timezone).transpose().within("timezone")?.unwrap_or_default();
         let start_at = self.start_at.map(|written| match to_json(written)? {
             Value::String(text) => Ok(parse_start(&text, zone)?),
             _ => Err(Fault::from("it is a date and a time, such as 2030-01-31T02:00:00Z")),
         });
-        let approvals = [
-            ("none", ApprovalRule::None),
-            ("manual", ApprovalRule::Manual),
-            ("second-person", ApprovalRule::SecondPerson),
-        ];
         let policy = self.policy.trim();
         let follows_regions = default_jobs().iter().any(|job| job.policy == policy && job.on_region_change);
         Ok(JobConfig {
@@ -121,7 +130,10 @@ impl WrittenJob {
             start_at: start_at.transpose().within("start_at")?,
             windows: Windows::parse(&self.windows.0, zone).within("windows")?,
             on_region_change: self.on_region_change.map_or(follows_regions, |flag| flag.0),
-            settings: to_object(self.settings).within("settings")?,
+            settings,
+            stages,
+            max_parallel_clusters: at_once,
+            stop_on_failure: self.stop_on_failure.is_none_or(|flag| flag.0),
             base_dir: folder.to_owned(),
             trigger_settings: self.trigger_settings.trimmed(),
             grants,
@@ -134,12 +146,11 @@ impl WrittenJob {
                 .map(|name| name.parse())
                 .collect::<Result<_, String>>()
                 .within("relax")?,
-            approval: choose("approval", self.approval.as_deref().unwrap_or("none"), &approvals)
-                .within("approval")?,
+            approval: approval(self.approval.as_deref())?,
             cleanup_deadline: self
                 .cleanup_deadline
                 .map_or(JobConfig::DEFAULT_CLEANUP_DEADLINE, |span| span.0),
-            ..JobConfig::new(policy, cluster)
+            ..JobConfig::new(policy, "")
         })
     }
 }

@@ -3,6 +3,8 @@
 pub mod builtin;
 mod clusters;
 mod events;
+mod file;
+mod fleet;
 mod hooks;
 mod jobs;
 mod load;
@@ -14,6 +16,7 @@ mod values;
 mod webhooks;
 
 pub use events::JobEvents;
+pub use fleet::{is_pattern, matches_cluster};
 pub use hooks::{HookAction, HookConfig};
 pub use load::{Config, ConfigError, Secrets};
 pub use resolved::{

@@ -1,21 +1,20 @@
-//! Reads the file, and gives every fault its place.
+//! Reads the config's files, and checks them as a whole.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kastellan_input::file;
 use kastellan_input::lenient::Number;
 use kastellan_input::{Bytes, Span};
 use serde::Deserialize;
-use toml::de::{DeTable, DeValue};
 
 use crate::clusters::WrittenCluster;
+use crate::file::File;
 use crate::hooks::WrittenHook;
 use crate::jobs::{WrittenJob, add_default_jobs};
 use crate::server::{WrittenApi, WrittenToken};
-use crate::values::{Fault, Within, check_name, positive};
+use crate::values::{Fault, List, Within, WrittenSecret, check_name, positive};
 use crate::webhooks::WrittenWebhook;
-use crate::{ClusterConfig, ClusterSource, EngineConfig, ServerConfig, syntax};
+use crate::{ClusterConfig, ClusterSource, EngineConfig, SecretSource, ServerConfig};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -23,32 +22,34 @@ pub struct Config {
     pub server: ServerConfig,
     pub policy_dir: Option<PathBuf>,
     pub data_dir: Option<PathBuf>,
+    /// PostgreSQL's URL. It is read only when it is needed: a command that reaches a server does without.
+    pub database: Option<SecretSource>,
 }
 
 /// Only a server needs those of the tokens and webhooks, and an operator's shell seldom has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrets {
     Read,
-    /// The config then has no tokens or webhooks, though runs still store notices for those.
+    /// All else is checked. The config then has no tokens or webhooks, though runs still store notices for those.
     Skip,
 }
 
 /// Names the file, the line and the key. It never quotes the line, which may hold a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(String);
+pub struct ConfigError(pub(crate) String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 struct Written {
+    include: Option<List<String>>,
     listen: Option<String>,
     policy_dir: Option<PathBuf>,
     data_dir: Option<PathBuf>,
+    database: Option<WrittenSecret>,
     history: Option<Span>,
-    #[serde(default)]
-    limits: WrittenLimits,
-    #[serde(default)]
-    api: WrittenApi,
+    limits: Option<WrittenLimits>,
+    api: Option<WrittenApi>,
     #[serde(default)]
     tokens: BTreeMap<String, WrittenToken>,
     #[serde(default)]
@@ -71,44 +72,62 @@ struct WrittenLimits {
 }
 
 impl Config {
-    /// Paths in the file are relative to its folder.
+    /// Paths in a file are relative to its folder.
     pub fn load(path: &Path, secrets: Secrets) -> Result<Self, ConfigError> {
-        let refuse = |cause: String| ConfigError(format!("{}: {cause}", path.display()));
-        let bytes = file::read(path, file::MAX_CONFIG_BYTES)
-            .map_err(|error| refuse(format!("it cannot be read: {error}")))?;
-        let text = kastellan_input::text::decode(&bytes).map_err(|error| refuse(error.0))?;
-        if text.trim().is_empty() {
-            return Err(refuse("it is empty".to_owned()));
-        }
-        let absolute = std::path::absolute(path).map_err(|error| refuse(error.to_string()))?;
-        Self::read(&text, absolute.parent().unwrap_or(Path::new("/")), secrets)
-            .map_err(|error| refuse(error.0))
+        Self::read(File::read(path)?, Some(path), secrets)
     }
 
     pub fn parse(text: &str, folder: &Path) -> Result<Self, ConfigError> {
-        Self::read(text, folder, Secrets::Read)
+        Self::read(File { name: None, folder: folder.to_owned(), text: text.to_owned() }, None, Secrets::Read)
     }
 
-    fn read(text: &str, folder: &Path, secrets: Secrets) -> Result<Self, ConfigError> {
-        let place = |offset: Option<usize>| {
-            offset.map_or(String::new(), |offset| format!("line {}: ", syntax::line_of(text, offset)))
-        };
-        let table = DeTable::parse(text).map_err(|error| ConfigError(syntax::explain(text, &error)))?;
-        let written: Written = serde_path_to_error::deserialize(toml::Deserializer::from(table.clone()))
-            .map_err(|error| {
-                let path = Some(error.path().to_string())
-                    .filter(|path| path != ".")
-                    .map_or(String::new(), |path| path + ": ");
-                // From inside a `Shape`, an error has the span of the whole, and ends with its own path.
-                let keys: Vec<String> = error.path().iter().map(ToString::to_string).collect();
-                let offset =
-                    error.inner().span().map(|span| span.start).max(offset_of(table.get_ref(), &keys));
-                let message = error.inner().message().split("\nin `").next().unwrap_or_default().trim_end();
-                ConfigError(format!("{}{path}{}", place(offset), reword(message)))
-            })?;
-        written.resolve(folder, secrets).map_err(|Fault { path, cause }| {
-            ConfigError(format!("{}{}: {cause}", place(offset_of(table.get_ref(), &path)), path.join(".")))
-        })
+    fn read(main: File, path: Option<&Path>, secrets: Secrets) -> Result<Self, ConfigError> {
+        let mut written: Written = main.parse()?;
+        let (mut config, mut included) = (main.place(written.resolve_own_keys(&main.folder))?, Vec::new());
+        // A pattern may match the main file, and two entries the same one.
+        let mut seen: Vec<PathBuf> = path.and_then(|path| path.canonicalize().ok()).into_iter().collect();
+        for entry in written.include.take().unwrap_or_default().trimmed() {
+            for path in main.place(main.included(&entry).within("include"))? {
+                let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+                if !seen.contains(&real) {
+                    seen.push(real);
+                    let file = File::read(&path)?;
+                    let part: Written = file.parse()?;
+                    file.place(part.check_as_included())?;
+                    included.push((file, part));
+                }
+            }
+        }
+        included.insert(0, (main, written));
+        config.add_sections(&mut included, secrets)?;
+        Ok(config)
+    }
+
+    /// One kind of section after the other, since a job may name a cluster of any file.
+    fn add_sections(&mut self, files: &mut [(File, Written)], secrets: Secrets) -> Result<(), ConfigError> {
+        let (engine, server, mut with_default_jobs) = (&mut self.engine, &mut self.server, Vec::new());
+        each_section(files, "clusters", |it| &mut it.clusters, |name, cluster, folder| {
+            with_default_jobs.extend(cluster.wants_default_jobs().then(|| name.to_owned()));
+            cluster.resolve(folder).map(|cluster| drop(engine.clusters.insert(name.to_owned(), cluster)))
+        })?;
+        each_section(files, "hooks", |it| &mut it.hooks, |name, hook, folder| {
+            hook.resolve(folder, secrets).map(|hook| drop(engine.hooks.insert(name.to_owned(), hook)))
+        })?;
+        each_section(files, "jobs", |it| &mut it.jobs, |name, job, folder| {
+            job.resolve(engine, folder).map(|job| drop(engine.jobs.insert(name.to_owned(), job)))
+        })?;
+        with_default_jobs.iter().for_each(|cluster| add_default_jobs(&mut engine.jobs, cluster));
+        each_section(files, "tokens", |it| &mut it.tokens, |name, token, folder| {
+            token.resolve(name, engine, &server.tokens, (folder, secrets)).map(|it| server.tokens.extend(it))
+        })?;
+        each_section(files, "webhooks", |it| &mut it.webhooks, |name, webhook, folder| {
+            webhook.subscribe(name, &mut engine.subscribers)?;
+            webhook.resolve(name, engine, (folder, secrets)).map(|it| server.webhooks.extend(it))
+        })?;
+        if secrets == Secrets::Skip {
+            (server.tokens, server.webhooks) = Default::default();
+        }
+        Ok(())
     }
 
     /// One cluster, with only the read-only jobs that every cluster gets.
@@ -120,76 +139,54 @@ impl Config {
     }
 }
 
-/// Turns serde's list of the expected keys into a suggestion.
-fn reword(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => {
-            let known: Vec<&str> = quoted.collect();
-            match kastellan_input::suggest(key, known.iter().copied()) {
-                Some(close) => format!("there is no such key; did you mean {close}?"),
-                None => format!("there is no such key; the keys here are {}", known.join(", ")),
-            }
+/// Hands `add` each `[KIND.NAME]` of each file, with the file's folder.
+fn each_section<T>(
+    files: &mut [(File, Written)],
+    kind: &str,
+    sections: impl Fn(&mut Written) -> &mut BTreeMap<String, T>,
+    mut add: impl FnMut(&str, T, &Path) -> Result<(), Fault>,
+) -> Result<(), ConfigError> {
+    let mut homes = BTreeMap::new();
+    for (file, written) in files {
+        for (name, section) in std::mem::take(sections(written)) {
+            let added = match homes.insert(name.clone(), file.name.clone()) {
+                Some(other) => Err(format!("{} has it too", other.as_deref().unwrap_or("the main file")).into()),
+                None => check_name(&name).and_then(|()| add(&name, section, &file.folder)),
+            };
+            file.place(added.within(&name).within(kind))?;
         }
-        Some(key) if message.starts_with("missing field") => format!("the key {key} is missing"),
-        _ => message.to_owned(),
     }
-}
-
-/// Of the deepest key on the path that the file has.
-fn offset_of(table: &DeTable<'_>, path: &[String]) -> Option<usize> {
-    let (first, rest) = path.split_first()?;
-    let (key, value) = table.iter().find(|(key, _)| key.get_ref() == first)?;
-    match value.get_ref() {
-        DeValue::Table(inner) => offset_of(inner, rest),
-        _ => None,
-    }
-    .or(Some(key.span().start))
+    Ok(())
 }
 
 impl Written {
-    fn resolve(self, folder: &Path, secrets: Secrets) -> Result<Config, Fault> {
+    /// Those that only the main file may have.
+    fn resolve_own_keys(&mut self, folder: &Path) -> Result<Config, Fault> {
         let mut engine = EngineConfig::default();
-        self.limits.apply(&mut engine).within("limits")?;
+        self.limits.take().unwrap_or_default().apply(&mut engine).within("limits")?;
         engine.history = positive(self.history).within("history")?.map_or(engine.history, |span| span.0);
-        let mut with_default_jobs = Vec::new();
-        for (name, cluster) in self.clusters {
-            with_default_jobs.extend(cluster.wants_default_jobs().then(|| name.clone()));
-            let cluster = check_name(&name).and_then(|()| cluster.resolve(folder));
-            engine.clusters.insert(name.clone(), cluster.within(&name).within("clusters")?);
-        }
-        for (name, hook) in self.hooks {
-            let hook = check_name(&name).and_then(|()| hook.resolve(folder, secrets));
-            engine.hooks.insert(name.clone(), hook.within(&name).within("hooks")?);
-        }
-        for (name, job) in self.jobs {
-            let job = check_name(&name).and_then(|()| job.resolve(&engine, folder));
-            engine.jobs.insert(name.clone(), job.within(&name).within("jobs")?);
-        }
-        with_default_jobs.iter().for_each(|cluster| add_default_jobs(&mut engine.jobs, cluster));
-
-        let mut server = self.api.resolve(folder).within("api")?;
+        let mut server = self.api.take().unwrap_or_default().resolve(folder).within("api")?;
         if let Some(listen) = &self.listen {
             server.listen = ServerConfig::parse_listen(listen).within("listen")?;
         }
-        for (name, webhook) in &self.webhooks {
-            let subscribed = check_name(name).and_then(|()| webhook.subscribe(name, &mut engine.subscribers));
-            subscribed.within(name).within("webhooks")?;
-        }
-        if secrets == Secrets::Read {
-            for (name, token) in self.tokens {
-                let token =
-                    check_name(&name).and_then(|()| token.resolve(&name, &engine, &server.tokens, folder));
-                server.tokens.push(token.within(&name).within("tokens")?);
-            }
-            for (name, webhook) in self.webhooks {
-                server
-                    .webhooks
-                    .push(webhook.resolve(&name, &engine, folder).within(&name).within("webhooks")?);
-            }
-        }
-        let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));
-        Ok(Config { engine, server, policy_dir: beside(self.policy_dir), data_dir: beside(self.data_dir) })
+        let database = self.database.take().map(|it| SecretSource::new(it, folder)).transpose().within("database")?;
+        let [policy_dir, data_dir] = [&self.policy_dir, &self.data_dir].map(|it| Some(folder.join(it.as_ref()?)));
+        Ok(Config { engine, server, policy_dir, data_dir, database })
+    }
+
+    fn check_as_included(&self) -> Result<(), Fault> {
+        let own_keys = [
+            ("include", self.include.is_some()),
+            ("listen", self.listen.is_some()),
+            ("policy_dir", self.policy_dir.is_some()),
+            ("data_dir", self.data_dir.is_some()),
+            ("database", self.database.is_some()),
+            ("history", self.history.is_some()),
+            ("limits", self.limits.is_some()),
+            ("api", self.api.is_some()),
+        ];
+        let cause = "it belongs in the main file; an included one has clusters, jobs, hooks, tokens and webhooks";
+        own_keys.iter().find(|(_, is_there)| *is_there).map_or(Ok(()), |(key, _)| Err(cause).within(key))
     }
 }
 

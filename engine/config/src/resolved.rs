@@ -82,6 +82,8 @@ pub struct ClusterConfig {
     pub ledger: bool,
     /// Refuses all new changes. An operator can also freeze a cluster while the server runs.
     pub frozen: bool,
+    /// The least that any run needs, whatever its job or its caller asks for.
+    pub approval: ApprovalRule,
     pub sample_every: Duration,
     /// Each broker's Prometheus endpoint.
     pub prometheus: BTreeMap<BrokerId, String>,
@@ -98,7 +100,7 @@ pub struct WatchConfig {
 }
 
 impl WatchConfig {
-    pub const CODES: [&str; 8] = [
+    pub const CODES: [&str; 9] = [
         "cluster-unreachable",
         "broker-down",
         "silent-broker",
@@ -107,6 +109,7 @@ impl WatchConfig {
         "disk-filling",
         "offline-partitions",
         "under-min-isr",
+        "second-server",
     ];
 }
 
@@ -120,6 +123,7 @@ impl ClusterConfig {
             guardrails: Guardrails::default(),
             ledger: true,
             frozen: false,
+            approval: ApprovalRule::None,
             sample_every: Duration::from_secs(60),
             prometheus: BTreeMap::new(),
             watch: WatchConfig { ignore: Vec::new(), slow: Duration::from_millis(100) },
@@ -127,7 +131,8 @@ impl ClusterConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Each is stricter than the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ApprovalRule {
     #[default]
     None,
@@ -141,7 +146,11 @@ pub struct JobConfig {
     pub policy: String,
     /// If there are any, the policy must have one of them, and so must each of your own that it continues as.
     pub digests: Vec<String>,
-    pub cluster: String,
+    /// In stages, each of which begins once the one before has ended. There is at least one cluster.
+    pub stages: Vec<Vec<String>>,
+    /// Within a stage.
+    pub max_parallel_clusters: usize,
+    pub stop_on_failure: bool,
     pub schedule: Option<Schedule>,
     /// A single start.
     pub start_at: Option<kastellan_model::Timestamp>,
@@ -168,11 +177,27 @@ pub struct JobConfig {
 impl JobConfig {
     pub const DEFAULT_CLEANUP_DEADLINE: Duration = Duration::from_secs(3_600);
 
+    /// In the order of their runs.
+    pub fn clusters(&self) -> impl Iterator<Item = &String> {
+        self.stages.iter().flatten()
+    }
+
+    pub fn covers(&self, cluster: &str) -> bool {
+        self.clusters().any(|own| own == cluster)
+    }
+
+    /// The job for one of its clusters alone.
+    pub fn on(&self, cluster: &str) -> Self {
+        Self { stages: vec![vec![cluster.to_owned()]], ..self.clone() }
+    }
+
     pub fn new(policy: impl Into<String>, cluster: impl Into<String>) -> Self {
         Self {
             policy: policy.into(),
             digests: Vec::new(),
-            cluster: cluster.into(),
+            stages: vec![vec![cluster.into()]],
+            max_parallel_clusters: 1,
+            stop_on_failure: true,
             schedule: None,
             start_at: None,
             windows: Windows::default(),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::values::{
     Fault, List, Within, WrittenGrants, WrittenSecret, among, choose, grants, positive, secret,
 };
-use crate::{EngineConfig, Secret, Webhook};
+use crate::{EngineConfig, Secret, Secrets, Webhook};
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -48,6 +48,11 @@ impl Default for ServerConfig {
 }
 
 impl ServerConfig {
+    pub fn parse_url(text: &str) -> Result<String, &'static str> {
+        let url = text.trim().trim_end_matches('/');
+        check_url(url).map(|()| url.to_owned())
+    }
+
     /// A port alone is on loopback.
     pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
         let text = text.trim();
@@ -117,8 +122,7 @@ impl WrittenApi {
         let default = ServerConfig::default();
         let body = positive(self.max_body).within("max_body")?;
         let rate = positive(self.max_requests_per_sec).within("max_requests_per_sec")?;
-        let public_url = self.public_url.map(|url| url.trim().trim_end_matches('/').to_owned());
-        public_url.as_deref().map(check_url).transpose().within("public_url")?;
+        let public_url = self.public_url.as_deref().map(ServerConfig::parse_url).transpose().within("public_url")?;
         Ok(ServerConfig {
             public_url,
             tls: self
@@ -140,9 +144,14 @@ impl WrittenToken {
         name: &str,
         engine: &EngineConfig,
         others: &[Token],
-        folder: &Path,
-    ) -> Result<Token, Fault> {
-        let secret = secret(self.secret, folder).within("secret")?;
+        (folder, secrets): (&Path, Secrets),
+    ) -> Result<Option<Token>, Fault> {
+        let roles = [("viewer", Role::Viewer), ("operator", Role::Operator), ("admin", Role::Admin)];
+        let role = choose("role", &self.role, &roles).within("role")?;
+        let jobs = among("job", self.jobs, &engine.jobs).within("jobs")?;
+        let clusters = among("cluster", self.clusters, &engine.clusters).within("clusters")?;
+        let grants = grants(self.grants)?;
+        let Some(secret) = secret(self.secret, folder, secrets).within("secret")? else { return Ok(None) };
         if secret.expose().len() < SHORTEST_TOKEN
             || !secret.expose().bytes().all(|byte| byte.is_ascii_graphic())
         {
@@ -154,14 +163,6 @@ impl WrittenToken {
         if let Some(other) = others.iter().find(|other| other.secret == secret) {
             return Err(format!("token {} has the same secret", other.name)).within("secret");
         }
-        let roles = [("viewer", Role::Viewer), ("operator", Role::Operator), ("admin", Role::Admin)];
-        Ok(Token {
-            name: name.to_owned(),
-            secret,
-            role: choose("role", &self.role, &roles).within("role")?,
-            jobs: among("job", self.jobs, &engine.jobs).within("jobs")?,
-            clusters: among("cluster", self.clusters, &engine.clusters).within("clusters")?,
-            grants: grants(self.grants)?,
-        })
+        Ok(Some(Token { name: name.to_owned(), secret, role, jobs, clusters, grants }))
     }
 }

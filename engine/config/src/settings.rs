@@ -6,7 +6,7 @@ use kastellan_input::json;
 use serde_json::{Map, Value};
 
 use crate::syntax;
-use crate::values::{Fault, Within};
+use crate::values::{Fault, Within, read_text};
 
 /// The file's extension names its format. Standard input and pipes have none, and no text is in both formats.
 /// An error names the line or the key.
@@ -17,6 +17,25 @@ pub fn parse_table(file: &Path, text: &str) -> Result<Map<String, Value>, String
         _ => json::from_str(text).or_else(|json| {
             toml_as_json(text).map_err(|toml| format!("it is neither JSON ({json}) nor TOML ({toml})"))
         }),
+    }
+}
+
+pub(crate) fn read_settings(file: &Path) -> Result<Map<String, Value>, String> {
+    let read = read_text(file, kastellan_input::file::MAX_DATA_BYTES).and_then(|text| match text.trim() {
+        // More likely a checkout that went wrong than a wish for the defaults.
+        "" => Err("it is empty".to_owned()),
+        _ => parse_table(file, &text),
+    });
+    read.map_err(|cause| format!("{}: {cause}", file.display()))
+}
+
+/// Tables are merged, and any other value is replaced.
+pub(crate) fn lay_over(under: &mut Map<String, Value>, over: Map<String, Value>) {
+    for (key, value) in over {
+        match (under.get_mut(&key), value) {
+            (Some(Value::Object(under)), Value::Object(over)) => lay_over(under, over),
+            (_, value) => drop(under.insert(key, value)),
+        }
     }
 }
 

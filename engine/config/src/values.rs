@@ -10,6 +10,8 @@ use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 
+use crate::{ApprovalRule, Secrets};
+
 /// A fault that only shows once the file is read: the keys that lead to it, and its cause.
 pub(crate) struct Fault {
     pub path: Vec<String>,
@@ -74,6 +76,15 @@ pub(crate) fn one_of<'a>(
 pub(crate) fn choose<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T, Fault> {
     let name = one_of(what, word, choices.iter().map(|&(name, _)| name))?;
     choices.iter().find(|&&(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| name.into())
+}
+
+pub(crate) fn approval(written: Option<&str>) -> Result<ApprovalRule, Fault> {
+    let rules = [
+        ("none", ApprovalRule::None),
+        ("manual", ApprovalRule::Manual),
+        ("second-person", ApprovalRule::SecondPerson),
+    ];
+    choose("approval", written.unwrap_or("none"), &rules).within("approval")
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -146,6 +157,13 @@ pub(crate) fn grants(written: Option<WrittenGrants>) -> Result<Grants, Fault> {
     grants.and_then(|grants| grants.check().map(|()| grants)).within("grants")
 }
 
+/// An error does not name the file.
+pub(crate) fn read_text(file: &Path, max_bytes: u64) -> Result<String, String> {
+    let bytes =
+        kastellan_input::file::read(file, max_bytes).map_err(|error| format!("it cannot be read: {error}"))?;
+    Ok(kastellan_input::text::decode(&bytes).map_err(|error| error.0)?.into_owned())
+}
+
 /// Text that is never shown.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
@@ -202,18 +220,18 @@ impl SecretSource {
             Self::Env(name) => {
                 std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?
             }
-            Self::File(file) => {
-                let bytes = kastellan_input::file::read(file, kastellan_input::file::MAX_CONFIG_BYTES)
-                    .map_err(|error| format!("{} cannot be read: {error}", file.display()))?;
-                kastellan_input::text::decode(&bytes).map_err(|error| error.0)?.into_owned()
-            }
+            Self::File(file) => read_text(file, kastellan_input::file::MAX_CONFIG_BYTES)
+                .map_err(|cause| format!("{}: {cause}", file.display()))?,
         };
         if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(Secret::new(text.trim())) }
     }
 }
 
-pub(crate) fn secret(written: WrittenSecret, folder: &Path) -> Result<Secret, Fault> {
-    Ok(SecretSource::new(written, folder)?.read()?)
+/// `None` if it is kept outside the config, and such secrets are not read.
+pub(crate) fn secret(written: WrittenSecret, folder: &Path, secrets: Secrets) -> Result<Option<Secret>, Fault> {
+    let source = SecretSource::new(written, folder)?;
+    let is_read = secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
+    Ok(is_read.then(|| source.read()).transpose()?)
 }
 
 pub(crate) fn check_header(name: &str, value: Option<&Secret>) -> Result<(), &'static str> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::server::check_url;
 use crate::values::{Fault, List, Within, WrittenSecret, among, check_header, choose, one_of, secret};
-use crate::{EngineConfig, Secret};
+use crate::{EngineConfig, Secret, Secrets};
 
 const DEFAULT_EVENTS: [&str; 3] = ["failure", "approval", "finding"];
 const EVENTS: [&str; 7] = ["failure", "approval", "finding", "resolved", "started", "succeeded", "freeze"];
@@ -61,25 +61,21 @@ impl WrittenWebhook {
         Ok(())
     }
 
-    pub fn resolve(self, name: &str, engine: &EngineConfig, folder: &Path) -> Result<Webhook, Fault> {
-        let url = secret(self.url, folder).within("url")?;
-        check_url(url.expose()).within("url")?;
+    pub fn resolve(self, name: &str, engine: &EngineConfig, (folder, secrets): (&Path, Secrets)) -> Result<Option<Webhook>, Fault> {
+        let url = secret(self.url, folder, secrets).within("url")?;
+        url.as_ref().map(|url| check_url(url.expose())).transpose().within("url")?;
         let formats = [("json", WebhookFormat::Json), ("slack", WebhookFormat::Slack)];
         let mut headers = BTreeMap::new();
         for (name, value) in self.headers {
-            let value = secret(value, folder).within(&name).within("headers")?;
-            check_header(&name, Some(&value)).within(&name).within("headers")?;
-            headers.insert(name, value);
+            let value = secret(value, folder, secrets).within(&name).within("headers")?;
+            check_header(&name, value.as_ref()).within(&name).within("headers")?;
+            headers.extend(value.map(|value| (name, value)));
         }
         let severity = self.min_severity.as_deref().unwrap_or("info");
-        Ok(Webhook {
-            name: name.to_owned(),
-            url,
-            format: choose("format", self.format.as_deref().unwrap_or("json"), &formats).within("format")?,
-            headers,
-            min_severity: one_of("severity", severity, SEVERITIES.into_iter()).within("min_severity")?,
-            clusters: among("cluster", self.clusters, &engine.clusters).within("clusters")?,
-            jobs: among("job", self.jobs, &engine.jobs).within("jobs")?,
-        })
+        let format = choose("format", self.format.as_deref().unwrap_or("json"), &formats).within("format")?;
+        let min_severity = one_of("severity", severity, SEVERITIES.into_iter()).within("min_severity")?;
+        let clusters = among("cluster", self.clusters, &engine.clusters).within("clusters")?;
+        let jobs = among("job", self.jobs, &engine.jobs).within("jobs")?;
+        Ok(url.map(|url| Webhook { name: name.to_owned(), url, format, headers, min_severity, clusters, jobs }))
     }
 }

@@ -1,54 +1,83 @@
 //! What the routes share, and the router that joins them.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::Router;
+use axum::extract::FromRef;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
+use kastellan_catalog::Entry;
 use kastellan_config::ServerConfig;
 use kastellan_records::StoreResult;
-use kastellan_runtime::Engine;
+use kastellan_runtime::{Engine, EngineResult};
 use kastellan_sampler::Sampler;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::guard::{self, Access, Queues};
 use crate::listener::{Bound, Certificate};
 use crate::metrics::Metrics;
-use crate::{Listener, Problem, ServeError, console, openapi, routes, webhooks};
+use crate::{Leader, Listener, Problem, ServeError, console, openapi, routes, webhooks};
 
 /// How long requests under way may go on once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
 
-/// What the routes need beside the engine.
+/// An engine, and what the routes need beside it. A server has a new one whenever it gains or loses the lead.
 #[async_trait]
 pub trait Installation: Send + Sync {
+    fn engine(&self) -> Engine;
+
     fn sampler(&self, cluster: &str) -> Option<Arc<Sampler>>;
 
+    /// On SQLite, always.
+    fn is_leader(&self) -> bool;
+
+    /// For a server that is not the leader: brings its engine up to date with the store, and says who is.
+    async fn catch_up(&self) -> EngineResult<Option<Leader>>;
+
     /// Why each job that could not start a run now could not.
-    async fn job_faults(&self, engine: &Engine) -> Vec<String>;
+    async fn job_faults(&self) -> Vec<String>;
 
     /// A consistent copy of the database, which is gone once it is closed.
     async fn backup(&self) -> StoreResult<File>;
+
+    /// Stores a policy under its name, or with none, deletes it.
+    async fn share_policy(&self, name: &str, entry: Option<&Entry>) -> StoreResult<()>;
 }
 
-/// Cheap to clone.
+/// The API, across all the installations that it has. Cheap to clone.
 #[derive(Clone)]
-pub struct Api(Arc<Inner>);
+pub struct Front(Arc<Inner>);
 
 struct Inner {
-    engine: Engine,
-    installation: Arc<dyn Installation>,
+    installation: watch::Sender<Arc<dyn Installation>>,
     access: RwLock<Arc<Access>>,
     metrics: Metrics,
     network_queues: Queues,
     local_queues: Queues,
     bound: Mutex<Option<Bound>>,
+}
+
+/// The API as one request finds it.
+#[derive(Clone)]
+pub(crate) struct Api {
+    front: Front,
+    installation: Arc<dyn Installation>,
+    engine: Engine,
+}
+
+impl FromRef<Front> for Api {
+    fn from_ref(front: &Front) -> Self {
+        let installation = front.0.installation.borrow().clone();
+        Self { front: front.clone(), engine: installation.engine(), installation }
+    }
 }
 
 /// A new config that has passed every check, so that taking it cannot fail.
@@ -57,17 +86,20 @@ pub struct Reload {
     certificate: Option<Certificate>,
 }
 
-impl Api {
-    pub fn new(engine: Engine, config: ServerConfig, installation: Arc<dyn Installation>) -> Self {
+impl Front {
+    pub fn new(config: ServerConfig, installation: Arc<dyn Installation>) -> Self {
         Self(Arc::new(Inner {
-            engine,
-            installation,
+            installation: watch::Sender::new(installation),
             access: RwLock::new(Arc::new(Access::new(config))),
             metrics: Metrics::default(),
             network_queues: Queues::default(),
             local_queues: Queues::default(),
             bound: Mutex::default(),
         }))
+    }
+
+    pub fn switch_to(&self, installation: Arc<dyn Installation>) {
+        self.0.installation.send_replace(installation);
     }
 
     pub fn router(&self) -> Router {
@@ -79,6 +111,7 @@ impl Api {
         };
         Router::from(routes::guarded())
             .route_layer(from_fn_with_state(self.clone(), guard::take_turns))
+            .route_layer(from_fn_with_state(self.clone(), guard::leave_writes_to_the_leader))
             .route_layer(from_fn_with_state(self.clone(), guard::authenticate))
             .merge(routes::public())
             .route("/openapi.json", axum::routing::get(openapi::serve))
@@ -98,8 +131,19 @@ impl Api {
         *self.0.bound.lock() = Some(listener.bound());
         tokio::select! {
             served = listener.serve(self.router(), stop, DRAIN) => served,
-            never = self.metrics().count_runs(self.engine()) => match never {},
-            never = webhooks::deliver(self) => match never {},
+            never = self.work_while_leading() => match never {},
+        }
+    }
+
+    async fn work_while_leading(&self) -> Infallible {
+        let mut switches = self.0.installation.subscribe();
+        loop {
+            let api = Api::from_ref(self);
+            tokio::select! {
+                _ = switches.changed() => {}
+                never = api.metrics().count_runs(api.engine()) => return never,
+                never = webhooks::deliver(&api) => return never,
+            }
         }
     }
 
@@ -119,33 +163,35 @@ impl Api {
         }
         *self.0.access.write() = Arc::new(Access::new(config));
     }
+}
 
+impl Api {
     pub(crate) fn console_url(&self) -> Option<String> {
-        self.access().config.public_url.clone().or_else(|| self.0.bound.lock().as_ref()?.named_url())
+        self.access().config.public_url.clone().or_else(|| self.front.0.bound.lock().as_ref()?.named_url())
     }
 
     pub(crate) fn engine(&self) -> &Engine {
-        &self.0.engine
+        &self.engine
     }
 
     pub(crate) fn sampler(&self, cluster: &str) -> Option<Arc<Sampler>> {
-        self.0.installation.sampler(cluster)
+        self.installation.sampler(cluster)
     }
 
     pub(crate) fn installation(&self) -> &dyn Installation {
-        &*self.0.installation
+        &*self.installation
     }
 
     pub(crate) fn access(&self) -> Arc<Access> {
-        self.0.access.read().clone()
+        self.front.0.access.read().clone()
     }
 
     /// The command line on the server's machine waits for nobody on the network.
     pub(crate) fn queues(&self, local: bool) -> &Queues {
-        if local { &self.0.local_queues } else { &self.0.network_queues }
+        if local { &self.front.0.local_queues } else { &self.front.0.network_queues }
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {
-        &self.0.metrics
+        &self.front.0.metrics
     }
 }

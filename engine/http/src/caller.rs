@@ -108,6 +108,7 @@ impl Caller {
             clusters: self.clusters().cloned(),
             authenticated: !matches!(self.0, Identity::Anonymous),
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            standby: None,
         }
     }
 }

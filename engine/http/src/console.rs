@@ -29,6 +29,7 @@ const FILES: &[(&str, &str)] = &files![
     "pages/broker.js",
     "pages/capacity.js",
     "pages/cluster.js",
+    "pages/fleet.js",
     "pages/jobs.js",
     "pages/journal.js",
     "pages/lists.js",

@@ -15,7 +15,7 @@ use utoipa::IntoParams;
 
 use crate::guard::BodyTurn;
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, List, body};
+use crate::{Api, Caller, Front, List, body};
 
 /// A body that is larger waits for its turn.
 const SMALL_BODY_BYTES: usize = 16 << 10;
@@ -53,10 +53,11 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 /// A JSON object. No body, or `null`, means `{}`, and the content type is not looked at, so that a bare `curl` works.
 pub(crate) struct Body<T>(pub T);
 
-impl<T: DeserializeOwned + Default + Send + 'static> FromRequest<Api> for Body<T> {
+impl<T: DeserializeOwned + Default + Send + 'static> FromRequest<Front> for Body<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, api: &Api) -> Answer<Self> {
+    async fn from_request(request: Request, front: &Front) -> Answer<Self> {
+        let api: Api = axum::extract::FromRef::from_ref(front);
         let local = request.extensions().get().is_some_and(Caller::is_local);
         let limit = if local { MAX_LOCAL_BODY_BYTES } else { api.access().config.max_body_bytes };
         let bytes = read(request, limit).await?;

@@ -17,7 +17,8 @@ mod routes;
 mod types;
 mod webhooks;
 
-pub use api::{Api, Installation, Reload};
+pub(crate) use api::Api;
+pub use api::{Front, Installation, Reload};
 pub use body::WrittenSettings;
 pub use caller::Caller;
 pub use listener::{Listener, ServeError, serve_socket};

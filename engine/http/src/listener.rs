@@ -74,6 +74,13 @@ impl Listener {
         self.bound.url()
     }
 
+    /// With `host` for a server that listens on every address.
+    pub fn url_on(&self, host: &str) -> String {
+        let Bound { address, .. } = self.bound;
+        let with_host = || self.url().replace(&address.to_string(), &format!("{host}:{}", address.port()));
+        self.bound.named_url().unwrap_or_else(with_host)
+    }
+
     pub(crate) fn bound(&self) -> Bound {
         self.bound.clone()
     }

@@ -116,7 +116,9 @@ impl Metrics {
             if let Some((started, finished)) = run.started_at.zip(run.finished_at) {
                 self.durations.get_or_create(&job).observe(seconds(started, finished));
             }
-        } else if let Some((slot, started)) = run.slot.zip(run.started_at) {
+        } else if let Some((slot, started)) = run.slot.zip(run.started_at)
+            && run.rollout.is_none_or(|rollout| rollout.position == 0)
+        {
             self.delays.get_or_create(&job).observe(seconds(slot, started));
         }
     }
@@ -165,7 +167,7 @@ impl Scrape {
     fn counters(&mut self, api: &Api) {
         let Metrics { runs, durations, delays, requests, deliveries, .. } = api.metrics();
         for (name, job) in &api.engine().config().jobs {
-            api.metrics().expect_runs(of_job(&job.cluster, Some(name), &job.policy));
+            job.clusters().for_each(|it| api.metrics().expect_runs(of_job(it, Some(name), &job.policy)));
         }
         self.0.register("runs", "Runs that have ended, dry runs apart", runs.clone());
         self.0.register("run_duration_seconds", "From a run's first step to its end", durations.clone());
@@ -250,8 +252,22 @@ impl Scrape {
     }
 }
 
+/// A standby has only the first, so that no alert fires twice.
 pub(crate) async fn render(api: &Api) -> Answer<String> {
-    let (engine, mut scrape) = (api.engine(), Scrape(Registry::with_prefix("kastellan")));
+    let (is_leader, mut scrape) = (api.installation().is_leader(), Scrape(Registry::with_prefix("kastellan")));
+    let leader = Gauge::<i64>::default();
+    leader.set(is_leader.into());
+    scrape.0.register("leader", "Whether this server is the one that acts", leader);
+    if is_leader {
+        of_leader(api, &mut scrape).await?;
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &scrape.0).map_err(Problem::internal)?;
+    Ok(text)
+}
+
+async fn of_leader(api: &Api, scrape: &mut Scrape) -> Answer<()> {
+    let engine = api.engine();
     let clusters: Vec<_> =
         engine.clusters().into_iter().map(|it| (labels([("cluster", &it.name)]), it)).collect();
     api.metrics().keep_only(&clusters);
@@ -278,7 +294,5 @@ pub(crate) async fn render(api: &Api) -> Answer<String> {
     });
     scrape.findings(engine, &clusters).await?;
     scrape.samples(api, &clusters).await;
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &scrape.0).map_err(Problem::internal)?;
-    Ok(text)
+    Ok(())
 }

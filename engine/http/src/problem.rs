@@ -26,6 +26,12 @@ pub struct Problem {
     pub status: u16,
     /// What failed, on what, and what to do next.
     pub detail: String,
+    /// From a standby: the URL of the server that takes this request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<String>,
+    /// The lead is changing hands, or the database is away, so the same request may work in a few seconds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retry: bool,
 }
 
 impl Problem {
@@ -35,6 +41,8 @@ impl Problem {
             title: status.canonical_reason().unwrap_or_default().to_owned(),
             status: status.as_u16(),
             detail: kastellan_runtime::printable(&detail.to_string(), MAX_DETAIL_BYTES),
+            leader: None,
+            retry: false,
         }
     }
 
@@ -61,11 +69,12 @@ impl IntoResponse for Problem {
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(detail = self.detail, "a request failed");
         }
+        let retry = self.retry;
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer realm=\"kastellan\"")),
             StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
-            _ => None,
+            _ => retry.then_some((header::RETRY_AFTER, "1")),
         };
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
@@ -91,6 +100,7 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Full => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
+            _ if error.is_passing() => Self { retry: true, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error) },
             _ => Self::internal(error),
         }
     }
@@ -114,7 +124,7 @@ impl From<SamplerError> for Problem {
             SamplerError::NotFound(_) => StatusCode::NOT_FOUND,
             SamplerError::Conflict(_) => StatusCode::CONFLICT,
             SamplerError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            SamplerError::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            SamplerError::Store(error) => return error.into(),
         };
         Self::new(status, error)
     }

@@ -119,6 +119,8 @@ impl From<Approval> for ApprovalRule {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewJobRun {
+    /// Only this one of the job's clusters.
+    pub cluster: Option<String>,
     /// Merged over the job's own; only those in its `trigger_settings`.
     #[schema(value_type = Object)]
     pub settings: WrittenSettings,
@@ -203,7 +205,7 @@ pub struct Leases {
     pub next: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Cluster {
     #[serde(flatten)]
     pub summary: ClusterSummary,
@@ -221,6 +223,43 @@ pub struct Cluster {
     pub mover: Option<RunId>,
     pub leases: usize,
     pub pending_leases: usize,
+    /// Every run needs approval for its changes.
+    #[serde(default)]
+    pub needs_approval: bool,
+    /// Only in the list of clusters, and not for a token that is limited to some jobs.
+    #[serde(default)]
+    pub open_findings: Option<FindingCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct FindingCounts {
+    pub critical: u64,
+    pub warning: u64,
+    pub info: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approve {
+    /// Kept in the run's log; up to 2,000 bytes.
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Standby {
+    /// Null while no server leads.
+    pub leader: Option<Leader>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Leader {
+    pub host: String,
+    /// False for a command that leads until its own work is done.
+    pub is_server: bool,
+    /// Null if it cannot be reached from another machine.
+    pub url: Option<String>,
+    /// Counts the leaders that the database has had.
+    pub epoch: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -235,6 +274,9 @@ pub struct Me {
     pub authenticated: bool,
     /// The server's.
     pub version: String,
+    /// Null on the leader.
+    #[serde(default)]
+    pub standby: Option<Standby>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -28,7 +28,9 @@ pub(crate) async fn deliver(api: &Api) -> Infallible {
     // Made on first need: it reads the system's certificates, which an idle server has no use for.
     let mut client = None;
     loop {
-        if let Err(error) = deliver_due(api, &mut client).await {
+        if api.installation().is_leader()
+            && let Err(error) = deliver_due(api, &mut client).await
+        {
             tracing::warn!(%error, "webhooks are waiting for the store");
         }
         tokio::time::sleep(POLL).await;
@@ -63,7 +65,7 @@ async fn deliver_to(
     let began = Instant::now();
     for delivery in due {
         // Nor may a slow one hold up the round: what is left is still due in the next.
-        if unreachable.is_none() && began.elapsed() > TIMEOUT {
+        if (unreachable.is_none() && began.elapsed() > TIMEOUT) || !api.installation().is_leader() {
             break;
         }
         let Some(notice) = webhook.map_or(Some(delivery.notice.clone()), |it| filtered(it, &delivery.notice))

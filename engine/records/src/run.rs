@@ -167,7 +167,9 @@ impl Run {
     pub(crate) fn is_duplicate_of(&self, other: &Self) -> bool {
         let (own, theirs) = (&self.spec, &other.spec);
         self.id == other.id
-            || own.job.is_some() && own.slot.is_some() && (&own.job, own.slot) == (&theirs.job, theirs.slot)
+            || own.job.is_some()
+                && own.unique_slot().is_some()
+                && (&own.job, own.unique_slot()) == (&theirs.job, theirs.unique_slot())
             || own.idempotency_key.is_some() && own.idempotency_key == theirs.idempotency_key
     }
 
@@ -213,9 +215,30 @@ pub struct RunSpec {
     pub rollback_of: Option<RunId>,
     /// Its first step is the host's own. With no digest, that is its only step.
     pub has_task: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+/// A run's place among those that one start of a job has made, one for each of its clusters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Rollout {
+    /// The runs have the ids from `first` to `last`, in the order of their clusters.
+    pub first: RunId,
+    pub last: RunId,
+    /// Counts from 0, like `stage`.
+    pub position: usize,
+    /// It starts once the runs of all earlier stages have ended.
+    pub stage: usize,
+    pub max_parallel: usize,
+    pub stop_on_failure: bool,
 }
 
 impl RunSpec {
+    /// A slot has one run, or one rollout, whose first run stands for it.
+    pub fn unique_slot(&self) -> Option<Timestamp> {
+        self.slot.filter(|_| self.rollout.is_none_or(|rollout| rollout.position == 0))
+    }
+
     /// Whose stored values the run shares. A job that is pointed at another cluster starts with none.
     pub fn storage_owner(&self) -> String {
         let owner = self.job.clone().unwrap_or_else(|| format!("{}@{}", self.policy, self.cluster));
@@ -279,6 +302,8 @@ pub struct Stage {
 pub struct Approval {
     pub given_by: Option<String>,
     pub given_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 /// Where a run is in its life. A pause is no phase: like a freeze, it only keeps the run from making new changes.

@@ -114,6 +114,9 @@ pub struct Delivery {
 /// The sampler's history: blocks of bytes that only it can read, by series and time.
 #[async_trait]
 pub trait Samples: Send + Sync {
+    /// False on a standby, which reads the leader's.
+    fn takes_samples(&self) -> bool;
+
     /// Replaces any block of the same series and start. After a failure, some may have been written.
     async fn put_samples(&self, cluster: &str, blocks: &[SampleBlock]) -> StoreResult<()>;
 

@@ -75,6 +75,18 @@ impl Runner {
         config: EngineConfig,
         polling: Polling,
     ) -> EngineResult<Arc<Self>> {
+        let runner = Self::recover(parts, journal, config, polling).await?;
+        runner.clusters.rebind_default(&runner.runs).await?;
+        Ok(Arc::new(runner))
+    }
+
+    /// Writes nothing to a journal that another runner has opened before.
+    pub async fn recover(
+        parts: Parts,
+        journal: Arc<dyn Journal>,
+        config: EngineConfig,
+        polling: Polling,
+    ) -> EngineResult<Self> {
         let stored = journal.recover().await?;
         let runner = Self {
             clusters: Clusters::recover(journal.clone(), stored.clusters, stored.leases).await?,
@@ -101,8 +113,7 @@ impl Runner {
         }
         runner.configure(config)?;
         runner.clusters.reconnect_unfinished(&*runner.parts.connector, &runner.runs);
-        runner.clusters.rebind_default(&runner.runs).await?;
-        Ok(Arc::new(runner))
+        Ok(runner)
     }
 
     /// All of the config, or none of it.

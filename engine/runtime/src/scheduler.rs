@@ -129,7 +129,7 @@ pub(crate) async fn start_job(
     };
     let mut request = RunRequest { slot, event, ..RunRequest::for_job(name, job) };
     request.origin.trigger = if slot.is_some() { Trigger::Schedule } else { Trigger::Event };
-    let spec = runs::spec_of(runner, &request, &job.cluster);
+    let spec = runs::spec_of(runner, &request, request.cluster.as_deref().unwrap_or_default());
     let mut status = RunStatus::default();
     status.end(RunState::Skipped, runner.now());
     status.reason = slot.and_then(|slot| why_skip(runner, name, job, slot));

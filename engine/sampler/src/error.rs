@@ -14,12 +14,6 @@ pub enum SamplerError {
     /// The cluster has never answered.
     #[error("{0}")]
     Unavailable(String),
-    #[error("{0}")]
-    Store(String),
-}
-
-impl From<kastellan_records::StoreError> for SamplerError {
-    fn from(error: kastellan_records::StoreError) -> Self {
-        Self::Store(error.to_string())
-    }
+    #[error(transparent)]
+    Store(#[from] kastellan_records::StoreError),
 }

@@ -72,15 +72,10 @@ impl Sampler {
         clock: Arc<dyn Clock>,
         store: Option<Arc<dyn Store>>,
     ) -> SamplerResult<Arc<Self>> {
-        let mut memory = Memory::default();
-        if let Some(store) = &store
-            && let Some(row) = store.samples(name, MEMORY_SERIES, 0).await?.pop()
-        {
-            memory = serde_json::from_slice(&row.data).unwrap_or_else(|error| {
-                tracing::warn!(cluster = name, %error, "the record of past brokers and controllers is damaged");
-                Memory::default()
-            });
-        }
+        let memory = match &store {
+            Some(store) => stored_memory(&**store, name).await?,
+            None => Memory::default(),
+        };
         Ok(Arc::new(Self {
             name: name.to_owned(),
             clock,
@@ -214,6 +209,11 @@ impl Sampler {
             let state = self.state.read();
             (state.config.prometheus.clone(), state.last.clone(), state.memory.clone())
         };
+        // A standby shows the leader's history, and expects the brokers that the leader does.
+        let leaders_store = self.store.as_ref().filter(|store| !store.takes_samples());
+        if let Some(store) = leaders_store {
+            memory = stored_memory(&**store, &self.name).await.unwrap_or(memory);
+        }
         let (seen, (mut scrapes, failures)) = tokio::join!(
             observe(&*self.cluster, &*self.clock),
             self.scraper.scrape(&endpoints, &*self.clock)
@@ -243,7 +243,7 @@ impl Sampler {
             }
         }
         let span = Duration::try_from_secs_f64(sample.interval_secs.unwrap_or(0.0)).unwrap_or_default();
-        for metric in metric::ALL.iter().filter(|metric| metric.rollup.is_some()) {
+        for metric in metric::ALL.iter().filter(|metric| metric.rollup.is_some() && leaders_store.is_none()) {
             self.history.record(metric, metric.read(&sample), sample.at, span, self.every());
         }
         {
@@ -257,6 +257,9 @@ impl Sampler {
 
     /// A failure is logged and no more: the sample is still good, and the next one saves what this did not.
     async fn save(&self, turn: &mut Turn, max_blocks: usize) {
+        if self.store.as_ref().is_some_and(|store| !store.takes_samples()) {
+            return;
+        }
         let now = self.clock.now();
         let saved = async {
             self.history.save(now, max_blocks).await?;
@@ -276,7 +279,7 @@ impl Sampler {
     async fn save_memory(&self, turn: &mut Turn) -> SamplerResult<()> {
         let memory = self.state.read().memory.clone();
         if let Some(store) = self.store.as_ref().filter(|_| memory != turn.saved_memory) {
-            let data = serde_json::to_vec(&memory).map_err(|error| SamplerError::Store(error.to_string()))?;
+            let data = serde_json::to_vec(&memory).map_err(kastellan_records::StoreError::from)?;
             store
                 .put_samples(
                     &self.name,
@@ -299,6 +302,14 @@ impl Sampler {
     fn unavailable(&self, error: &ClusterError) -> SamplerError {
         SamplerError::Unavailable(format!("cannot sample cluster {}: {error}", self.name))
     }
+}
+
+async fn stored_memory(store: &dyn Store, cluster: &str) -> SamplerResult<Memory> {
+    let Some(row) = store.samples(cluster, MEMORY_SERIES, 0).await?.pop() else { return Ok(Memory::default()) };
+    Ok(serde_json::from_slice(&row.data).unwrap_or_else(|error| {
+        tracing::warn!(cluster, %error, "the record of past brokers and controllers is damaged");
+        Memory::default()
+    }))
 }
 
 /// The wait for the next multiple of `every` that is not too close to give a useful rate.

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::hooks::RealHooks;
+use crate::leadership::Lead;
 use crate::link::Link;
 
 #[derive(Clone)]
@@ -32,6 +33,8 @@ pub(crate) struct Clusters {
     /// Without one, the samplers keep their history in memory.
     store: Option<Arc<dyn Store>>,
     data_folder: Option<PathBuf>,
+    /// Every change to a real cluster must pass it.
+    lead: Option<Lead>,
     /// The latest that the engine was given for each name.
     offered: Mutex<BTreeMap<String, Connected>>,
     /// Those of the config that the engine has accepted.
@@ -42,8 +45,8 @@ pub(crate) struct Clusters {
 }
 
 impl Clusters {
-    pub fn new(store: Arc<dyn Store>, data_folder: &Path) -> Self {
-        Self { store: Some(store), data_folder: Some(data_folder.to_owned()), ..Self::default() }
+    pub fn new(store: Arc<dyn Store>, data_folder: &Path, lead: Option<Lead>) -> Self {
+        Self { store: Some(store), data_folder: Some(data_folder.to_owned()), lead, ..Self::default() }
     }
 
     /// One cluster, on a connection that is there already.
@@ -119,7 +122,7 @@ impl Clusters {
         let sampler = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(opening));
         let sampler = sampler.map_err(|error| error.to_string())?;
         link.sim.clone().into_iter().for_each(|sim| sampler.take_traffic_from(sim));
-        let real = Arc::new(RealHooks::new(self.data_folder.as_deref()));
+        let real = Arc::new(RealHooks::new(self.data_folder.as_deref(), self.lead.clone()));
         let hooks: Arc<dyn Hooks> = match link.sim.clone() {
             Some(sim) => Arc::new(FakeHooks::new(sim, Some(real), BTreeMap::new())),
             None => real,
@@ -135,7 +138,8 @@ impl Connector for Clusters {
         let Connected { link, sampler, hooks, .. } = match same {
             Some(connected) => connected,
             None => {
-                let connected = self.open(name, config, Link::new(&config.source)?)?;
+                let fence = self.lead.as_ref().map(|lead| lead.term.clone() as _);
+                let connected = self.open(name, config, Link::fenced(&config.source, fence)?)?;
                 self.offered.lock().insert(name.to_owned(), connected.clone());
                 connected
             }

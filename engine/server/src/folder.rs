@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use kastellan_records::{Recovered, RunId, StoreResult};
-use kastellan_store::SqliteStore;
+use kastellan_records::RunId;
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixSocket};
 
@@ -18,6 +17,7 @@ use crate::UnusableFolder;
 
 const LOCK: &str = "lock";
 const SOCKET: &str = "api.sock";
+const SHARED: &str = "postgresql";
 const BACKLOG: u32 = 4_096;
 
 /// Long enough for a command such as `runs list` to let go of the data folder.
@@ -56,6 +56,7 @@ impl Folder {
     pub fn existing(path: &Path) -> anyhow::Result<Option<Arc<Self>>> {
         match path.join(kastellan_store::FILE_NAME).try_exists() {
             Ok(true) => Self::open(path).map(Some),
+            Ok(false) if path.join(SHARED).exists() => Self::open(path).map(Some),
             Ok(false) => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(None),
             Err(error) => Err(unusable(path, error)),
@@ -114,17 +115,16 @@ impl Folder {
         }
     }
 
-    /// What an engine would start from.
-    pub async fn recover(&self, _: &Lock) -> anyhow::Result<Recovered> {
-        let store = SqliteStore::open(&self.database()).await?;
-        let recovered = store.recover().await;
-        store.close().await;
-        Ok(recovered?)
+    /// The PostgreSQL that this folder's server uses, if it uses one.
+    pub(crate) fn shared_database(&self) -> Option<String> {
+        std::fs::read_to_string(self.path.join(SHARED)).ok().map(|place| place.trim().to_owned())
     }
 
-    /// Needs no lock: it is safe while an engine runs.
-    pub async fn backup(&self, destination: &Path) -> StoreResult<()> {
-        SqliteStore::backup(&self.database(), destination).await
+    pub(crate) fn set_shared_database(&self, place: &str) -> anyhow::Result<()> {
+        if self.shared_database().as_deref() == Some(place) {
+            return Ok(());
+        }
+        std::fs::write(self.path.join(SHARED), format!("{place}\n")).map_err(|error| unusable(&self.path, error))
     }
 
     /// Who has the lock, or had it last.

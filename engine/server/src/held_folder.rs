@@ -15,7 +15,7 @@ use crate::{Folder, Lock};
 const DRAIN: Duration = Duration::from_secs(5);
 
 pub(crate) struct HeldFolder {
-    pub folder: Arc<Folder>,
+    folder: Arc<Folder>,
     lock: Mutex<Option<Lock>>,
     socket_task: TaskTracker,
     close_socket: CancellationToken,
@@ -25,13 +25,6 @@ impl HeldFolder {
     pub fn new(folder: Arc<Folder>, lock: Lock) -> Self {
         let (socket_task, close_socket) = Default::default();
         Self { folder, lock: Mutex::new(Some(lock)), socket_task, close_socket }
-    }
-
-    /// Tells another Kastellan's operator where this one is.
-    pub fn whereabouts(&self) -> String {
-        let host =
-            std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
-        format!("{}:{}", host.as_deref().map_or("an unnamed host", str::trim), self.folder.path().display())
     }
 
     /// Tells other commands which run this one is seeing to its end.

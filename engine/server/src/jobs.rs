@@ -4,7 +4,7 @@ use kastellan_catalog::Catalog;
 use kastellan_config::{Config, EngineConfig, JobConfig, JobEvents};
 use kastellan_model::policy::Limits;
 
-use crate::{Folder, Lock, bad_input};
+use crate::{Database, Lock, bad_input};
 
 pub struct JobFault {
     pub job: String,
@@ -58,16 +58,20 @@ fn is_missing(complaint: &str, job: &JobConfig) -> bool {
     given_by_trigger && !job.settings.contains_key(key)
 }
 
-/// Refuses a faulty job, unless the folder has unfinished work: no job's fault is worth leaving a throttle on for.
+/// Refuses a faulty job, unless the database has unfinished work: no job's fault is worth leaving a throttle on for.
 pub async fn check_jobs_at_start(
     config: &Config,
     catalog: &Catalog,
-    folder: &Folder,
+    database: &Database,
     lock: &Lock,
 ) -> anyhow::Result<()> {
+    if let Some(shared) = &database.shared {
+        catalog.keep_uploads_in(shared.uploads.path().to_owned());
+        shared.uploads.update(&*shared.reader).await?;
+    }
     let faults = job_faults(&config.engine, catalog).await;
     let must_start = !faults.is_empty() && {
-        let stored = folder.recover(lock).await?;
+        let stored = database.recover(lock).await?;
         !stored.runs.is_empty() || !stored.leases.is_empty()
     };
     refuse_or_warn(faults, |_| !must_start)

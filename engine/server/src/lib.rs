@@ -2,17 +2,21 @@
 //!
 //! It knows no flags and no terminal. The command line gives it a config, and speaks the HTTP API to it.
 
+mod assembly;
 mod clusters;
+mod database;
 mod error;
 mod folder;
 mod held_folder;
 mod hooks;
-mod installation;
 mod jobs;
+mod leadership;
 mod link;
 mod node;
 mod transient;
+mod uploads;
 
+pub use database::{Database, check_database};
 pub use error::{BadInput, UnusableFolder, bad_input};
 pub use folder::{Folder, Holder, Lock};
 pub use hooks::{SUPERVISOR_COMMAND, supervise};

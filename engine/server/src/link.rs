@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kastellan_config::ClusterSource;
 use kastellan_input::file;
 use kastellan_kafka::Kafka;
-use kastellan_model::{ClusterWriter, Ledger, Scope, SystemClock};
+use kastellan_model::{ClusterWriter, Fence, Ledger, Scope, SystemClock};
 use kastellan_sim::{MemoryLedger, Sim, Snapshot};
 
 use crate::bad_input;
@@ -22,10 +22,16 @@ pub(crate) struct Link {
 impl Link {
     /// An error is a fault in the address or in a file.
     pub fn new(source: &ClusterSource) -> Result<Self, String> {
+        Self::fenced(source, None)
+    }
+
+    /// A simulated cluster is this process's own, and needs no fence.
+    pub fn fenced(source: &ClusterSource, fence: Option<Arc<dyn Fence>>) -> Result<Self, String> {
         match source {
             ClusterSource::Kafka { bootstrap_servers, command_config } => {
                 let kafka = Kafka::new(bootstrap_servers, command_config.as_deref())
                     .map_err(|error| error.to_string())?;
+                fence.into_iter().for_each(|fence| kafka.set_fence(fence));
                 Ok(Self { ledger: kafka.ledger(), cluster: Arc::new(kafka), sim: None })
             }
             ClusterSource::Snapshot(path) => read_snapshot(path).map(Self::simulated),

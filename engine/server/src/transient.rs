@@ -10,10 +10,11 @@ use kastellan_catalog::Catalog;
 use kastellan_config::{ClusterConfig, ClusterSource, Config, EngineConfig, share_an_address, strictest};
 use kastellan_model::{Guardrails, Marks, NoMetrics};
 use kastellan_records::{ClusterRecord, Write};
-use kastellan_runtime::{IDENTIFY_PATIENCE, Mode, Reader};
+use kastellan_runtime::{IDENTIFY_PATIENCE, Reader};
 use kastellan_sim::Snapshot;
 use kastellan_store::SqliteStore;
 
+use crate::assembly::Assembly;
 use crate::clusters::Clusters;
 use crate::link::{Link, cluster_id, read_snapshot};
 use crate::{Node, bad_input};
@@ -114,7 +115,7 @@ impl Transient {
             dry_run_actions: self.config.dry_run_actions,
             ..Default::default()
         };
-        let config = Config { engine, ..Config::default() };
-        Node::assemble(self.catalog, config, store, clusters, None, Mode::Foreground).await
+        let assembly = Assembly::transient(self.catalog, engine, store, clusters).await?;
+        Ok(Node::around(assembly, Config::default(), None, false))
     }
 }

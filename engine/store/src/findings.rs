@@ -2,54 +2,44 @@
 
 use async_trait::async_trait;
 use kastellan_records::{Finding, FindingChange, FindingRecord, Findings, Severity, StoreResult};
-use serde_json::{from_str, to_string};
-use sqlx::{SqliteConnection, query, query_as, query_scalar};
+use serde_json::to_string;
 
-use crate::SqliteStore;
-use crate::error::failed;
-use crate::history::signed;
+use crate::database::{SqlStore, parse};
+use crate::sql::{Connection, Sql, sql, values};
 use crate::write::notify;
 
-pub(crate) fn parse_findings(rows: sqlx::Result<Vec<String>>) -> StoreResult<Vec<FindingRecord>> {
-    rows.map_err(failed)?.iter().map(|row| Ok(from_str(row)?)).collect()
-}
-
-/// In the caller's transaction.
-pub(crate) async fn change_findings(db: &mut SqliteConnection, change: &FindingChange) -> StoreResult<()> {
-    let keys: Vec<_> =
-        change.reads().into_iter().map(|(cluster, key)| (cluster, &key.code, &key.subject)).collect();
-    let taken = query_scalar(
-        "DELETE FROM findings WHERE resolved_ms IS NULL
-           AND (cluster, code, subject) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?))
-         RETURNING data",
-    );
-    let changed = change.apply(parse_findings(taken.bind(to_string(&keys)?).fetch_all(&mut *db).await)?);
+/// Takes out the open findings that the change reads, and gives the statements that store what it makes of them.
+pub(crate) async fn change_findings(db: &mut Connection<'_>, change: &FindingChange) -> StoreResult<Vec<Sql>> {
+    let keys = change.reads().into_iter().map(|(cluster, key)| values![cluster, &key.code, &key.subject]);
+    let head = "DELETE FROM findings WHERE resolved_ms IS NULL AND (cluster, code, subject) IN (SELECT * FROM (";
+    let mut taken = Vec::new();
+    for statement in Sql::batches(head, keys.collect(), ") AS wanted) RETURNING data") {
+        taken.extend(parse::<FindingRecord>(db.rows(&statement).await?)?);
+    }
+    let (changed, mut rows) = (change.apply(taken), Vec::new());
     for record in &changed.records {
-        query(
-            "INSERT INTO findings (cluster, code, subject, severity, rank, jobs, policies, resolved_ms, data)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )
-        .bind(&record.cluster)
-        .bind(&record.key.code)
-        .bind(&record.key.subject)
-        .bind(record.severity().name())
-        .bind(record.severity() as u8)
-        .bind(to_string(&record.jobs())?)
-        .bind(to_string(&record.policies())?)
-        .bind(record.resolved_at.map(|at| at.timestamp_millis()))
-        .bind(to_string(record)?)
-        .execute(&mut *db)
-        .await
-        .map_err(failed)?;
+        rows.push(values![
+            &record.cluster,
+            &record.key.code,
+            &record.key.subject,
+            record.severity().name(),
+            record.severity() as i64,
+            to_string(&record.jobs())?,
+            to_string(&record.policies())?,
+            record.resolved_at.map(|at| at.timestamp_millis()),
+            to_string(record)?,
+        ]);
     }
+    let head = "INSERT INTO findings (cluster, code, subject, severity, rank, jobs, policies, resolved_ms, data)";
+    let mut statements = Sql::batches(head, rows, "");
     for (notice, webhooks) in &changed.notices {
-        notify(db, notice, webhooks).await?;
+        statements.extend(notify(notice, webhooks)?);
     }
-    Ok(())
+    Ok(statements)
 }
 
 #[async_trait]
-impl Findings for SqliteStore {
+impl Findings for SqlStore {
     async fn findings(
         &self,
         cluster: &str,
@@ -58,32 +48,29 @@ impl Findings for SqliteStore {
         skip: u64,
         limit: u32,
     ) -> StoreResult<Vec<Finding>> {
-        let sql = format!(
-            "SELECT data FROM findings WHERE cluster = ?1 AND resolved_ms {}
-               AND (?2 IS NULL OR EXISTS (
-                   SELECT 1 FROM json_each(jobs) WHERE value IN (SELECT value FROM json_each(?2))))
-             ORDER BY resolved_ms DESC, rank DESC, code, subject, id LIMIT ?3 OFFSET ?4",
-            // Not a parameter, since each has an index of its own.
-            if resolved { "IS NOT NULL" } else { "IS NULL" }
-        );
-        let rows =
-            query_scalar(sqlx::AssertSqlSafe(sql)).bind(cluster).bind(jobs.map(to_string).transpose()?);
-        let records = parse_findings(rows.bind(limit).bind(signed(skip)).fetch_all(&self.readers).await)?;
+        let mut sql = sql!("SELECT data FROM findings WHERE cluster = $1 AND resolved_ms ", cluster);
+        // Not a parameter, since each has an index of its own.
+        sql.push(if resolved { "IS NOT NULL" } else { "IS NULL" });
+        if let Some(jobs) = jobs {
+            sql.push(&format!(" AND EXISTS (SELECT 1 FROM {} WHERE value IN ", self.db.dialect().items_of("jobs")));
+            sql.bind_list(jobs).push(")");
+        }
+        sql.push(" ORDER BY resolved_ms DESC, rank DESC, code, subject, id");
+        sql.push(" LIMIT ").bind(limit).push(" OFFSET ").bind(skip);
+        let records: Vec<FindingRecord> = self.db.records(sql).await?;
         Ok(records.iter().filter_map(|record| record.shown(jobs)).collect())
     }
 
     async fn open_findings(&self) -> StoreResult<Vec<FindingRecord>> {
-        let sql = "SELECT data FROM findings INDEXED BY findings_open WHERE resolved_ms IS NULL";
-        parse_findings(query_scalar(sql).fetch_all(&self.readers).await)
+        let index = self.db.dialect().indexed_by("findings_open");
+        self.db.records(sql!(format!("SELECT data FROM findings {index} WHERE resolved_ms IS NULL"))).await
     }
 
     async fn finding_counts(&self) -> StoreResult<Vec<(String, Severity, u64)>> {
-        let sql = "SELECT cluster, severity, count(*) FROM findings WHERE resolved_ms IS NULL GROUP BY 1, 2";
-        let rows: Vec<(String, String, u64)> =
-            query_as(sql).fetch_all(&self.readers).await.map_err(failed)?;
-        Ok(rows
-            .into_iter()
-            .map(|(cluster, severity, count)| (cluster, Severity::from_name(&severity), count))
-            .collect())
+        let sql = sql!("SELECT cluster, severity, count(*) FROM findings WHERE resolved_ms IS NULL GROUP BY 1, 2");
+        let count = |(cluster, severity, count): (String, String, i64)| {
+            (cluster, Severity::from_name(&severity), count.unsigned_abs())
+        };
+        Ok(self.db.rows(sql).await?.into_iter().map(count).collect())
     }
 }

@@ -1,18 +1,11 @@
 //! Reading the history.
 
 use async_trait::async_trait;
-use kastellan_model::Timestamp;
 use kastellan_records::{Action, Event, FileInfo, History, Move, Run, RunFilter, RunId, StoreResult};
-use serde::de::DeserializeOwned;
 use serde_json::from_str;
-use sqlx::{QueryBuilder, Sqlite, query_as, query_scalar};
 
-use crate::SqliteStore;
-use crate::error::failed;
-
-pub(crate) fn time(ms: i64) -> Timestamp {
-    Timestamp::from_timestamp_millis(ms).unwrap_or_default()
-}
+use crate::database::SqlStore;
+use crate::sql::{Dialect, Sql, sql};
 
 pub(crate) fn parse_run((id, spec, status): (i64, String, String)) -> StoreResult<Run> {
     Ok(Run { id: RunId(id), spec: from_str(&spec)?, status: from_str(&status)? })
@@ -31,49 +24,38 @@ fn index_for(filter: &RunFilter) -> Option<String> {
     Some(columns.next_back().map_or(narrowest.to_owned(), |last| format!("{narrowest}_and_{last}")))
 }
 
-pub(crate) fn signed(number: u64) -> i64 {
-    i64::try_from(number).unwrap_or(i64::MAX)
+fn page(table: &str, run: RunId, after: u64, limit: u32) -> Sql {
+    sql!(format!("SELECT data FROM {table} WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3"), run.0, after, limit)
 }
 
-impl SqliteStore {
-    async fn page<T: DeserializeOwned>(
-        &self,
-        sql: &'static str,
-        run: RunId,
-        after: u64,
-        limit: u32,
-    ) -> StoreResult<Vec<T>> {
-        let rows: Vec<String> = query_scalar(sql)
-            .bind(run.0)
-            .bind(signed(after))
-            .bind(limit)
-            .fetch_all(&self.readers)
-            .await
-            .map_err(failed)?;
-        rows.iter().map(|row| Ok(from_str(row)?)).collect()
+impl SqlStore {
+    async fn read_runs(&self, sql: Sql) -> StoreResult<Vec<Run>> {
+        self.db.rows(sql).await?.into_iter().map(parse_run).collect()
     }
 }
 
 #[async_trait]
-impl History for SqliteStore {
+impl History for SqlStore {
     async fn run(&self, id: RunId) -> StoreResult<Option<Run>> {
-        let row = query_as("SELECT id, spec, status FROM runs WHERE id = ?").bind(id.0);
-        row.fetch_optional(&self.readers).await.map_err(failed)?.map(parse_run).transpose()
+        Ok(self.read_runs(sql!("SELECT id, spec, status FROM runs WHERE id = $1", id.0)).await?.pop())
     }
 
     async fn run_by_idempotency_key(&self, key: &str) -> StoreResult<Option<Run>> {
-        let row = query_as("SELECT id, spec, status FROM runs WHERE idempotency_key = ?").bind(key);
-        row.fetch_optional(&self.readers).await.map_err(failed)?.map(parse_run).transpose()
+        Ok(self.read_runs(sql!("SELECT id, spec, status FROM runs WHERE idempotency_key = $1", key)).await?.pop())
     }
 
     async fn runs(&self, filter: &RunFilter, limit: u32) -> StoreResult<Vec<Run>> {
-        let mut sql = QueryBuilder::<Sqlite>::new("SELECT id, spec, status FROM runs ");
-        sql.push(match index_for(filter) {
-            _ if filter.live => "INDEXED BY runs_by_finish WHERE finished_ms IS NULL AND id < ".to_owned(),
-            Some(columns) => format!("INDEXED BY runs_by_{columns} WHERE id < "),
-            None => "WHERE id < ".to_owned(),
-        });
-        sql.push_bind(filter.before.map_or(i64::MAX, |id| id.0));
+        let (dialect, before) = (self.db.dialect(), filter.before.map_or(i64::MAX, |id| id.0));
+        let index = if filter.live { Some("finish".to_owned()) } else { index_for(filter) };
+        // PostgreSQL takes no hint, and would walk the primary key for a filter that it expects to match often. Its
+        // filters' indexes end in `-id`, an order that the primary key cannot give.
+        let (older, order, bound) = match (dialect, &index) {
+            (Dialect::Postgres, Some(_)) => ("-id >", "-id", before.saturating_neg()),
+            _ => ("id <", "id DESC", before),
+        };
+        let index = index.map_or(String::new(), |it| dialect.indexed_by(&format!("runs_by_{it}")));
+        let mut sql = sql!(format!("SELECT id, spec, status FROM runs {index} WHERE {older} $1"), bound);
+        sql.push(if filter.live { " AND finished_ms IS NULL" } else { "" });
         let state = filter.state.map(|state| state.name().to_owned());
         for (column, value) in [
             ("job", &filter.job),
@@ -82,60 +64,47 @@ impl History for SqliteStore {
             ("state", &state),
         ] {
             if let Some(value) = value {
-                sql.push(format_args!(" AND {column} = ")).push_bind(value.clone());
+                sql.push(&format!(" AND {column} = ")).bind(value);
             }
         }
         for (column, values) in [("job", &filter.among_jobs), ("cluster", &filter.among_clusters)] {
             if let Some(values) = values {
-                sql.push(format_args!(" AND +{column} IN (SELECT value FROM json_each("));
-                sql.push_bind(serde_json::to_string(values)?).push("))");
+                // An expression, so that it has no say in the choice of the index.
+                sql.push(&format!(" AND {column} || '' IN ")).bind_list(values);
             }
         }
-        sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
-        sql.build_query_as()
-            .fetch_all(&self.readers)
-            .await
-            .map_err(failed)?
-            .into_iter()
-            .map(parse_run)
-            .collect()
+        sql.push(&format!(" ORDER BY {order} LIMIT ")).bind(limit);
+        self.read_runs(sql).await
     }
 
     async fn actions(&self, run: RunId, after: u64, limit: u32) -> StoreResult<Vec<Action>> {
-        self.page(
-            "SELECT data FROM actions WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?",
-            run,
-            after,
-            limit,
-        )
-        .await
+        self.db.records(page("actions", run, after, limit)).await
     }
 
     async fn events(&self, run: RunId, after: u64, limit: u32) -> StoreResult<Vec<Event>> {
-        self.page("SELECT data FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?", run, after, limit)
-            .await
+        self.db.records(page("events", run, after, limit)).await
     }
 
     async fn moves(&self, run: RunId, after: u64, limit: u32) -> StoreResult<Vec<Move>> {
-        self.page("SELECT data FROM moves WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?", run, after, limit)
-            .await
+        self.db.records(page("moves", run, after, limit)).await
     }
 
     async fn counts(&self, run: RunId) -> StoreResult<(u64, u64)> {
-        let sql = "SELECT (SELECT count(*) FROM actions WHERE run = ?1),
-                          (SELECT coalesce(max(seq), 0) FROM events WHERE run = ?1)";
-        query_as(sql).bind(run.0).fetch_one(&self.readers).await.map_err(failed)
+        let actions = self.db.count(sql!("SELECT count(*) FROM actions WHERE run = $1", run.0)).await?;
+        Ok((actions, self.db.count(sql!("SELECT coalesce(max(seq), 0) FROM events WHERE run = $1", run.0)).await?))
     }
 
     async fn files(&self, run: RunId) -> StoreResult<Vec<FileInfo>> {
-        let sql = "SELECT key, length(data) FROM run_values WHERE run = ? AND kind = 'file' ORDER BY key";
-        let rows: Vec<(String, u64)> =
-            query_as(sql).bind(run.0).fetch_all(&self.readers).await.map_err(failed)?;
-        Ok(rows.into_iter().map(|(name, size_bytes)| FileInfo { name, size_bytes }).collect())
+        let text = "SELECT key, CAST(length(data) AS BIGINT) FROM run_values WHERE run = $1 AND kind = 'file' ORDER BY key";
+        let file = |(name, size): (String, i64)| FileInfo {
+            name: self.db.dialect().unescape(name),
+            size_bytes: size.unsigned_abs(),
+        };
+        Ok(self.db.rows(sql!(text, run.0)).await?.into_iter().map(file).collect())
     }
 
     async fn job_values(&self, job: &str) -> StoreResult<Vec<(String, Vec<u8>)>> {
-        let sql = "SELECT key, data FROM job_values WHERE job = ? ORDER BY key";
-        query_as(sql).bind(job).fetch_all(&self.readers).await.map_err(failed)
+        let rows = self.db.rows(sql!("SELECT key, data FROM job_values WHERE job = $1 ORDER BY key", job)).await?;
+        Ok(rows.into_iter().map(|(key, data)| (self.db.dialect().unescape(key), data)).collect())
     }
 }

@@ -4,128 +4,106 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use kastellan_model::Timestamp;
 use kastellan_records::{FindingRecord, Journal, Key, LiveRun, Recovered, RunId, StoreResult, Write};
 use serde_json::from_str;
-use sqlx::{Row, query, query_as, query_scalar};
 
-use crate::SqliteStore;
-use crate::error::failed;
-use crate::findings::parse_findings;
-use crate::history::{parse_run, time};
-use crate::write::bind_key;
+use crate::database::{Database, SqlStore};
+use crate::history::parse_run;
+use crate::sql::{Dialect, Sql, sql};
+use crate::write::by_key;
+
+/// The highest id that a run has ever had, though it may have been pruned.
+pub(crate) fn last_run(dialect: Dialect) -> Sql {
+    sql!(match dialect {
+        Dialect::Sqlite => "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'",
+        Dialect::Postgres => "SELECT greatest(last_run, (SELECT max(id) FROM runs)) FROM installation",
+    })
+}
 
 #[async_trait]
-impl Journal for SqliteStore {
+impl Journal for SqlStore {
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<()> {
         if writes.is_empty() { Ok(()) } else { self.enqueue(writes).await }
     }
 
     async fn has_room(&self) -> bool {
-        self.reserve.require_room().await.is_ok()
+        match &*self.db {
+            Database::Sqlite(db) => db.reserve.require_room().await.is_ok(),
+            Database::Postgres(_) => true,
+        }
     }
 
     async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
-        let sql = match key {
-            Key::Part(..) | Key::File(..) => {
-                "SELECT data FROM run_values WHERE run = ? AND kind = ? AND key = ?"
-            }
-            Key::Job(..) => "SELECT data FROM job_values WHERE job = ? AND key = ?",
-            Key::Component(_) => "SELECT data FROM components WHERE digest = ?",
-        };
-        let row = bind_key(query(sql), key).fetch_optional(&self.readers).await.map_err(failed)?;
-        row.map(|row| row.try_get::<&[u8], _>(0).map(Arc::from)).transpose().map_err(failed)
+        Ok(self.db.rows::<(Vec<u8>,)>(by_key("SELECT data", key)).await?.pop().map(|(data,)| data.into()))
     }
 
     async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
-        let sql = "SELECT coalesce(sum(octet_length(key) + length(data)), 0) FROM job_values WHERE job = ?";
-        query_scalar(sql).bind(job).fetch_one(&self.readers).await.map_err(failed)
+        let text = "SELECT coalesce(sum(octet_length(key) + length(data)), 0) FROM job_values WHERE job = $1";
+        self.db.count(sql!(text, job)).await
     }
 
     async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>> {
-        let sql = "SELECT data FROM findings
-                   WHERE cluster = ? AND resolved_ms IS NULL AND ? IN (SELECT value FROM json_each(policies))";
-        parse_findings(query_scalar(sql).bind(cluster).bind(policy).fetch_all(&self.readers).await)
+        let text = format!(
+            "SELECT data FROM findings WHERE cluster = $1 AND resolved_ms IS NULL AND $2 IN (SELECT value FROM {})",
+            self.db.dialect().items_of("policies")
+        );
+        self.db.records(sql!(text, cluster, policy)).await
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {
-        let db = &self.writer;
-        let mut meta: BTreeMap<String, String> = query_as("SELECT key, value FROM meta")
-            .fetch_all(db)
-            .await
-            .map_err(failed)?
-            .into_iter()
-            .collect();
+        let db = &self.db;
+        let mut meta: BTreeMap<String, String> =
+            db.rows(sql!("SELECT key, value FROM meta")).await?.into_iter().collect();
+        let components = db.rows::<(String,)>(sql!("SELECT digest FROM components")).await?;
         let mut recovered = Recovered {
             instance: meta.remove("instance").unwrap_or_default(),
             restored: meta.contains_key("restored"),
-            last_run: query_scalar("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'")
-                .fetch_one(db)
-                .await
-                .map_err(failed)?,
+            last_run: db.rows(last_run(db.dialect())).await?.pop().map_or(0, |(id,)| id),
             runs: self.live_runs().await?,
-            components: query_scalar("SELECT digest FROM components")
-                .fetch_all(db)
-                .await
-                .map_err(failed)?
-                .into_iter()
-                .collect(),
+            components: components.into_iter().map(|(digest,)| digest).collect(),
             ..Recovered::default()
         };
-        for (cluster, data) in query_as::<_, (String, String)>("SELECT cluster, data FROM leases")
-            .fetch_all(db)
-            .await
-            .map_err(failed)?
-        {
+        for (cluster, data) in db.rows::<(String, String)>(sql!("SELECT cluster, data FROM leases")).await? {
             recovered.leases.push((cluster, from_str(&data)?));
         }
-        for (name, data) in query_as::<_, (String, String)>("SELECT name, data FROM clusters")
-            .fetch_all(db)
-            .await
-            .map_err(failed)?
-        {
+        for (name, data) in db.rows::<(String, String)>(sql!("SELECT name, data FROM clusters")).await? {
             recovered.clusters.insert(name, from_str(&data)?);
         }
-        for (job, schedule, until_ms) in
-            query_as("SELECT job, schedule, until_ms FROM slots").fetch_all(db).await.map_err(failed)?
-        {
-            recovered.slots.insert(job, (schedule, time(until_ms)));
+        for (job, schedule, until_ms) in db.rows(sql!("SELECT job, schedule, until_ms FROM slots")).await? {
+            recovered.slots.insert(job, (schedule, Timestamp::from_timestamp_millis(until_ms).unwrap_or_default()));
         }
         Ok(recovered)
     }
 }
 
-impl SqliteStore {
+impl SqlStore {
     async fn live_runs(&self) -> StoreResult<Vec<LiveRun>> {
-        let db = &self.writer;
-        let rows: Vec<(i64, String, String, u64, u64)> = query_as(
+        let live = sql!(
             "SELECT id, spec, status,
                     (SELECT coalesce(max(seq), 0) FROM actions WHERE run = id),
                     (SELECT coalesce(max(seq), 0) FROM events WHERE run = id)
-             FROM runs WHERE id IN (SELECT id FROM runs WHERE finished_ms IS NULL UNION SELECT run FROM leases)",
-        )
-        .fetch_all(db)
-        .await.map_err(failed)?;
+             FROM runs WHERE id IN (SELECT id FROM runs WHERE finished_ms IS NULL UNION SELECT run FROM leases)"
+        );
         let mut runs = BTreeMap::new();
-        for (id, spec, status, last_action, last_event) in rows {
+        for (id, spec, status, action, event) in self.db.rows::<(i64, String, String, i64, i64)>(live).await? {
+            let (last_action, last_event) = (action.unsigned_abs(), event.unsigned_abs());
             runs.insert(
                 RunId(id),
                 LiveRun { last_action, last_event, ..LiveRun::new(parse_run((id, spec, status))?) },
             );
         }
-        let rows = |sql| query_as::<_, (i64, String)>(sql).fetch_all(db);
-        for (run, data) in
-            rows("SELECT run, data FROM actions INDEXED BY actions_unsettled WHERE NOT settled")
-                .await
-                .map_err(failed)?
-        {
+        let open = |table: &str, index: &str, test: &str| {
+            let index = self.db.dialect().indexed_by(index);
+            let text = format!("SELECT run, data FROM {table} {index} WHERE {test} ORDER BY run, seq");
+            self.db.rows::<(i64, String)>(sql!(text))
+        };
+        for (run, data) in open("actions", "actions_unsettled", "NOT settled").await? {
             if let Some(live) = runs.get_mut(&RunId(run)) {
                 live.pending_actions.push(from_str(&data)?);
             }
         }
-        for (run, data) in rows("SELECT run, data FROM moves INDEXED BY moves_in_flight WHERE in_flight")
-            .await
-            .map_err(failed)?
-        {
+        for (run, data) in open("moves", "moves_in_flight", "in_flight").await? {
             if let Some(live) = runs.get_mut(&RunId(run)) {
                 live.moves_in_flight.push(from_str(&data)?);
             }

@@ -3,42 +3,28 @@
 use async_trait::async_trait;
 use kastellan_model::Timestamp;
 use kastellan_records::{Delivery, Outbox, StoreResult};
-use sqlx::{query, query_as};
 
-use crate::SqliteStore;
-use crate::error::failed;
-use crate::write::Statement;
+use crate::database::{SqlStore, WhenFull};
+use crate::sql::sql;
 
+/// A delivery is marked on a full disk too, where its notice would otherwise be sent over and over.
 #[async_trait]
-impl Outbox for SqliteStore {
+impl Outbox for SqlStore {
     async fn due_deliveries(&self, now: Timestamp, limit: u32) -> StoreResult<Vec<Delivery>> {
-        let sql = "SELECT id, webhook, attempts, data FROM notices WHERE due_ms <= ? ORDER BY id LIMIT ?";
-        let rows: Vec<(i64, String, u32, String)> = query_as(sql)
-            .bind(now.timestamp_millis())
-            .bind(limit)
-            .fetch_all(&self.readers)
-            .await
-            .map_err(failed)?;
-        rows.into_iter()
-            .map(|(id, webhook, attempts, data)| {
-                Ok(Delivery { id, webhook, attempts, notice: serde_json::from_str(&data)? })
-            })
-            .collect()
+        let text = "SELECT id, webhook, attempts, data FROM notices WHERE due_ms <= $1 ORDER BY id LIMIT $2";
+        let delivery = |(id, webhook, attempts, data): (i64, String, i64, String)| {
+            let attempts = attempts.try_into().unwrap_or(u32::MAX);
+            Ok(Delivery { id, webhook, attempts, notice: serde_json::from_str(&data)? })
+        };
+        self.db.rows(sql!(text, now.timestamp_millis(), limit)).await?.into_iter().map(delivery).collect()
     }
 
     async fn retry_delivery(&self, id: i64, at: Timestamp) -> StoreResult<()> {
-        let sql = "UPDATE notices SET attempts = attempts + 1, due_ms = ? WHERE id = ?";
-        self.mark_delivery(|| query(sql).bind(at.timestamp_millis()).bind(id)).await
+        let text = "UPDATE notices SET attempts = attempts + 1, due_ms = $1 WHERE id = $2";
+        self.db.execute(sql!(text, at.timestamp_millis(), id), WhenFull::UseReserve).await.map(drop)
     }
 
     async fn end_delivery(&self, id: i64) -> StoreResult<()> {
-        self.mark_delivery(|| query("DELETE FROM notices WHERE id = ?").bind(id)).await
-    }
-}
-
-impl SqliteStore {
-    /// Also on a full disk, where the notice would otherwise be sent over and over.
-    async fn mark_delivery<'q>(&self, mark: impl Fn() -> Statement<'q>) -> StoreResult<()> {
-        self.reserve.spend(|| async { mark().execute(&self.writer).await.map(drop).map_err(failed) }).await
+        self.db.execute(sql!("DELETE FROM notices WHERE id = $1", id), WhenFull::UseReserve).await.map(drop)
     }
 }

@@ -39,6 +39,11 @@ impl Kafka {
         Ok(Self { ledger: Arc::new(TopicLedger::new(link.clone())), probe: Probe::default(), link })
     }
 
+    /// From now on, each request that changes something must pass it.
+    pub fn set_fence(&self, fence: Arc<dyn kastellan_model::Fence>) {
+        self.link.fence.get_or_init(|| fence);
+    }
+
     pub fn ledger(&self) -> Arc<dyn Ledger> {
         self.ledger.clone()
     }

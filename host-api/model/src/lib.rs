@@ -4,6 +4,7 @@ mod clock;
 mod cluster;
 mod configs;
 mod error;
+mod fence;
 mod grants;
 mod hidden;
 mod ids;
@@ -26,6 +27,7 @@ pub use cluster::{
 };
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, entries, keys};
 pub use error::{ClusterError, ClusterResult};
+pub use fence::{Fence, Pass, REQUEST_TIME};
 pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
 pub use hidden::Hidden;
 pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers, some_of};

@@ -1,11 +1,9 @@
 //! `kastellan backup`: a consistent copy of the database, also while a server runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Context;
-use kastellan_server::Folder;
-use kastellan_store::FILE_NAME;
+use kastellan_server::{Database, Folder};
 use serde_json::json;
 
 use crate::exit::{Exit, bad_input};
@@ -31,14 +29,14 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
     }
     match target.server {
         Some(_) => download(target, &destination).await?,
-        None => local_folder(target)?.backup(&destination).await?,
+        None => copy(target, &destination).await?,
     }
     let size_bytes = std::fs::metadata(&destination)?.len();
     if target.json {
         output::json(&json!({ "path": destination.to_string_lossy(), "size_bytes": size_bytes }))?;
     } else {
         output::line(format_args!(
-            "Wrote {} ({}). To restore it, copy it into an empty data folder as {FILE_NAME}.",
+            "Wrote {} ({}). `kastellan restore` reads it.",
             destination.display(),
             output::bytes(size_bytes)
         ))?;
@@ -46,11 +44,18 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
     Ok(Exit::Success)
 }
 
-fn local_folder(target: &Target) -> anyhow::Result<Arc<Folder>> {
-    let data_dir = target.data_dir()?;
-    Folder::existing(&data_dir)?.ok_or_else(|| {
-        bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()))
-    })
+async fn copy(target: &Target, destination: &Path) -> anyhow::Result<()> {
+    let (config, data_dir) = (target.load_config()?, target.data_dir()?);
+    let missing = || bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()));
+    let folder = match config.database {
+        Some(_) => Folder::create(&data_dir)?,
+        None => Folder::existing(&data_dir)?.ok_or_else(missing)?,
+    };
+    // A server has PostgreSQL's URL, which this shell may lack.
+    if !folder.database().exists() && session::is_served_on(&folder).await? {
+        return download(target, destination).await;
+    }
+    Ok(Database::open(&config, &folder).await?.backup(destination).await?)
 }
 
 /// Under another name until it is whole, so that no part can be taken for a backup. Only this user can read it.

@@ -1,18 +1,25 @@
 //! `kastellan check`: all that can be known of a config without asking a cluster.
 
-use kastellan_catalog::Listing;
-use kastellan_config::Secrets;
+use kastellan_catalog::{CatalogError, Listing};
+use kastellan_config::{ClusterSource, SecretSource, Secrets};
 use kastellan_http::Checked;
 use kastellan_model::{Clock, SystemClock};
 use kastellan_runtime::JobView;
 use kastellan_schedule::{Windows, parse_timezone};
-use kastellan_server::{check_source, job_faults};
+use kastellan_server::{JobFault, check_database, check_source, job_faults};
 use serde_json::json;
 
 use crate::exit::{Exit, bad_input};
 use crate::output::{self, count};
 use crate::session::{self, Session};
 use crate::target::Target;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Read no secret and no client.properties, as in CI; all else is checked
+    #[arg(long)]
+    no_secrets: bool,
+}
 
 /// What has been found out about a config.
 struct Verdict {
@@ -24,13 +31,13 @@ struct Verdict {
     policies: Vec<Listing>,
 }
 
-pub async fn run(target: &Target) -> anyhow::Result<Exit> {
+pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
     let local = target.or_local_config();
     let asks_server =
         target.server.is_some() && target.is_bare() && (target.server_is_flag || local.is_bare());
     let found = match asks_server {
         true => session::with(target, async |session| of_server(session).await).await?,
-        false => of_file(&local).await?,
+        false => of_file(&local, if args.no_secrets { Secrets::Skip } else { Secrets::Read }).await?,
     };
     print(target, found)
 }
@@ -46,19 +53,38 @@ async fn of_server(session: &Session) -> anyhow::Result<Verdict> {
     })
 }
 
-async fn of_file(target: &Target) -> anyhow::Result<Verdict> {
+async fn of_file(target: &Target, secrets: Secrets) -> anyhow::Result<Verdict> {
     if target.snapshot.is_none() {
         target.note_unused_server("the config to check is on this machine");
     }
-    let config = target.load_config_with(Secrets::Read)?;
+    let config = target.load_config_with(secrets)?;
     let (engine, catalog) = (&config.engine, target.catalog(&config));
     if target.config.is_none() && engine.clusters.is_empty() {
         return Err(bad_input("there is no kastellan.toml here; name the config with --config"));
     }
-    let sources = engine.clusters.iter().map(|(name, cluster)| (name, check_source(&cluster.source)));
+    let is_read = |source: &&SecretSource| secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
+    config.database.iter().filter(is_read).try_for_each(check_database)?;
+    let sources = engine.clusters.iter().map(|(name, cluster)| {
+        let mut source = cluster.source.clone();
+        if let (ClusterSource::Kafka { command_config, .. }, Secrets::Skip) = (&mut source, secrets) {
+            *command_config = None;
+        }
+        (name, check_source(&source))
+    });
     let mut faults: Vec<String> =
         sources.filter_map(|(name, checked)| Some(format!("clusters.{name}: {}", checked.err()?))).collect();
-    faults.extend(job_faults(engine, &catalog).await.into_iter().map(|fault| fault.message));
+    for JobFault { job, message, .. } in job_faults(engine, &catalog).await {
+        let policy = &engine.jobs[&job].policy;
+        match catalog.get(policy).await {
+            Err(CatalogError::NotFound(_)) if config.database.is_some() && !is_like_a_builtin(policy) => {
+                output::note(format_args!(
+                    "warning: job {job} was not checked: its policy {policy} is not built in or in policy_dir. If it \
+                     was uploaded, `kastellan check --server URL` checks it"
+                ));
+            }
+            _ => faults.push(message),
+        }
+    }
     let mut policies = Vec::new();
     if faults.is_empty() {
         catalog.rescan().await;
@@ -68,9 +94,13 @@ async fn of_file(target: &Target) -> anyhow::Result<Verdict> {
         name: target.config.as_ref().map_or("The config".to_owned(), |path| path.display().to_string()),
         faults,
         clusters: engine.clusters.keys().cloned().collect(),
-        jobs: engine.jobs.iter().map(|(name, job)| JobView::new(name, job, SystemClock.now())).collect(),
+        jobs: engine.jobs.iter().map(|(name, job)| JobView::new(name, job, engine, SystemClock.now())).collect(),
         policies,
     })
+}
+
+fn is_like_a_builtin(policy: &str) -> bool {
+    kastellan_input::suggest(policy, kastellan_catalog::builtins().iter().map(|it| it.name)).is_some()
 }
 
 fn print(
@@ -109,7 +139,7 @@ fn print(
 fn describe(view: &JobView) -> anyhow::Result<String> {
     let (zone, has_windows) =
         (parse_timezone(&view.timezone)?, view.windows != Windows::default().to_string());
-    let mut lines = vec![format!("{}: {} on {}", view.name, view.policy, view.cluster)];
+    let mut lines = vec![format!("{}: {} on {}", view.name, view.policy, output::clusters_of(view))];
     lines.extend(view.schedule.iter().map(|schedule| format!("  schedule  {schedule} ({})", view.timezone)));
     lines.extend(has_windows.then(|| format!("  windows   {}", view.windows)));
     lines.extend(view.needs_approval.then(|| "  approval  needed before its first action".to_owned()));

@@ -3,6 +3,7 @@
 use kastellan_http::Cluster;
 use serde_json::{Value, json};
 
+use super::status::fleet;
 use crate::exit::Exit;
 use crate::output::{self, Table, known};
 use crate::session::{self, escape};
@@ -10,7 +11,7 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// List the clusters, with their marks, leases and freezes
+    /// List the clusters, with their health, marks, leases and freezes
     List,
     /// Let a name mean the cluster that its address leads to now, after a rebuild; drops its marks and leases
     Forget { name: String },
@@ -21,6 +22,15 @@ pub struct Freeze {
     /// Shown to every run that has to wait
     #[arg(long, default_value = "frozen by an operator")]
     reason: String,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Which {
+    /// Every cluster; for some of them, give a pattern with --cluster
+    #[arg(long)]
+    all: bool,
 }
 
 pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
@@ -28,51 +38,69 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
         Command::List => list(target).await,
         Command::Forget { name } => {
             let target = Target { cluster: Some(name), ..target.clone() };
-            tell(&target, "forget", json!({}), |_| {
-                "now means whichever cluster its address leads to.".to_owned()
-            })
-            .await
+            let result = |_: &Cluster| "now means whichever cluster its address leads to.".to_owned();
+            tell(&target, false, "forget", json!({}), result).await
         }
     }
 }
 
 pub async fn freeze(target: &Target, args: Freeze) -> anyhow::Result<Exit> {
-    let result = |_: &Cluster| {
-        "is frozen: no run makes a new change until `kastellan unfreeze`.\nMoves in flight finish, and leases are still undone.".to_owned()
+    let is_for_several = args.which.all || target.has_cluster_pattern();
+    let result = |_: &Cluster| match is_for_several {
+        true => "is frozen.".to_owned(),
+        false => "is frozen: no run makes a new change until `kastellan unfreeze`.".to_owned(),
     };
-    tell(target, "freeze", json!({ "reason": args.reason }), result).await
+    let exit = tell(target, is_for_several, "freeze", json!({ "reason": args.reason }), result).await?;
+    if !target.json {
+        output::line("Moves in flight finish, and leases are still undone.")?;
+    }
+    Ok(exit)
 }
 
-pub async fn unfreeze(target: &Target) -> anyhow::Result<Exit> {
+pub async fn unfreeze(target: &Target, which: Which) -> anyhow::Result<Exit> {
     let result = |cluster: &Cluster| match &cluster.frozen {
         Some(reason) => format!("is still frozen: {reason}"),
         None => "is not frozen.".to_owned(),
     };
-    tell(target, "unfreeze", json!({}), result).await
+    tell(target, which.all || target.has_cluster_pattern(), "unfreeze", json!({}), result).await
 }
 
+/// Several clusters are told at once, so that one that fails or hangs holds up no other.
 async fn tell(
     target: &Target,
+    is_for_several: bool,
     verb: &str,
     body: Value,
-    result: impl FnOnce(&Cluster) -> String,
+    result: impl Fn(&Cluster) -> String,
 ) -> anyhow::Result<Exit> {
     session::with(target, async |session| {
-        let path = format!("/v1/clusters/{}/{verb}", escape(&session.cluster().await?));
-        let cluster: Cluster = session.post(&path, &body).await?;
-        if target.json {
-            output::json(&cluster)
-        } else {
-            output::line(format_args!("Cluster {} {}", cluster.summary.name, result(&cluster)))
+        let names = if is_for_several { session.cluster_names().await? } else { vec![session.cluster().await?] };
+        let post = async |name: &String| session.post(&format!("/v1/clusters/{}/{verb}", escape(name)), &body).await;
+        let (mut told, mut exit) = (Vec::<Cluster>::new(), Exit::Success);
+        for (name, answer) in names.iter().zip(futures::future::join_all(names.iter().map(post)).await) {
+            match answer {
+                Ok(cluster) => told.push(cluster),
+                Err(error) if !is_for_several => return Err(error),
+                Err(error) => {
+                    output::note(format_args!("error: cannot {verb} cluster {name}: {error:#}"));
+                    exit = Exit::Failure;
+                }
+            }
+        }
+        match (target.json, is_for_several) {
+            (true, true) => output::json(&json!({ "items": told })),
+            (true, false) => told.iter().try_for_each(output::json),
+            _ => told.iter().try_for_each(|it| output::line(format_args!("Cluster {} {}", it.summary.name, result(it)))),
         }?;
-        Ok(if verb == "unfreeze" && cluster.frozen.is_some() { Exit::Failure } else { Exit::Success })
+        Ok(if verb == "unfreeze" && told.iter().any(|it| it.frozen.is_some()) { Exit::Failure } else { exit })
     })
     .await
 }
 
 async fn list(target: &Target) -> anyhow::Result<Exit> {
-    let clusters = session::with(target, async |session| session.clusters().await).await?;
-    let mut table = Table::new(["CLUSTER", "ID", ">LEASES", ">PENDING", ">MOVING RUN", "MARKS", "FROZEN"]);
+    let (clusters, is_sampled) =
+        session::with(target, async |session| Ok((session.clusters().await?, session.has_samples()))).await?;
+    let mut table = Table::new(["CLUSTER", "HEALTH", "FINDINGS", "ID", ">LEASES", ">PENDING", ">MOVING RUN", "MARKS", "FROZEN"]);
     for cluster in &clusters {
         let marks = cluster.marks.iter().flat_map(|(id, marks)| {
             marks.iter().map(move |mark| format!("{id} {}", String::from(mark.clone())))
@@ -80,6 +108,8 @@ async fn list(target: &Target) -> anyhow::Result<Exit> {
         let marks: Vec<String> = marks.collect();
         table.row([
             cluster.summary.name.clone(),
+            fleet::health(cluster),
+            fleet::findings(cluster),
             known(cluster.id.clone(), |id| id),
             cluster.leases.to_string(),
             cluster.pending_leases.to_string(),
@@ -89,5 +119,8 @@ async fn list(target: &Target) -> anyhow::Result<Exit> {
         ]);
     }
     if target.json { output::json(&json!({ "items": clusters })) } else { output::line(table) }?;
+    if !is_sampled && !target.json && !clusters.is_empty() {
+        output::note("No server on this data folder has sampled them; `kastellan status` asks them now.");
+    }
     Ok(Exit::Success)
 }

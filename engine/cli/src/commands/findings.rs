@@ -48,13 +48,15 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
 }
 
 async fn read(session: &Session, resolved: bool) -> anyhow::Result<Vec<Finding>> {
-    let mut names: Vec<String> = session.clusters().await?.into_iter().map(|it| it.summary.name).collect();
-    if names.is_empty() {
-        // It fails and says how to name one, since "no findings" would be a guess.
-        names.push(session.cluster().await?);
+    if session.has_samples() && !resolved {
+        for cluster in session.clusters().await?.into_iter().map(|cluster| cluster.summary) {
+            if let Some(cause) = cluster.error {
+                output::note(format_args!("warning: cluster {} cannot be read, so its findings may be old: {cause}", cluster.name));
+            }
+        }
     }
     let mut findings = Vec::new();
-    for name in names {
+    for name in session.cluster_names().await? {
         let path = format!("/v1/clusters/{}/findings", escape(&name));
         if resolved {
             let page: List<Finding> =

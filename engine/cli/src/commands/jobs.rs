@@ -10,6 +10,8 @@ use crate::output::{self, Table, known};
 use crate::session::{self, Session, escape};
 use crate::target::Target;
 
+const MAX_CLUSTERS_CHARS: usize = 50;
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// List the jobs, with their next start and last outcome
@@ -43,7 +45,7 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
 
 async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
     let mut jobs: Vec<JobView> = session.list("/v1/jobs").await?;
-    jobs.retain(|job| target.cluster.as_ref().is_none_or(|cluster| *cluster == job.cluster));
+    jobs.retain(|job| job.clusters.iter().chain([&job.cluster]).any(|name| target.means_cluster(name)));
     if target.json {
         return output::json(&json!({ "items": jobs })).map(|()| Exit::Success);
     }
@@ -57,7 +59,7 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
         table.row([
             job.name.clone(),
             job.policy.clone(),
-            job.cluster.clone(),
+            output::shorten(&output::clusters_of(job), MAX_CLUSTERS_CHARS),
             known(job.schedule.as_ref(), |schedule| format!("{schedule} ({})", job.timezone)),
             if job.window_open { "open" } else { "closed" }.to_owned(),
             known(job.next_starts.first().copied(), output::ago),
@@ -74,13 +76,24 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
 async fn trigger(target: &Target, session: &Session, args: Run) -> anyhow::Result<Exit> {
     let path = format!("/v1/jobs/{}", escape(&args.name));
     let job: JobView = session.get(&path).await?;
-    if !session.clusters().await?.iter().any(|cluster| cluster.summary.name == job.cluster) {
-        return Err(bad_input(format_args!("job {} is for another cluster: {}", job.name, job.cluster)));
-    }
+    let (meant, own) = (session.clusters().await?, job.clusters.len().max(1));
+    let mut meant: Vec<String> = meant.into_iter().map(|cluster| cluster.summary.name).collect();
+    meant.retain(|name| *name == job.cluster || job.clusters.contains(name));
+    let only = match meant.len() {
+        0 => return Err(bad_input(format_args!("job {} is for another cluster: {}", job.name, output::clusters_of(&job)))),
+        all if all == own => None,
+        1 => meant.pop(),
+        _ => return Err(bad_input(format_args!("job {} can be run on all of its clusters, or on one", job.name))),
+    };
     let mut settings = args.settings.read()?;
     launch::read_files_for(session, &job.policy, &mut settings).await?;
     let start_at = args.start.time()?;
-    let body = json!({ "settings": settings, "dry_run": args.dry_run, "start_at": start_at, "preempt": args.start.preempt });
+    let mut body = json!({ "settings": settings, "dry_run": args.dry_run, "start_at": start_at, "preempt": args.start.preempt });
     let wait = args.wait || args.dry_run || !session.is_served();
-    launch::print_started(target, &launch::start(session, &format!("{path}/runs"), &body, wait).await?, wait)
+    only.into_iter().for_each(|cluster| body["cluster"] = cluster.into());
+    let first = launch::start(session, &format!("{path}/runs"), &body, wait).await?;
+    match first.view.summary.rollout {
+        Some(rollout) => launch::see_rollout_out(target, session, rollout, first, wait).await,
+        None => launch::print_started(target, &first, wait),
+    }
 }

@@ -4,6 +4,7 @@ mod backup;
 mod brokers;
 mod check;
 mod clusters;
+mod database;
 mod demo;
 mod elect;
 mod findings;
@@ -32,8 +33,8 @@ pub enum Command {
     /// Keep the schedules, finish every run, and serve the API and the console
     Serve(serve::Args),
     /// Validate the config, and show each job's next five starts
-    Check,
-    /// Show a cluster's brokers, topics, groups, regions, quotas or clients
+    Check(check::Args),
+    /// Show the health of all clusters, or one's brokers, topics, groups, regions, quotas or clients
     Status(status::Args),
     /// Run a policy once
     Run(run::Args),
@@ -57,7 +58,7 @@ pub enum Command {
     /// Stop every run from making new changes to a cluster
     Freeze(clusters::Freeze),
     /// Allow changes again, also after a start from a backup
-    Unfreeze,
+    Unfreeze(clusters::Which),
     /// Plan a rebalance, and print it as Kafka's reassignment JSON
     Plan(plan::Args),
     /// Move partitions, with the flags of kafka-reassign-partitions
@@ -70,6 +71,11 @@ pub enum Command {
     Policy(policy::Args),
     /// Copy the database, also while a server runs
     Backup(backup::Args),
+    /// Fill an empty database from a backup
+    Restore(database::Restore),
+    /// Move the history to PostgreSQL
+    #[command(subcommand)]
+    Database(database::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(name = kastellan_server::SUPERVISOR_COMMAND, hide = true)]
@@ -99,7 +105,7 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(target, args).await,
             Self::Serve(args) => serve::run(target, args).await,
-            Self::Check => check::run(target).await,
+            Self::Check(args) => check::run(target, args).await,
             Self::Status(args) => status::run(target, args).await,
             Self::Run(args) => run::run(target, args).await,
             Self::Jobs(command) => jobs::run(target, command).await,
@@ -110,13 +116,15 @@ impl Command {
             Self::Brokers(command) => brokers::run(target, command).await,
             Self::Clusters(command) => clusters::run(target, command).await,
             Self::Freeze(args) => clusters::freeze(target, args).await,
-            Self::Unfreeze => clusters::unfreeze(target).await,
+            Self::Unfreeze(which) => clusters::unfreeze(target, which).await,
             Self::Plan(args) => plan::run(target, args).await,
             Self::Reassign(args) => reassign::run(target, args).await,
             Self::Elect(args) => elect::run(target, args).await,
             Self::Snapshot => snapshot::run(target).await,
             Self::Policy(args) => policy::run(target, args).await,
             Self::Backup(args) => backup::run(target, args).await,
+            Self::Restore(args) => database::restore(target, args).await,
+            Self::Database(command) => database::run(target, command).await,
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
                 let mut script = Vec::new();

@@ -7,15 +7,13 @@ use kastellan_runtime::{RunSummary, RunView};
 use serde_json::{Value, json};
 
 use super::policy::export;
-use crate::exit::Exit;
+use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Followed, Stance};
-use crate::output::run::{actions, details, elapsed, log_line, situation};
-use crate::output::{self, Table};
+use crate::output::run::{actions, details, log_line};
+use crate::output;
 use crate::session::{self, Session, escape};
 use crate::signals::Signals;
 use crate::target::Target;
-
-const MAX_NOTE_CHARS: usize = 70;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -30,7 +28,13 @@ pub enum Command {
     /// Stop a run, put its unfinished moves back, and undo its throttles
     Cancel(Steer),
     /// Allow the changes that a run has shown
-    Approve(Steer),
+    Approve {
+        #[command(flatten)]
+        run: Steer,
+        /// Kept with the approval, such as a ticket's number
+        #[arg(long, value_name = "TEXT")]
+        comment: Option<String>,
+    },
     /// Tell a run that a node which it waits for has been restarted
     Restarted {
         #[command(flatten)]
@@ -128,8 +132,9 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
         Command::Cancel(args) => {
             with(target, async |session| steer(target, session, &args, "cancel", json!({})).await).await
         }
-        Command::Approve(args) => {
-            with(target, async |session| steer(target, session, &args, "approve", json!({})).await).await
+        Command::Approve { run, comment } => {
+            let body = json!({ "comment": comment });
+            with(target, async |session| steer(target, session, &run, "approve", body).await).await
         }
         Command::Restarted { run, broker, failed } => {
             let body = json!({ "broker": broker, "failure": failed });
@@ -152,6 +157,9 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
 
 async fn list(target: &Target, session: &Session, args: &Filter) -> anyhow::Result<Exit> {
     const PAGE: u32 = 200;
+    if target.has_cluster_pattern() {
+        return Err(bad_input("runs are listed for one cluster or for all; give a name with --cluster, not a pattern"));
+    }
     let state = args.state.as_ref().map(|state| state.trim().to_lowercase().replace(['_', ' '], "-"));
     let filters =
         [("state", &state), ("job", &args.job), ("policy", &args.policy), ("cluster", &target.cluster)];
@@ -175,27 +183,10 @@ async fn list(target: &Target, session: &Session, args: &Filter) -> anyhow::Resu
     } else if runs.is_empty() {
         output::note(if filter.is_empty() { "There are no runs yet." } else { "No run matches." });
     } else {
-        output::line(table(&runs))?;
+        output::line(output::run_table(&runs))?;
         next.inspect(|_| output::note("There are older runs; raise --limit to see them."));
     }
     Ok(Exit::Success)
-}
-
-fn table(runs: &[RunSummary]) -> Table {
-    let mut table = Table::new([">ID", "STATE", "JOB", "POLICY", "CLUSTER", "CREATED", ">TOOK", "NOTE"]);
-    for run in runs {
-        table.row([
-            run.id.to_string(),
-            run.state.to_string(),
-            output::known(run.job.clone(), |job| job),
-            format!("{}{}", run.policy, if run.dry_run { " (dry run)" } else { "" }),
-            run.cluster.clone(),
-            output::ago(run.created_at),
-            output::known(elapsed(run), output::duration),
-            output::shorten(&situation(run), MAX_NOTE_CHARS),
-        ]);
-    }
-    table
 }
 
 async fn show(target: &Target, session: &Session, args: &Show) -> anyhow::Result<Exit> {

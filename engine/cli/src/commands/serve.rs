@@ -6,8 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use kastellan_config::{ClusterSource, Config, Secrets, ServerConfig};
 use kastellan_http::{Listener, ServeError};
-use kastellan_runtime::Mode;
-use kastellan_server::{Folder, Lock, Node, check_jobs_at_start};
+use kastellan_server::{Database, Folder, Lock, Node, check_jobs_at_start};
 use tokio_util::sync::CancellationToken;
 
 use crate::exit::{Exit, bad_input};
@@ -20,6 +19,9 @@ pub struct Args {
     /// Where to listen [default: the config's, or 127.0.0.1:7717]
     #[arg(long, value_name = "ADDRESS", value_parser = ServerConfig::parse_listen)]
     listen: Option<SocketAddr>,
+    /// The URL that a standby gives for this server while it leads [default: the one that it listens on]
+    #[arg(long, value_name = "URL", env = "KASTELLAN_ADVERTISE", value_parser = ServerConfig::parse_url)]
+    advertise: Option<String>,
     /// The form of the log on standard error
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", env = "KASTELLAN_LOG_FORMAT")]
     pub log_format: logs::Format,
@@ -33,11 +35,15 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
     let (folder, scratch) = data_folder(target, &config)?;
     let lock = lock(&folder).await?;
     let listener = bind(&config.server).await?;
-    tokio::select! {
-        checked = check_jobs_at_start(&config, &catalog, &folder, &lock) => checked?,
+    let open = async {
+        let database = Database::open_to_serve(&config, &folder, &lock).await?;
+        check_jobs_at_start(&config, &catalog, &database, &lock).await.map(|()| database)
+    };
+    let database = tokio::select! {
+        opened = open => opened?,
         () = async { while signals.next().await == Signal::Hangup {} } => return Ok(Exit::Success),
-    }
-    let node = Node::start(catalog, config, &folder, lock, Mode::Serve).await?;
+    };
+    let node = Node::for_server(catalog, config, database, lock).await?;
 
     let (clusters, jobs) = (node.engine().clusters().len(), node.engine().config().jobs.len());
     let (version, data_dir) = (env!("CARGO_PKG_VERSION"), folder.path().display());
@@ -67,7 +73,7 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         std::future::pending().await
     };
     let served = tokio::select! {
-        served = node.serve(listener, stop.clone()) => served,
+        served = node.serve(listener, args.advertise.clone(), stop.clone()) => served,
         never = answer_signals => never,
     };
     let stop_again = async { while signals.next().await == Signal::Hangup {} };
@@ -85,9 +91,14 @@ fn load(target: &Target, args: &Args) -> anyhow::Result<Config> {
         // A rehearsal must reach no real cluster, and page nobody.
         let engine = &mut config.engine;
         engine.clusters.retain(|_, cluster| matches!(cluster.source, ClusterSource::Snapshot(_)));
-        engine.jobs.retain(|_, job| engine.clusters.contains_key(&job.cluster));
+        for job in engine.jobs.values_mut() {
+            job.stages.iter_mut().for_each(|stage| stage.retain(|name| engine.clusters.contains_key(name)));
+            job.stages.retain(|stage| !stage.is_empty());
+        }
+        engine.jobs.retain(|_, job| !job.stages.is_empty());
         engine.subscribers.clear();
         config.server.webhooks.clear();
+        config.database = None;
     }
     config.server.listen = args.listen.unwrap_or(config.server.listen);
     Ok(config)

@@ -2,6 +2,7 @@
 
 mod follow;
 mod overrides;
+mod rollout;
 pub mod settings;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::follow::{Stance, follow, show_progress};
 pub use self::overrides::see_out;
+pub use self::rollout::see_rollout_out;
 use crate::exit::{Exit, bad_input};
 use crate::output;
 use crate::session::{self, Session, escape};

@@ -6,6 +6,7 @@ mod loads;
 mod plan;
 mod report;
 pub mod run;
+mod run_table;
 mod table;
 mod units;
 
@@ -21,6 +22,7 @@ use serde::Serialize;
 pub use kastellan_input::text::printable_lines as clean;
 pub use plan::Figures;
 pub use report::report;
+pub use run_table::run_table;
 pub use table::Table;
 pub use units::{ago, bytes, count, duration, known, rate, time};
 
@@ -70,4 +72,14 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
     text.char_indices()
         .nth(max_chars)
         .map_or_else(|| text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
+}
+
+/// A job's clusters, in the order of their runs.
+pub fn clusters_of(job: &kastellan_runtime::JobView) -> String {
+    let stage = |names: &Vec<String>| match names.len().min(job.max_parallel_clusters) {
+        0 | 1 => names.join(", "),
+        at_once => format!("{} ({at_once} at a time)", names.join(", ")),
+    };
+    let stages: Vec<String> = job.stages.iter().map(stage).collect();
+    if stages.is_empty() { job.cluster.clone() } else { stages.join(", then ") }
 }

@@ -75,14 +75,14 @@ impl Session {
     async fn send(&self, call: Call<'_>) -> anyhow::Result<Bytes> {
         const MOST_HANDOVERS: usize = 10;
         const MOST_WAITS: usize = 30;
-        let mut answer = self.transport().send(&call).await;
+        let mut answer = self.send_to_leader(&call).await;
         for _ in 0..MOST_HANDOVERS {
             // A command lets go of the folder when its own work is done, and this one takes over. A server is
             // expected back, and must find the folder free.
             let gone = answer.as_ref().is_err_and(|error| error.is::<NoAnswer>()) && !self.is_served();
             let Some(folder) = self.folder.as_ref().filter(|_| gone) else { break };
             *self.transport.lock() = Arc::new(Transport::to_folder(&self.target, folder).await?);
-            answer = self.transport().send(&call).await;
+            answer = self.send_to_leader(&call).await;
         }
         for _ in 0..MOST_WAITS {
             // Being told to slow down must not end the following of a run.
@@ -90,7 +90,7 @@ impl Session {
                 break;
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
-            answer = self.transport().send(&call).await;
+            answer = self.send_to_leader(&call).await;
         }
         match answer? {
             (status, body) if status.is_success() => Ok(body),

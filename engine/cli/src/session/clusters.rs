@@ -10,6 +10,9 @@ use crate::exit::bad_input;
 impl Session {
     /// The engine's name for the target's cluster.
     pub async fn cluster(&self) -> anyhow::Result<String> {
+        if self.target.has_cluster_pattern() {
+            return Err(bad_input("this command is about one cluster; give its name with --cluster, not a pattern"));
+        }
         let mut chosen = self.clusters().await?;
         // After a rename, the former name is listed without an address until its runs have ended.
         let addressed = chosen.iter().filter(|it| it.bootstrap_servers.is_some());
@@ -26,6 +29,12 @@ impl Session {
         Ok(chosen.pop().ok_or_else(none)?.summary.name)
     }
 
+    /// Of all that the target means. There is at least one, since an answer about none would be a guess.
+    pub async fn cluster_names(&self) -> anyhow::Result<Vec<String>> {
+        let names: Vec<String> = self.clusters().await?.into_iter().map(|it| it.summary.name).collect();
+        if names.is_empty() { Ok(vec![self.cluster().await?]) } else { Ok(names) }
+    }
+
     /// The start of the routes about the target's cluster.
     pub async fn cluster_path(&self) -> anyhow::Result<String> {
         Ok(format!("/v1/clusters/{}", escape(&self.cluster().await?)))
@@ -40,7 +49,7 @@ impl Session {
         let names: Vec<String> = known.iter().map(|cluster| cluster.summary.name.clone()).collect();
         let has = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         if let Some(name) = &self.target.cluster {
-            known.retain(|cluster| cluster.summary.name == *name);
+            known.retain(|cluster| self.target.means_cluster(&cluster.summary.name));
             if known.is_empty() && self.target.bootstrap_server.is_none() {
                 return Err(bad_input(format_args!("there is no cluster {name:?}; the clusters are: {has}")));
             }

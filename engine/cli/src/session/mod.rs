@@ -2,6 +2,7 @@
 
 mod calls;
 mod clusters;
+mod failover;
 mod reading;
 mod transport;
 
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use kastellan_records::RunId;
 use kastellan_runtime::Mode;
-use kastellan_server::{Folder, Lock, Node};
+use kastellan_server::{Database, Folder, Lock, Node};
 use parking_lot::Mutex;
 
 pub use self::calls::Conflict;
@@ -29,6 +30,8 @@ pub struct Session {
     target: Box<Target>,
     folder: Option<Arc<Folder>>,
     transport: Mutex<Arc<Transport>>,
+    /// The server that a standby has named, for as long as it answers.
+    leader: Mutex<Option<Arc<Transport>>>,
 }
 
 /// With `--server`, or the process that holds the data folder, or else an engine in this process.
@@ -69,6 +72,10 @@ fn warn_of_unfinished(node: &Node) {
     }
 }
 
+pub async fn is_served_on(folder: &Folder) -> anyhow::Result<bool> {
+    Ok(matches!(Transport::socket(folder).await?, Some(Transport::Socket { holder_serves: true, .. })))
+}
+
 enum Reached {
     Free(Lock),
     Held(Transport),
@@ -99,9 +106,9 @@ impl Transport {
         match reach(folder).await? {
             Reached::Free(lock) => {
                 let config = target.load_config()?;
-                Node::start(target.catalog(&config), config, folder, lock, Mode::Foreground)
-                    .await
-                    .map(Self::Own)
+                let database = Database::open(&config, folder).await?;
+                let node = Node::for_command(target.catalog(&config), config, database, lock).await?;
+                Ok(if node.engine().mode() == Mode::Standby { Self::Standby(node) } else { Self::Own(node) })
             }
             Reached::Held(socket) => Ok(socket),
         }
@@ -114,7 +121,7 @@ impl Transport {
 
 impl Session {
     fn new(target: &Target, folder: Option<Arc<Folder>>, transport: Transport) -> Self {
-        Self { target: Box::new(target.clone()), folder, transport: Mutex::new(Arc::new(transport)) }
+        Self { target: Box::new(target.clone()), folder, transport: Mutex::new(Arc::new(transport)), leader: Mutex::default() }
     }
 
     async fn open(target: &Target) -> anyhow::Result<Self> {
@@ -151,7 +158,12 @@ impl Session {
 
     /// Whether runs go on once this command has ended.
     pub fn is_served(&self) -> bool {
-        matches!(*self.transport(), Transport::Server { .. } | Transport::Socket { holder_serves: true, .. })
+        matches!(*self.transport(), Transport::Server { .. } | Transport::Standby(_) | Transport::Socket { holder_serves: true, .. })
+    }
+
+    /// Whether a server answers, which samples its clusters.
+    pub fn has_samples(&self) -> bool {
+        self.is_served() && !matches!(*self.transport(), Transport::Standby(_))
     }
 
     /// Whether another process will see this run to its end.

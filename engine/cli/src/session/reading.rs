@@ -8,7 +8,7 @@ use anyhow::Context;
 use kastellan_catalog::Catalog;
 use kastellan_config::ClusterSource;
 use kastellan_model::Marks;
-use kastellan_server::Transient;
+use kastellan_server::{Database, Transient};
 use serde::Deserialize;
 
 use super::transport::Transport;
@@ -95,7 +95,8 @@ async fn remembered_marks(target: &Target) -> anyhow::Result<BTreeMap<String, Ma
     let Some(folder) = target.existing_folder()? else { return Ok(by_id) };
     let clusters: Vec<Marked> = match reach(&folder).await? {
         Reached::Free(lock) => {
-            let records = folder.recover(&lock).await?.clusters.into_values();
+            let database = Database::open(&target.load_config()?, &folder).await?;
+            let records = database.recover(&lock).await?.clusters.into_values();
             records.map(|record| Marked { id: record.id, marks: record.marks }).collect()
         }
         Reached::Held(socket) => Session::new(&Target::default(), None, socket).list("/v1/clusters").await?,

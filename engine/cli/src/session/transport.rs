@@ -16,9 +16,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub enum Transport {
-    Server { client: reqwest::Client, url: String, token: Option<HeaderValue> },
+    /// `others` are tried in turn when it does not answer.
+    Server { client: reqwest::Client, url: String, token: Option<HeaderValue>, others: Vec<String> },
     Socket { client: reqwest::Client, holder_serves: bool },
     Own(Node),
+    /// In this process, on a database that another process leads.
+    Standby(Node),
 }
 
 pub struct Call<'a> {
@@ -39,8 +42,11 @@ fn client() -> reqwest::ClientBuilder {
 }
 
 impl Transport {
-    pub fn server(address: &str) -> anyhow::Result<Self> {
-        let address = address.trim().trim_end_matches('/');
+    /// Takes a list, separated by commas.
+    pub fn server(addresses: &str) -> anyhow::Result<Self> {
+        let mut addresses = addresses.split(',').map(|it| it.trim().trim_end_matches('/'));
+        let address = addresses.next().unwrap_or_default();
+        let others = addresses.filter(|it| !it.is_empty()).map(str::to_owned).collect();
         let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
         let parsed = reqwest::Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let parsed = parsed.ok_or_else(|| {
@@ -58,7 +64,22 @@ impl Transport {
         if parsed.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self::Server { client: builder.build().context("cannot set up an HTTP client")?, url, token })
+        Ok(Self::Server { client: builder.build().context("cannot set up an HTTP client")?, url, token, others })
+    }
+
+    /// The same list, from its second server on.
+    pub fn next_server(&self) -> Option<anyhow::Result<Self>> {
+        let Self::Server { url, others, .. } = self else { return None };
+        (!others.is_empty()).then(|| Self::server(&format!("{},{url}", others.join(","))))
+    }
+
+    pub fn servers(&self) -> usize {
+        if let Self::Server { others, .. } = self { others.len() + 1 } else { 1 }
+    }
+
+    /// A token that was meant for TLS is not sent without it.
+    pub fn may_lead_to(&self, leader: &str) -> bool {
+        !matches!(self, Self::Server { url, .. } if url.starts_with("https:") && !leader.starts_with("https:"))
     }
 
     /// `None` unless a process listens on the folder's socket.
@@ -87,14 +108,14 @@ impl Transport {
         request = match self {
             Self::Server { token: Some(token), .. } => request.header(header::AUTHORIZATION, token),
             Self::Server { token: None, .. } => request,
-            Self::Socket { .. } | Self::Own(_) => request.header(USER_HEADER, user()),
+            Self::Socket { .. } | Self::Own(_) | Self::Standby(_) => request.header(USER_HEADER, user()),
         };
         let request =
             request.body(call.content.as_ref().map(|(_, body)| body.clone()).unwrap_or_default())?;
         let (client, whom) = match self {
             Self::Server { client, url, .. } => (client, url.as_str()),
             Self::Socket { client, .. } => (client, "the process that holds the data folder"),
-            Self::Own(node) => {
+            Self::Own(node) | Self::Standby(node) => {
                 let (head, body) = node.local_router().oneshot(request.map(Body::from)).await?.into_parts();
                 let body = axum::body::to_bytes(body, usize::MAX).await?;
                 let response = axum::http::Response::new(body).into();

@@ -3,6 +3,7 @@
 mod queue;
 mod rate;
 mod site;
+mod standby;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 pub(crate) use self::queue::{BodyTurn, Queues, take_turns};
+pub(crate) use self::standby::leave_writes_to_the_leader;
 use crate::caller::Identity;
 use crate::problem::{Answer, Problem};
 use crate::{Api, Caller};

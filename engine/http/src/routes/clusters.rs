@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use kastellan_config::{ClusterSource, Role};
 use kastellan_model::{BrokerId, Mark};
-use kastellan_records::Finding;
+use kastellan_records::{Finding, Severity};
 use kastellan_runtime::{ClusterView, EngineError, LeaseChoice, Released};
 use kastellan_sampler::ClusterSummary;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use super::Routes;
 use super::samples::sampler;
 use crate::extract::{Asked, Body, Paging, Path, Query};
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, Cluster, Freeze, Leases, List, Release};
+use crate::{Api, Caller, Cluster, FindingCounts, Freeze, Leases, List, Release};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -56,7 +56,7 @@ pub(super) fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answe
 }
 
 fn show(api: &Api, view: ClusterView) -> Cluster {
-    let ClusterView { name, id, simulated, frozen, marks, mover, leases, pending_leases } = view;
+    let ClusterView { name, id, simulated, frozen, needs_approval, marks, mover, leases, pending_leases } = view;
     let bootstrap_servers =
         api.engine().config().clusters.get(&name).and_then(|config| match &config.source {
             ClusterSource::Kafka { bootstrap_servers, .. } => Some(bootstrap_servers.clone()),
@@ -75,16 +75,25 @@ fn show(api: &Api, view: ClusterView) -> Cluster {
         mover,
         leases,
         pending_leases,
+        needs_approval,
+        open_findings: None,
     }
 }
 
 /// List the clusters
 #[utoipa::path(get, path = "/v1/clusters", tag = "clusters",
     responses((status = OK, description = "By name", body = List<Cluster>)))]
-async fn list_clusters(State(api): State<Api>, caller: Caller) -> Json<List<Cluster>> {
+async fn list_clusters(State(api): State<Api>, caller: Caller) -> Answer<Json<List<Cluster>>> {
     api.engine().match_names().await;
     let visible = api.engine().clusters().into_iter().filter(|view| caller.sees_cluster(&view.name));
-    Json(visible.map(|view| show(&api, view)).collect())
+    let counts = api.engine().store().finding_counts().await?;
+    let with_findings = |view: ClusterView| {
+        let count = |severity| counts.iter().find(|it| it.0 == view.name && it.1 == severity).map_or(0, |it| it.2);
+        let [critical, warning, info] = [Severity::Critical, Severity::Warning, Severity::Info].map(count);
+        let open_findings = caller.jobs().is_none().then_some(FindingCounts { critical, warning, info });
+        Cluster { open_findings, ..show(&api, view) }
+    };
+    Ok(Json(visible.map(with_findings).collect()))
 }
 
 /// Show a cluster

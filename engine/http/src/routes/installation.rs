@@ -23,7 +23,7 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/check", tag = "server", responses((status = OK, description = "The faults", body = Checked)))]
 async fn check_jobs(State(api): State<Api>, caller: Caller) -> Answer<Json<Checked>> {
     caller.needs_everything()?;
-    Ok(Json(Checked { faults: api.installation().job_faults(api.engine()).await }))
+    Ok(Json(Checked { faults: api.installation().job_faults().await }))
 }
 
 /// Download a consistent copy of the database

@@ -12,9 +12,9 @@ mod steer;
 
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::Api;
+use crate::Front;
 
-type Routes = OpenApiRouter<Api>;
+type Routes = OpenApiRouter<Front>;
 
 /// Those that need no token.
 pub(crate) fn public() -> Routes {

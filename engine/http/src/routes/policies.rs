@@ -12,6 +12,9 @@ use crate::extract::{self, Path};
 use crate::problem::Answer;
 use crate::{Api, Caller, List};
 
+/// Held while a policy is written to the database and to the folder, so that both end with the same one.
+static UPLOADS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(list_policies)).routes(routes!(get_policy, put_policy, delete_policy))
 }
@@ -50,7 +53,12 @@ async fn put_policy(
     caller.needs(Role::Admin)?;
     caller.needs_everything()?;
     let component = extract::read(request, MAX_COMPONENT_BYTES).await?;
-    let entry = api.engine().catalog().put(&name, component.into()).await?;
+    let catalog = api.engine().catalog();
+    catalog.check_upload(&name)?;
+    let entry = catalog.load(component.into()).await?;
+    let _alone = UPLOADS.lock().await;
+    api.installation().share_policy(&name, Some(&entry)).await?;
+    let entry = catalog.put(&name, entry.component.clone()).await?;
     tracing::info!(policy = name, digest = entry.digest, by = caller.name(), "stored a policy");
     Ok(Json(entry.listing()))
 }
@@ -65,6 +73,9 @@ async fn delete_policy(
 ) -> Answer<StatusCode> {
     caller.needs(Role::Admin)?;
     caller.needs_everything()?;
+    api.engine().catalog().check_upload(&name)?;
+    let _alone = UPLOADS.lock().await;
+    api.installation().share_policy(&name, None).await?;
     api.engine().catalog().delete(&name).await?;
     tracing::info!(policy = name, by = caller.name(), "deleted a policy");
     Ok(StatusCode::NO_CONTENT)

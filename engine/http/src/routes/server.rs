@@ -1,6 +1,6 @@
 //! The server itself: its health, its metrics, and who it takes the caller for.
 
-use axum::Json;
+use axum::{Extension, Json};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, Me, Status, metrics};
+use crate::{Api, Caller, Me, Standby, Status, metrics};
 
 pub(super) fn public() -> Routes {
     Routes::new().routes(routes!(health)).routes(routes!(readiness))
@@ -25,11 +25,14 @@ async fn health() -> Json<Status> {
     Json(Status { status: "ok".to_owned() })
 }
 
-/// Whether the store answers, and its disk has room
+/// Whether the server leads, its store answers, and its disk has room
 ///
 /// A cluster that is down does not make the server unready: its other clusters and its history still work.
 #[utoipa::path(get, path = "/readyz", tag = "server", responses((status = OK, description = "It does", body = Status)))]
 async fn readiness(State(api): State<Api>) -> Answer<Json<Status>> {
+    if !api.installation().is_leader() {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this server is a standby"));
+    }
     let store = api.engine().store();
     match store.runs(&RunFilter::default(), 1).await.and(store.check_room().await) {
         Ok(_) => Ok(health().await),
@@ -48,6 +51,6 @@ async fn get_metrics(State(api): State<Api>, caller: Caller) -> Answer<impl Into
 
 /// Who the caller is, and what they may do
 #[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, description = "The caller", body = Me)))]
-async fn get_me(caller: Caller) -> Json<Me> {
-    Json(caller.describe())
+async fn get_me(caller: Caller, standby: Option<Extension<Standby>>) -> Json<Me> {
+    Json(Me { standby: standby.map(|it| it.0), ..caller.describe() })
 }

@@ -50,28 +50,34 @@ pub(super) struct IdempotencyKey(
     Option<String>,
 );
 
-fn needs_job(api: &Api, caller: &Caller, name: &str) -> Answer<()> {
-    caller.needs_job(Some(name))?;
-    api.engine().config().jobs.get(name).map_or(Ok(()), |job| caller.needs_cluster(&job.cluster))
+/// As much of the job as is about the caller's clusters.
+fn visible_job(caller: &Caller, mut job: JobView) -> Answer<JobView> {
+    job.clusters.retain(|cluster| caller.sees_cluster(cluster));
+    job.stages.iter_mut().for_each(|stage| stage.retain(|cluster| caller.sees_cluster(cluster)));
+    job.stages.retain(|stage| !stage.is_empty());
+    job.recent_runs.retain(|run| caller.sees_cluster(&run.cluster));
+    job.cluster = job.clusters.first().cloned().unwrap_or(job.cluster);
+    caller.needs_job(Some(&job.name))?;
+    caller.needs_cluster(&job.cluster).map(|()| job)
 }
 
 /// List the jobs
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs", responses((status = OK, description = "By name", body = List<JobView>)))]
 async fn list_jobs(State(api): State<Api>, caller: Caller) -> Answer<Json<List<JobView>>> {
     let jobs = api.engine().jobs().await?.into_iter();
-    Ok(Json(
-        jobs.filter(|job| caller.sees_job(Some(&job.name)) && caller.sees_cluster(&job.cluster)).collect(),
-    ))
+    Ok(Json(jobs.filter_map(|job| visible_job(&caller, job).ok()).collect()))
 }
 
 /// Show a job, with its next starts and recent runs
 #[utoipa::path(get, path = "/v1/jobs/{job}", tag = "jobs", responses((status = OK, description = "The job", body = JobView)))]
 async fn get_job(State(api): State<Api>, caller: Caller, Path(job): Path<String>) -> Answer<Json<JobView>> {
-    needs_job(&api, &caller, &job)?;
-    Ok(Json(api.engine().job(&job).await?))
+    caller.needs_job(Some(&job))?;
+    visible_job(&caller, api.engine().job(&job).await?).map(Json)
 }
 
 /// Trigger a job
+///
+/// For a job with several clusters it gives the first run, whose `rollout` names the others.
 #[utoipa::path(post, path = "/v1/jobs/{job}/runs", tag = "jobs", params(IdempotencyKey),
     request_body = Option<NewJobRun>, responses(Accepted))]
 async fn trigger_job(
@@ -79,10 +85,16 @@ async fn trigger_job(
     caller: Caller,
     Path(job): Path<String>,
     Asked(origin): Asked,
-    Body(NewJobRun { settings, dry_run, start_at, preempt }): Body<NewJobRun>,
+    Body(NewJobRun { cluster, settings, dry_run, start_at, preempt }): Body<NewJobRun>,
 ) -> Answer<Accepted> {
     caller.needs(Role::Operator)?;
-    needs_job(&api, &caller, &job)?;
+    caller.needs_job(Some(&job))?;
+    let config = api.engine().config();
+    let mut clusters = config.jobs.get(&job).into_iter().flat_map(|job| job.clusters());
+    match &cluster {
+        Some(only) => caller.needs_cluster(only)?,
+        None => clusters.try_for_each(|cluster| caller.needs_cluster(cluster))?,
+    }
     if preempt {
         // It stops the runs of other jobs.
         caller.needs_job(None)?;
@@ -91,7 +103,7 @@ async fn trigger_job(
         async { file_settings(&api, &PolicySource::Name(api.engine().job(&job).await?.policy)).await };
     let settings = settings.resolve(files).await?;
     Ok(Accepted(
-        api.engine().trigger(&job, JobTrigger { settings, dry_run, start_at, preempt, origin }).await?,
+        api.engine().trigger(&job, JobTrigger { cluster, settings, dry_run, start_at, preempt, origin }).await?,
     ))
 }
 

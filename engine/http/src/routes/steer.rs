@@ -15,7 +15,7 @@ use super::history::visible_run;
 use crate::caller::Identity;
 use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, Restarted, Throttle, WrittenRate};
+use crate::{Api, Approve, Caller, Restarted, Throttle, WrittenRate};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -72,18 +72,20 @@ async fn cancel_run(
 }
 
 /// Approve the changes in a run's preview
-#[utoipa::path(post, path = "/v1/runs/{id}/approve", tag = "runs", params(("id" = RunId, Path)), responses(Steered))]
+#[utoipa::path(post, path = "/v1/runs/{id}/approve", tag = "runs", params(("id" = RunId, Path)), request_body = Option<Approve>, responses(Steered))]
 async fn approve_run(
     State(api): State<Api>,
     caller: Caller,
     Path(id): Path<RunId>,
+    Body(Approve { comment }): Body<Approve>,
 ) -> Answer<Json<RunSummary>> {
-    if steerable(&api, &caller, id).await?.spec.second_person && matches!(caller.0, Identity::Anonymous) {
+    steerable(&api, &caller, id).await?;
+    if api.engine().needs_second_person(id) && matches!(caller.0, Identity::Anonymous) {
         return Err(Problem::forbidden(format!(
             "run {id} needs a second person's approval, and with no tokens this server cannot tell people apart"
         )));
     }
-    Ok(Json(api.engine().approve(id, caller.name()).await?))
+    Ok(Json(api.engine().approve(id, caller.name(), comment).await?))
 }
 
 /// Tell a run that a node which it waits for has been restarted

@@ -35,7 +35,7 @@ impl Story {
     }
 
     fn configure(&mut self, names: &[&str]) {
-        let job = RosterJob { cluster: self.cluster.into(), policy: "audit".into(), scheduled: true };
+        let job = RosterJob { clusters: vec![self.cluster.into()], policy: "audit".into(), scheduled: true };
         self.roster.jobs = names.iter().map(|&name| (name.to_owned(), job.clone())).collect();
     }
 

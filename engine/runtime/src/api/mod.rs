@@ -7,7 +7,7 @@ mod view;
 
 pub use error::{EngineError, EngineResult};
 pub use preview::{BrokerChange, DirChange, Failure, Load, Preview};
-pub use request::{JobTrigger, LeaseChoice, Origin, PolicySource, RunRequest, Settings};
+pub use request::{Fleet, JobTrigger, LeaseChoice, Origin, PolicySource, RunRequest, Settings};
 pub use view::{
     ClusterView, CopyPoint, JobView, LeaseList, LeaseState, LeaseView, Released, RunSummary, RunView,
     SavedStep,

@@ -37,6 +37,13 @@ impl Origin {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct Fleet {
+    pub stages: Vec<Vec<String>>,
+    pub max_parallel: usize,
+    pub stop_on_failure: bool,
+}
+
 /// The engine takes this at its word: the caller has checked that whoever asks may have these grants.
 #[derive(Clone, Debug)]
 pub struct RunRequest {
@@ -45,6 +52,8 @@ pub struct RunRequest {
     pub digests: Vec<String>,
     /// May be left out where there is only one.
     pub cluster: Option<String>,
+    /// Makes one run for each of these clusters, of which `cluster` is the first.
+    pub fleet: Option<Fleet>,
     pub job: Option<String>,
     pub settings: Settings,
     /// The settings are not those that the job has in the config.
@@ -78,6 +87,7 @@ impl RunRequest {
             policy,
             digests: Vec::new(),
             cluster: None,
+            fleet: None,
             job: None,
             settings,
             altered_by_trigger: false,
@@ -102,7 +112,12 @@ impl RunRequest {
     pub fn for_job(name: &str, job: &JobConfig) -> Self {
         Self {
             digests: job.digests.clone(),
-            cluster: Some(job.cluster.clone()),
+            cluster: job.clusters().next().cloned(),
+            fleet: job.clusters().nth(1).map(|_| Fleet {
+                stages: job.stages.clone(),
+                max_parallel: job.max_parallel_clusters,
+                stop_on_failure: job.stop_on_failure,
+            }),
             job: Some(name.to_owned()),
             base_dir: Some(job.base_dir.clone()),
             grants: job.grants.clone(),
@@ -119,6 +134,8 @@ impl RunRequest {
 /// What a trigger may add to a job.
 #[derive(Clone, Debug, Default)]
 pub struct JobTrigger {
+    /// Only this one of the job's clusters.
+    pub cluster: Option<String>,
     /// Merged over the job's own; only those that the job allows.
     pub settings: Settings,
     pub dry_run: bool,

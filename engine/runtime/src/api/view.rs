@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
-use kastellan_records::{Action, Event, Lease, LeaseKind, Run, RunError, RunId, RunState, Stage, Trigger};
+use kastellan_records::{Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, Stage, Trigger};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -31,8 +31,14 @@ pub struct RunSummary {
     pub event: Option<String>,
     pub requested_by: Option<String>,
     pub approved_by: Option<String>,
+    /// What came with the last approval.
+    #[serde(default)]
+    pub approval_comment: Option<String>,
     pub dry_run: bool,
     pub rollback_of: Option<RunId>,
+    /// For a job with several clusters.
+    #[serde(default)]
+    pub rollout: Option<Rollout>,
     /// The scheduled instant that it stands for.
     pub slot: Option<DateTime<Utc>>,
     pub created_at: DateTime<Utc>,
@@ -68,6 +74,8 @@ impl From<&Run> for RunSummary {
                 .collect(),
             requested_by: spec.requested_by.clone(),
             approved_by: status.approval.given_by.clone(),
+            approval_comment: status.approval.comment.clone(),
+            rollout: spec.rollout,
             dry_run: spec.dry_run,
             rollback_of: spec.rollback_of,
             slot: spec.slot,
@@ -145,7 +153,16 @@ pub struct SavedStep {
 pub struct JobView {
     pub name: String,
     pub policy: String,
+    /// The first of `clusters`.
     pub cluster: String,
+    /// In the order of their runs.
+    #[serde(default)]
+    pub clusters: Vec<String>,
+    /// The same, in the stages that follow one another.
+    #[serde(default)]
+    pub stages: Vec<Vec<String>>,
+    #[serde(default)]
+    pub max_parallel_clusters: usize,
     pub schedule: Option<String>,
     /// The events that start it, in words.
     #[serde(default)]
@@ -173,6 +190,7 @@ pub struct ClusterView {
     pub simulated: bool,
     /// Why new changes are refused, if they are.
     pub frozen: Option<String>,
+    pub needs_approval: bool,
     /// By broker id.
     pub marks: BTreeMap<String, Vec<Mark>>,
     /// The run whose turn it is to move data.

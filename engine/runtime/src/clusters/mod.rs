@@ -156,6 +156,10 @@ impl Clusters {
 
     /// With no name, the only one.
     pub fn find(&self, name: Option<&str>, runs: &Runs) -> EngineResult<Arc<ManagedCluster>> {
+        let named = name.and_then(|name| self.by_name.read().get(name).cloned());
+        if let Some(cluster) = named.filter(|cluster| cluster.is_configured()) {
+            return Ok(cluster);
+        }
         let mut known = self.in_use(runs);
         if name.is_none() && known.iter().any(|cluster| cluster.is_configured()) {
             known.retain(|cluster| cluster.is_configured());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kastellan_config::{ClusterConfig, ClusterSource, share_an_address, strictest};
+use kastellan_config::{ApprovalRule, ClusterConfig, ClusterSource, share_an_address, strictest};
 use kastellan_model::host::{ErrorCode, HostError, HostResult};
 use kastellan_model::{
     Cluster, ClusterError, ClusterResult, Guardrails, Hidden, Marks, Metadata, Region, Scope, Timestamp,
@@ -281,6 +281,13 @@ impl ManagedCluster {
         strictest(configs.map(|config| config.guardrails.clone()))
     }
 
+    /// The strictest among the cluster's names.
+    pub fn approval(&self) -> ApprovalRule {
+        let aliases = self.aliases();
+        let configs = aliases.iter().map(|other| other.own_config()).chain([self.config()]).flatten();
+        configs.map(|config| config.approval).max().unwrap_or_default()
+    }
+
     /// A freeze under any of the cluster's names holds for all of them.
     pub fn frozen(&self) -> Option<String> {
         let by_config = || {
@@ -300,6 +307,7 @@ impl ManagedCluster {
             id: self.id(),
             simulated: self.config().is_some_and(|it| matches!(it.source, ClusterSource::Snapshot(_))),
             frozen: self.frozen(),
+            needs_approval: self.approval() != ApprovalRule::None,
             marks: (self.marks().into_iter())
                 .map(|(broker, marks)| (broker.to_string(), marks.into_iter().collect()))
                 .collect(),

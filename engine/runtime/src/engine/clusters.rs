@@ -24,6 +24,10 @@ impl Engine {
         self.in_use().iter().map(|cluster| self.view(cluster)).collect()
     }
 
+    pub fn cluster_names(&self) -> Vec<String> {
+        self.in_use().iter().map(|cluster| cluster.name.clone()).collect()
+    }
+
     pub fn cluster(&self, name: Option<&str>) -> EngineResult<ClusterView> {
         Ok(self.view(&*self.find(name)?))
     }

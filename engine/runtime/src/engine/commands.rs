@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kastellan_model::BrokerId;
 use kastellan_model::host::ErrorCode;
-use kastellan_records::{FailureKind, RunId, Trigger};
+use kastellan_records::{FailureKind, Part, RunId, Trigger};
 
 use super::Engine;
 use crate::changes::removed_dirs::{names_a_dropped_dir, removed_dirs};
@@ -12,7 +12,7 @@ use crate::changes::unregister::Unregister;
 use crate::clusters::{ManagedCluster, identify};
 use crate::commands::Task;
 use crate::gate::{self, Gate};
-use crate::runs::Checked;
+use crate::runs::{Checked, read_part};
 use crate::{Command, EngineError, EngineResult, Origin, RunSummary};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -87,15 +87,36 @@ impl Engine {
         is_done
     }
 
+    /// The run of the same command that has asked already.
+    async fn awaiting_approval(&self, name: &str, command: &Command) -> EngineResult<Option<RunId>> {
+        let runs = self.runner().runs.on(&*self.find(Some(name))?);
+        for run in runs.iter().filter(|run| run.awaits_approval() && run.spec.policy == command.name()) {
+            if read_part(self.store(), run.id, Part::Settings).await? == Some(serde_json::json!(command)) {
+                return Ok(Some(run.id));
+            }
+        }
+        Ok(None)
+    }
+
     async fn complete(&self, name: &str, command: Command, origin: Origin) -> EngineResult<RunId> {
-        let id = self.command(name, command, origin).await?.id;
+        let id = match self.awaiting_approval(name, &command).await? {
+            Some(id) => id,
+            None => self.command(name, command, origin).await?.id,
+        };
         let ended = async {
-            while self.runner().runs.get(id).is_some_and(|run| !run.has_ended()) {
+            while let Some(run) = self.runner().runs.get(id).filter(|run| !run.has_ended()) {
+                if run.awaits_approval() {
+                    return Err(EngineError::Conflict(format!(
+                        "cluster {name} requires approval, which run {id} now awaits; run `kastellan runs approve {id}`, \
+                         and then repeat this"
+                    )));
+                }
                 tokio::time::sleep(POLL).await;
             }
+            Ok(())
         };
         let late = |_| EngineError::Cluster(format!("Kafka has not answered yet; run {id} goes on trying"));
-        tokio::time::timeout(PATIENCE, ended).await.map_err(late)?;
+        tokio::time::timeout(PATIENCE, ended).await.map_err(late)??;
         match self.summary(id).await?.error {
             None => Ok(id),
             Some(error) if matches!(error.kind, FailureKind::Denied | FailureKind::Guardrail) => {

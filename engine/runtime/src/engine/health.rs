@@ -51,6 +51,15 @@ impl Engine {
         tokio::join!(unused.run_until_cancelled(readings), acting);
     }
 
+    pub(super) async fn call_the_roll(self, cluster: Arc<ManagedCluster>) {
+        let call = || async {
+            if let Err(error) = health::call_the_roll(self.runner(), &cluster).await {
+                tracing::debug!(cluster = cluster.name, %error, "other servers could not be looked for");
+            }
+        };
+        repeat(call, |_| READ_EVERY).await;
+    }
+
     async fn act_on_health(&self, cluster: &ManagedCluster) -> StoreResult<()> {
         let (runner, config) = (self.runner(), self.config());
         if !cluster.is_configured() || self.is_restored() {
@@ -60,7 +69,7 @@ impl Engine {
         let brokers = cluster.health.brokers();
         let open = || self.store().findings(&cluster.name, None, false, 0, u32::MAX);
         health::publish(runner, cluster, open()).await?;
-        let jobs = config.jobs.iter().filter(|(_, job)| job.cluster == cluster.name && job.events.is_some());
+        let jobs = config.jobs.iter().filter(|(_, job)| job.covers(&cluster.name) && job.events.is_some());
         let Some(brokers) = brokers.filter(|_| jobs.clone().next().is_some()) else { return Ok(()) };
         let open = open().await?;
         for (name, job) in jobs {

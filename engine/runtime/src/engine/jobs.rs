@@ -1,6 +1,6 @@
 //! The config's jobs: showing them, and triggering one.
 
-use kastellan_config::{ApprovalRule, JobConfig};
+use kastellan_config::{ApprovalRule, EngineConfig, JobConfig};
 use kastellan_model::Timestamp;
 use kastellan_records::RunFilter;
 use serde_json::Value;
@@ -17,7 +17,8 @@ const SLOTS_SEARCHED: usize = 2_000;
 
 impl JobView {
     /// With no runs.
-    pub fn new(name: &str, job: &JobConfig, now: Timestamp) -> Self {
+    pub fn new(name: &str, job: &JobConfig, config: &EngineConfig, now: Timestamp) -> Self {
+        let of_clusters = job.clusters().filter_map(|name| Some(config.clusters.get(name)?.approval));
         let windows = &job.windows;
         let next = |&slot: &Timestamp| match windows.is_open(slot) {
             true => next_slot(job, slot),
@@ -27,7 +28,10 @@ impl JobView {
         Self {
             name: name.to_owned(),
             policy: job.policy.clone(),
-            cluster: job.cluster.clone(),
+            cluster: job.clusters().next().cloned().unwrap_or_default(),
+            clusters: job.clusters().cloned().collect(),
+            stages: job.stages.clone(),
+            max_parallel_clusters: job.max_parallel_clusters,
             schedule: job.schedule.as_ref().map(ToString::to_string),
             events: job.events.iter().flat_map(crate::events::in_words).collect(),
             timezone: windows.timezone().to_string(),
@@ -37,7 +41,7 @@ impl JobView {
             settings: Value::Object(job.settings.clone()),
             trigger_settings: job.trigger_settings.clone(),
             grants: job.grants.clone(),
-            needs_approval: job.approval != ApprovalRule::None,
+            needs_approval: of_clusters.chain([job.approval]).any(|rule| rule != ApprovalRule::None),
             recent_runs: Vec::new(),
         }
     }
@@ -77,7 +81,7 @@ impl Engine {
     }
 
     pub async fn job(&self, name: &str) -> EngineResult<JobView> {
-        let view = JobView::new(name, &self.job_config(name)?, self.runner().now());
+        let view = JobView::new(name, &self.job_config(name)?, &self.config(), self.runner().now());
         let filter = RunFilter { job: Some(name.to_owned()), ..RunFilter::default() };
         Ok(JobView {
             recent_runs: self.store().runs(&filter, RECENT_RUNS).await?.iter().map(Into::into).collect(),
@@ -95,8 +99,15 @@ impl Engine {
 
     /// Outside the job's windows, the run waits for the next one before it changes anything.
     pub async fn trigger(&self, name: &str, trigger: JobTrigger) -> EngineResult<RunSummary> {
-        let job = self.job_config(name)?;
-        let JobTrigger { settings, dry_run, start_at, preempt, origin } = trigger;
+        let JobTrigger { cluster, settings, dry_run, start_at, preempt, origin } = trigger;
+        let job = match (self.job_config(name)?, cluster) {
+            (job, None) => job,
+            (job, Some(cluster)) if job.covers(&cluster) => job.on(&cluster),
+            (job, Some(cluster)) => {
+                let own = crate::text::some_of(job.clusters());
+                return Err(EngineError::Invalid(format!("job {name} is for {own}, and not for {cluster:?}")));
+            }
+        };
         let mut request =
             RunRequest { dry_run, start_at, preempt, origin, ..RunRequest::for_job(name, &job) };
         if !settings.is_empty() {

@@ -31,6 +31,8 @@ pub enum Mode {
     Serve,
     /// Drives only the runs that it is asked to start or steer, and any that those wait for.
     Foreground,
+    /// Shows what the store held when it was opened, and does nothing. Another process leads.
+    Standby,
 }
 
 /// Cheap to clone. The caller makes sure that no other process has an engine on the same store.
@@ -60,10 +62,14 @@ impl Engine {
         config: EngineConfig,
         mode: Mode,
     ) -> EngineResult<Self> {
-        if let Err(error) = store.prune_components().await {
-            tracing::warn!(%error, "unused components were not pruned");
-        }
-        let runner = Runner::open(parts, store.clone(), config, Polling::REAL_TIME).await?;
+        let runner = if mode == Mode::Standby {
+            Arc::new(Runner::recover(parts, store.clone(), config, Polling::REAL_TIME).await?)
+        } else {
+            if let Err(error) = store.prune_components().await {
+                tracing::warn!(%error, "unused components were not pruned");
+            }
+            Runner::open(parts, store.clone(), config, Polling::REAL_TIME).await?
+        };
         let (tasks, stop, driven, reconciling, rolling_back, reconfigured, sweep_due) = Default::default();
         let inner = Inner {
             runner,
@@ -78,11 +84,22 @@ impl Engine {
             sweep_due,
         };
         let engine = Self(Arc::new(inner));
-        engine.sweep_findings().await;
+        if mode != Mode::Standby {
+            engine.sweep_findings().await;
+        }
         if mode == Mode::Serve {
             engine.serve();
         }
         Ok(engine)
+    }
+
+    /// For a standby: another engine on the same connections, with what the store holds now.
+    pub async fn reopen(&self) -> EngineResult<Self> {
+        Self::open(self.runner().parts.clone(), self.0.store.clone(), (*self.config()).clone(), Mode::Standby).await
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.0.mode
     }
 
     /// Takes the whole of a new config, or none of it. Runs keep the job settings that they began with.
@@ -90,7 +107,7 @@ impl Engine {
         let before = self.config();
         self.runner().configure(config)?;
         for (name, cluster) in &self.config().clusters {
-            if before.clusters.get(name).is_some_and(|old| old.frozen != cluster.frozen) {
+            if self.0.mode != Mode::Standby && before.clusters.get(name).is_some_and(|old| old.frozen != cluster.frozen) {
                 let state = if cluster.frozen { "frozen" } else { "no longer frozen" };
                 let (engine, name) = (self.clone(), name.clone());
                 let message = format!("cluster {name} is {state} in the config");

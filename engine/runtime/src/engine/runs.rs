@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kastellan_config::ApprovalRule;
 use kastellan_model::host::RateBounds;
 use kastellan_records::{Part, Run, RunId, RunSpec, StoreError};
 
@@ -40,15 +41,15 @@ impl Engine {
     pub(super) async fn start_once(&self, checked: Checked) -> EngineResult<RunSummary> {
         self.unbroken(async move |engine| {
             let Some(key) = checked.spec.idempotency_key.clone() else { return engine.start(checked).await };
-            let (spec, settings) = (checked.spec.clone(), checked.settings.clone());
+            let asked = (checked.spec.clone(), checked.settings.clone(), checked.fleet.is_some());
             if let Some(earlier) = engine.store().run_by_idempotency_key(&key).await? {
-                return engine.repeated(&earlier, &spec, &settings).await;
+                return engine.repeated(&earlier, &asked).await;
             }
             match engine.start(checked).await {
                 Err(EngineError::Store(StoreError::Duplicate)) => {
                     let earlier =
                         engine.store().run_by_idempotency_key(&key).await?.ok_or(StoreError::Duplicate)?;
-                    engine.repeated(&earlier, &spec, &settings).await
+                    engine.repeated(&earlier, &asked).await
                 }
                 started => started,
             }
@@ -67,10 +68,10 @@ impl Engine {
         Ok(summary)
     }
 
-    async fn repeated(&self, earlier: &Run, new: &RunSpec, settings: &Settings) -> EngineResult<RunSummary> {
-        let old = &earlier.spec;
-        let same = (&old.policy, &old.cluster, old.dry_run, old.start_at)
-            == (&new.policy, &new.cluster, new.dry_run, new.start_at);
+    async fn repeated(&self, earlier: &Run, asked: &(RunSpec, Settings, bool)) -> EngineResult<RunSummary> {
+        let (old, (new, settings, is_rollout)) = (&earlier.spec, asked);
+        let same = (&old.policy, &old.cluster, old.dry_run, old.start_at, old.rollout.is_some())
+            == (&new.policy, &new.cluster, new.dry_run, new.start_at, *is_rollout);
         if same && read_part(self.store(), earlier.id, Part::Settings).await?.as_ref() == Some(settings) {
             return Ok(earlier.into());
         }
@@ -146,8 +147,13 @@ impl Engine {
         self.steer(id, by, async |runner, run, by| runs::cancel(&runner, &run, &by).await).await
     }
 
-    pub async fn approve(&self, id: RunId, by: &str) -> EngineResult<RunSummary> {
-        self.steer(id, by, async |runner, run, by| runs::approve(&runner, &run, &by).await).await
+    pub async fn approve(&self, id: RunId, by: &str, comment: Option<String>) -> EngineResult<RunSummary> {
+        self.steer(id, by, async |runner, run, by| runs::approve(&runner, &run, &by, comment).await).await
+    }
+
+    /// By its job's rule, or by its cluster's.
+    pub fn needs_second_person(&self, id: RunId) -> bool {
+        self.runner().runs.get(id).is_some_and(|run| run.approval_rule() == ApprovalRule::SecondPerson)
     }
 
     /// For a run that waits for a manual hook, or cannot tell whether its hook has worked.

@@ -26,7 +26,7 @@ const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 
 impl Engine {
     pub(super) fn serve(&self) {
-        self.runner().runs.all().iter().for_each(|run| self.drive(run));
+        self.runner().runs.all().iter().for_each(|run| self.drive_alone(run));
         self.0.tasks.spawn(self.clone().keep_schedules());
         self.0.tasks.spawn(self.clone().keep_sweeping());
         self.0.tasks.spawn(self.clone().prune_history());
@@ -45,7 +45,13 @@ impl Engine {
         !self.0.stop.is_cancelled()
     }
 
+    /// With the other runs of its rollout.
     pub(super) fn drive(&self, run: &Arc<ActiveRun>) {
+        self.drive_alone(run);
+        self.runner().runs.rollout_of(run).iter().for_each(|other| self.drive_alone(other));
+    }
+
+    fn drive_alone(&self, run: &Arc<ActiveRun>) {
         if !self.0.driven.lock().insert(run.id) {
             return;
         }
@@ -86,6 +92,8 @@ impl Engine {
         if self.0.mode == Mode::Serve {
             let watch = self.clone().watch_removed_dirs(cluster.clone());
             self.0.tasks.spawn(unused.clone().run_until_cancelled_owned(watch));
+            let call = self.clone().call_the_roll(cluster.clone());
+            self.0.tasks.spawn(unused.clone().run_until_cancelled_owned(call));
             self.0.tasks.spawn(self.clone().watch_health(cluster.clone(), unused.clone()));
         }
         let (engine, cluster) = (self.clone(), cluster.clone());
@@ -196,12 +204,12 @@ impl Engine {
             for (name, job) in config
                 .jobs
                 .iter()
-                .filter(|(_, job)| changed && job.on_region_change && job.cluster == cluster.name)
+                .filter(|(_, job)| changed && job.on_region_change && job.covers(&cluster.name))
             {
                 scheduler::start_job(
                     runner,
                     name,
-                    job,
+                    &job.on(&cluster.name),
                     Cause::Event("its regions have changed".to_owned()),
                     Vec::new(),
                 )

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kastellan_model::host::HostResult;
 use kastellan_model::{BrokerId, ClusterResult, ClusterWriter, LedgerRecord};
 
 use super::Gate;
-use crate::{Connection, HookProgress, HookReader, Hooks, Reader};
+use crate::clusters::{ManagedCluster, identify};
+use crate::{Connection, HookProgress, HookReader, Hooks, Reader, Runner};
 
 #[derive(Clone)]
 pub(crate) struct Line(Connection);
@@ -64,5 +66,18 @@ impl Gate<'_> {
             Some(ledger) if !records.is_empty() => ledger.write(records).await,
             _ => Ok(()),
         }
+    }
+}
+
+/// For a record that no change depends on, and so does not hold up the gate.
+pub(crate) async fn sign_ledger(
+    runner: &Runner,
+    cluster: &Arc<ManagedCluster>,
+    records: &[(String, Option<String>)],
+) -> HostResult<()> {
+    identify(runner, cluster).await?;
+    match cluster.line()?.0.ledger {
+        Some(ledger) => Ok(ledger.write(records).await?),
+        None => Ok(()),
     }
 }

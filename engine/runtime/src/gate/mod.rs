@@ -19,7 +19,7 @@ mod send;
 pub(crate) use blocks::{block, freeze, unblocked};
 pub(crate) use change::{Change, Consent, Entry, Request, Sent, Verdict};
 pub(crate) use grants::{Need, authorize};
-pub(crate) use line::Line;
+pub(crate) use line::{Line, sign_ledger};
 pub(crate) use permits::{Permits, approvals_given, approved, approved_so_far};
 pub(crate) use premises::{Premise, Premises, check_premises};
 pub(crate) use recovery::{Sight, settle_actions};

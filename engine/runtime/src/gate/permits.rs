@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kastellan_config::ApprovalRule;
 use kastellan_model::{Metadata, Scope, TopicName};
 use kastellan_records::{ActionKind, Part, StoreResult, Target};
 use serde::{Deserialize, Serialize};
@@ -82,7 +83,7 @@ impl Permits {
 
 /// `None` if the run needs no approval, or has had none yet.
 pub(crate) async fn approved_so_far(runner: &Runner, run: &ActiveRun) -> StoreResult<Option<Arc<Permits>>> {
-    if run.spec.needs_approval { approvals_given(runner, run).await } else { Ok(None) }
+    if run.approval_rule() != ApprovalRule::None { approvals_given(runner, run).await } else { Ok(None) }
 }
 
 /// `None` if it has had none yet.
@@ -105,7 +106,7 @@ pub(crate) async fn approved<C: Change>(
 ) -> Result<Vec<C>, Stop> {
     let ask = |changes: Vec<C>| Stop::Approval(changes.into_iter().map(|it| Box::new(it) as _).collect());
     let always_asks = changes.iter().any(|change| change.consent() == Consent::Own);
-    if run.spec.approved_in_advance || !(run.spec.needs_approval || always_asks) {
+    if run.spec.approved_in_advance || (run.approval_rule() == ApprovalRule::None && !always_asks) {
         return Ok(changes);
     }
     let Some(permits) = approvals_given(runner, run).await.map_err(unjournaled)? else {

@@ -10,7 +10,7 @@ use kastellan_model::{BrokerId, Storage, Timestamp};
 use kastellan_records::Severity::{self, Critical, Info, Warning};
 use kastellan_records::{FindingKey, Observation};
 
-use super::Readings;
+use super::{Readings, servers};
 use super::answers::{Answers, SLOW, WINDOW};
 use super::layout::{Layout, Trouble};
 use crate::text::some_of;
@@ -22,6 +22,7 @@ const SILENT: &str = WatchConfig::CODES[2];
 const SLOW_BROKER: &str = WatchConfig::CODES[3];
 const FAILED_DIR: &str = WatchConfig::CODES[4];
 const FILLING: &str = WatchConfig::CODES[5];
+const SECOND_SERVER: &str = WatchConfig::CODES[8];
 
 const UNREACHABLE_AFTER: Duration = Duration::from_secs(20);
 const CRITICAL_DISK_PERCENT: f64 = 95.0;
@@ -47,6 +48,7 @@ pub(super) struct Conditions {
     all: BTreeMap<FindingKey, Option<Observation>>,
     /// The brokers whose disks have been read.
     disks_read: BTreeSet<BrokerId>,
+    knows_servers: bool,
     /// `None` while the cluster cannot be read.
     layout: Option<Arc<Layout>>,
 }
@@ -73,6 +75,10 @@ impl Conditions {
             conditions.add_partitions(layout);
             conditions.layout = Some(layout.clone());
             readings.storage.iter().for_each(|storage| conditions.add_disks(storage, max_disk_percent));
+        }
+        conditions.knows_servers = readings.other_servers.is_some();
+        for (holder, said) in readings.other_servers.iter().flatten() {
+            conditions.add(SECOND_SERVER, holder.clone(), Some(say(Warning, said.clone(), servers::REMEDY)));
         }
         conditions
     }
@@ -209,6 +215,7 @@ impl Conditions {
         let is_gone = is_own && !layout.brokers.iter().any(|it| Some(it.id) == broker);
         let is_seen = match key.code.as_str() {
             UNREACHABLE => is_own,
+            SECOND_SERVER => is_own && self.knows_servers,
             BROKER_DOWN | SILENT | SLOW_BROKER => is_own || broker.is_some_and(|id| layout.is_alive(id)),
             FAILED_DIR | FILLING => {
                 is_gone || key.subject.contains(':') && broker.is_some_and(|id| self.disks_read.contains(&id))

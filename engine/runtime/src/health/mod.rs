@@ -6,9 +6,11 @@ mod answers;
 mod conditions;
 mod layout;
 mod planned;
+mod servers;
 
 pub(crate) use conditions::broker_of;
 pub(crate) use planned::withhold_planned;
+pub(crate) use servers::call_the_roll;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -50,6 +52,8 @@ struct Readings {
     failing: Option<(Timestamp, String)>,
     storage: Option<Storage>,
     answers: Answers,
+    /// `None` until the ledger has been read.
+    other_servers: Option<servers::OtherServers>,
     /// What the findings were last brought into step with, and when.
     published: Option<(Outline, Timestamp)>,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kastellan_config::ApprovalRule;
 use kastellan_model::host::Level;
 use kastellan_model::{Guardrails, Timestamp};
 use kastellan_records::{Event, LiveRun, Phase, Run, RunId, RunSpec, RunStatus, StoreResult, Write};
@@ -126,6 +127,16 @@ impl ActiveRun {
         let mut rules = self.cluster.guardrails();
         rules.relaxed.extend(&self.spec.relax);
         rules
+    }
+
+    /// The stricter of its own and its cluster's, as that is now.
+    pub fn approval_rule(&self) -> ApprovalRule {
+        let own = match (self.spec.needs_approval, self.spec.second_person) {
+            (false, _) => ApprovalRule::None,
+            (true, false) => ApprovalRule::Manual,
+            (true, true) => ApprovalRule::SecondPerson,
+        };
+        own.max(self.cluster.approval())
     }
 
     /// Adds a line of the host's to the run's log.

@@ -8,7 +8,7 @@ use kastellan_model::host::{ErrorCode, HostError, HostResult, Level};
 use kastellan_records::{FailureKind, NoticeKind, Phase, RunError, RunStatus, StoreError};
 
 use super::phase::{self, Facts, Next, Work};
-use super::{ActiveRun, cleanup, dry_run, step, watch};
+use super::{ActiveRun, cleanup, dry_run, rollout, step, watch};
 use crate::changes::leaders;
 use crate::gate::{self, Gate, settle_actions};
 use crate::journal::unjournaled;
@@ -37,6 +37,7 @@ fn next(runner: &Runner, run: &ActiveRun) -> Next {
         now,
         // A dry run's own clock skips to its start.
         start_at: run.spec.start_at.filter(|_| !run.spec.dry_run),
+        behind_others: rollout::must_wait(runner, run),
         restored: runner.identity.is_restored() && runner.runs.was_recovered(run.id),
         not_before: run.alarm.not_before(),
         has_news: run.alarm.has_news(gate::block(runner, run).map(|block| block.reason)),
@@ -98,7 +99,7 @@ async fn perform(runner: &Arc<Runner>, run: &Arc<ActiveRun>, work: Work) -> Host
 
 async fn start(runner: &Runner, run: &ActiveRun) -> HostResult<()> {
     let begin = |status: &mut RunStatus| {
-        status.started_at = Some(runner.now());
+        (status.started_at, status.reason) = (Some(runner.now()), None);
         let phase = if run.spec.dry_run { Phase::Rehearsing } else { Phase::Working };
         std::mem::replace(&mut status.phase, phase) == Phase::Queued
     };

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use kastellan_config::ApprovalRule;
 use kastellan_model::host::{HostResult, Level};
 use kastellan_model::{Cluster, Scope};
 use kastellan_records::{ActionOutcome, Approval, NoticeKind, Part, Phase, RunStatus};
@@ -15,6 +16,7 @@ use crate::{EngineError, EngineResult, Runner, changes};
 
 /// The changes that a run's view lists; its counts and its table of brokers cover all of them.
 const CHANGES_SHOWN: usize = 10_000;
+const COMMENT_BYTES: usize = 2_000;
 
 pub(super) async fn ask(
     runner: &Arc<Runner>,
@@ -76,14 +78,18 @@ pub(super) async fn ask(
     run.update_if(runner, writes, wait).await.map(drop).map_err(unjournaled)
 }
 
-pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str) -> EngineResult<()> {
+pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str, comment: Option<String>) -> EngineResult<()> {
+    let comment = comment.as_deref().map(str::trim).filter(|comment| !comment.is_empty());
+    if comment.is_some_and(|comment| comment.len() > COMMENT_BYTES) {
+        return Err(EngineError::Invalid(format!("a comment may have {COMMENT_BYTES} bytes at most")));
+    }
     let asked = run.status();
     let not_awaited =
         || EngineError::Conflict(format!("run {} is {}, and awaits no approval", run.id, run.status().state));
     if asked.phase != Phase::AwaitingApproval {
         return Err(not_awaited());
     }
-    if run.spec.second_person && run.spec.requested_by.as_deref() == Some(by) {
+    if run.approval_rule() == ApprovalRule::SecondPerson && run.spec.requested_by.as_deref() == Some(by) {
         let message = format!("{by} asked for run {}, so someone else must approve it", run.id);
         return Err(EngineError::Forbidden(message));
     }
@@ -94,11 +100,12 @@ pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str) -> Engin
         // Not if another approval has come between, after which the run may be asking for something else.
         let same_question = (status.phase, &status.approval) == (asked.phase, &asked.approval);
         if same_question {
-            run.note(runner.now(), Level::Info, format!("approved by {by}"));
+            let said = comment.map_or(String::new(), |it| format!(": {}", crate::printable(it, usize::MAX)));
+            run.note(runner.now(), Level::Info, format!("approved by {by}{said}"));
             run.permits.clear();
         }
         (status.phase, status.reason) = (Phase::Working, None);
-        status.approval = Approval { given_by: Some(by.to_owned()), given_at: Some(runner.now()) };
+        status.approval = Approval { given_by: Some(by.to_owned()), given_at: Some(runner.now()), comment: comment.map(str::to_owned) };
         same_question
     };
     if !run.update_if(runner, vec![json_part(run.id, Part::Approved, &approved)], give).await? {

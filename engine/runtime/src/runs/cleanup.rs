@@ -10,7 +10,7 @@ use kastellan_records::{
     StoreResult, Write,
 };
 
-use super::ActiveRun;
+use super::{ActiveRun, rollout};
 use super::advance::{TEND_EVERY, settle};
 use crate::changes::leaders;
 use crate::gate::{Gate, LATE, settle_actions};
@@ -176,7 +176,9 @@ async fn finish(runner: &Runner, run: &ActiveRun, outcome: RunState) -> StoreRes
         let message = format!("run {} of {} has succeeded", run.id, run.spec.policy);
         writes.push(notice(runner, run, NoticeKind::Succeeded, message));
     }
+    rollout::skip_the_rest(runner, run, outcome).await?;
     run.update(runner, writes, |status| status.end(outcome, now)).await?;
+    rollout::pass_the_turn(runner, run);
     run.program.clear();
     state.mover.forget(run.id);
     runner.runs.announce(&run.record());

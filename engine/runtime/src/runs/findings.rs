@@ -122,9 +122,9 @@ async fn reporter(runner: &Runner, run: &ActiveRun, uncommitted: &[Write]) -> St
 
 fn roster(runner: &Runner) -> Roster {
     let config = runner.config();
-    let id = |name: &str| runner.clusters.find(Some(name), &runner.runs).ok()?.id();
+    let id = |name: &str| runner.clusters.remember(name).id();
     let job = |job: &JobConfig| RosterJob {
-        cluster: job.cluster.clone(),
+        clusters: job.clusters().cloned().collect(),
         policy: job.policy.clone(),
         scheduled: job.schedule.is_some(),
     };

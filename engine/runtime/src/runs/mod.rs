@@ -14,6 +14,7 @@ mod pace;
 mod phase;
 mod program;
 mod registry;
+mod rollout;
 mod step;
 mod submit;
 mod watch;
@@ -29,5 +30,5 @@ pub(crate) use program::{Components, json_part, read_part};
 pub(crate) use registry::Runs;
 #[cfg(test)]
 pub(crate) use submit::submit;
-pub(crate) use submit::{Checked, check, create, spec_of};
+pub(crate) use submit::{Checked, check, create, grants_of, spec_of};
 pub(crate) use watch::WAKE_EVENTS;

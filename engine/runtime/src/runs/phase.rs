@@ -20,6 +20,8 @@ pub(super) enum Work {
 pub(super) struct Facts {
     pub now: Timestamp,
     pub start_at: Option<Timestamp>,
+    /// It is not yet its turn in its rollout.
+    pub behind_others: bool,
     /// The run comes from a backup that may not act yet, so what it remembers is out of date.
     pub restored: bool,
     /// Set after a failure to reach the cluster or the store.
@@ -54,7 +56,7 @@ pub(super) fn next(status: &RunStatus, facts: &Facts) -> Next {
         }
         _ if facts.not_before.is_some_and(|at| facts.now < at) => wait(facts.not_before),
         Phase::CleaningUp { .. } => at_once(Work::CleanUp),
-        Phase::Queued if status.paused.is_some() => wait(None),
+        Phase::Queued if status.paused.is_some() || facts.behind_others => wait(None),
         Phase::Queued if facts.start_at.is_some_and(|at| facts.now < at) => wait(facts.start_at),
         Phase::Queued => at_once(Work::Start),
         Phase::Rehearsing => at_once(Work::Rehearse),

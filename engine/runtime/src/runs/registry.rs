@@ -31,7 +31,12 @@ impl Runs {
     }
 
     pub fn next_id(&self) -> RunId {
-        RunId(self.last_id.fetch_add(1, Ordering::SeqCst) + 1)
+        self.next_ids(1)
+    }
+
+    /// The first of so many in a row.
+    pub fn next_ids(&self, count: usize) -> RunId {
+        RunId(self.last_id.fetch_add(count as i64, Ordering::SeqCst) + 1)
     }
 
     pub fn was_recovered(&self, id: RunId) -> bool {
@@ -40,9 +45,21 @@ impl Runs {
 
     /// For a run that is in the journal.
     pub fn adopt(&self, live: LiveRun, cluster: Arc<ManagedCluster>) -> Arc<ActiveRun> {
-        let run = Arc::new(ActiveRun::new(live, cluster));
-        self.active.lock().insert(run.id, run.clone());
-        run
+        self.adopt_all(vec![(live, cluster)]).swap_remove(0)
+    }
+
+    /// At once, so that no run of a rollout is seen without the others.
+    pub fn adopt_all(&self, runs: Vec<(LiveRun, Arc<ManagedCluster>)>) -> Vec<Arc<ActiveRun>> {
+        let runs: Vec<_> = runs.into_iter().map(|(live, cluster)| Arc::new(ActiveRun::new(live, cluster))).collect();
+        self.active.lock().extend(runs.iter().map(|run| (run.id, run.clone())));
+        runs
+    }
+
+    /// The unfinished runs of its rollout, in order. None if it is in none.
+    pub fn rollout_of(&self, run: &ActiveRun) -> Vec<Arc<ActiveRun>> {
+        let Some(rollout) = run.spec.rollout else { return Vec::new() };
+        let active = self.active.lock();
+        active.range(rollout.first..=rollout.last).map(|(_, run)| run).filter(|it| !it.has_ended()).cloned().collect()
     }
 
     pub fn get(&self, id: RunId) -> Option<Arc<ActiveRun>> {

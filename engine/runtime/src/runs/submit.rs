@@ -6,12 +6,12 @@ use kastellan_catalog::{Entry, builtins, is_builtin};
 use kastellan_config::ApprovalRule;
 use kastellan_model::host::{Level, RateBounds};
 use kastellan_model::{GrantKind, Grants};
-use kastellan_records::{LiveRun, Part, Run, RunSpec, RunStatus, Write};
+use kastellan_records::{LiveRun, Part, Run, RunId, RunSpec, RunStatus, Write};
 
-use super::{ActiveRun, json_part};
+use super::{ActiveRun, json_part, rollout};
 use crate::commands::Task;
 use crate::gate::Premise;
-use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, Runner, Settings};
+use crate::{EngineError, EngineResult, Fleet, Origin, PolicySource, RunRequest, Runner, Settings};
 
 /// A request that has passed every check.
 pub(crate) struct Checked {
@@ -21,6 +21,7 @@ pub(crate) struct Checked {
     /// The first lines of its log.
     pub warnings: Vec<String>,
     pub premises: Vec<Premise>,
+    pub fleet: Option<Fleet>,
     /// By digest, those that the store must keep for it.
     components: Vec<(String, Arc<[u8]>)>,
     task: Option<Task>,
@@ -29,8 +30,8 @@ pub(crate) struct Checked {
 impl Checked {
     /// With no policy.
     pub fn bare(spec: RunSpec) -> Self {
-        let (settings, bounds, warnings, premises, components, task) = Default::default();
-        Self { spec, settings, bounds, warnings, premises, components, task }
+        let (settings, bounds, warnings, premises, fleet, components, task) = Default::default();
+        Self { spec, settings, bounds, warnings, premises, fleet, components, task }
     }
 
     /// With no policy and no grant, shown under `name`.
@@ -47,7 +48,7 @@ impl Checked {
 }
 
 /// A built-in policy has the grants that it declares, except the one that deletes data, and hooks.
-fn grants_of(entry: &Entry, given: &Grants) -> Grants {
+pub(crate) fn grants_of(entry: &Entry, given: &Grants) -> Grants {
     let declared = entry.policy.description().grants.iter().filter_map(|name| name.parse().ok());
     let mut grants = Grants::of(declared.filter(|kind: &GrantKind| entry.builtin && kind.is_implied()));
     // A job that limits one kind of change to some topics does not mean its others to reach further.
@@ -106,6 +107,7 @@ pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> R
         preempt: request.preempt,
         rollback_of: request.rollback_of,
         has_task: false,
+        rollout: None,
     }
 }
 
@@ -151,38 +153,56 @@ pub(crate) async fn check(runner: &Runner, request: RunRequest) -> EngineResult<
         components.extend(named.iter().map(|next| (next.digest.clone(), next.component.clone())));
         components.extend(builtins().iter().map(|it| (it.digest.clone(), it.component.clone())));
     }
-    Ok(Checked { settings, components, ..Checked::bare(spec) })
+    Ok(Checked { settings, components, fleet: request.fleet, ..Checked::bare(spec) })
 }
 
 /// Checks the request, and stores its run.
 #[cfg(test)]
-pub(crate) async fn submit(runner: &Runner, request: RunRequest) -> EngineResult<kastellan_records::RunId> {
+pub(crate) async fn submit(runner: &Runner, request: RunRequest) -> EngineResult<RunId> {
     Ok(create(runner, check(runner, request).await?, Vec::new()).await?.id)
 }
 
+/// For several clusters, it stores all of the runs or none, and gives the first.
 pub(crate) async fn create(
     runner: &Runner,
     checked: Checked,
     mut writes: Vec<Write>,
 ) -> EngineResult<Arc<ActiveRun>> {
-    let Checked { spec, settings, bounds, warnings, premises, components, task } = checked;
+    let Checked { spec, settings, bounds, warnings, premises, fleet, components, task } = checked;
+    let names = fleet.as_ref().map_or_else(|| vec![spec.cluster.clone()], |fleet| fleet.stages.concat());
     let (most, journal) = (runner.config().max_live_runs, &*runner.journal);
-    if runner.runs.count() >= most {
-        let message = format!("{most} runs are unfinished, which is the limit; try again later");
+    if runner.runs.count() + names.len() > most {
+        let message = format!("{most} unfinished runs are the limit; try again later");
         return Err(EngineError::Overloaded(message));
     }
-    let cluster = runner.clusters.find(Some(&spec.cluster), &runner.runs)?;
-    // So that the run can be resumed by a command that names no cluster.
-    let address = cluster.address();
-    cluster.record.update(journal, |record| record.address = record.address.take().or(address)).await?;
+    let mut clusters = Vec::new();
+    for name in &names {
+        let cluster = runner.clusters.find(Some(name), &runner.runs)?;
+        // So that the run can be resumed by a command that names no cluster.
+        let address = cluster.address();
+        cluster.record.update(journal, |record| record.address = record.address.take().or(address)).await?;
+        clusters.push(cluster);
+    }
     runner.components.keep(journal, components).await?;
-    let status = RunStatus { bounds, ..RunStatus::default() };
-    let run = Run { id: runner.runs.next_id(), spec: Arc::new(spec), status };
-    writes.extend([Write::CreateRun(run.clone()), json_part(run.id, Part::Settings, &settings)]);
-    writes.extend(task.map(|task| json_part(run.id, Part::Task, &task)));
-    writes.extend((!premises.is_empty()).then(|| json_part(run.id, Part::Premises, &premises)));
+    let first = runner.runs.next_ids(names.len());
+    let specs = match &fleet {
+        Some(fleet) => rollout::specs(&spec, fleet, first),
+        None => vec![spec],
+    };
+    let mut runs = Vec::new();
+    for ((id, mut spec), cluster) in (first.0..).map(RunId).zip(specs).zip(clusters) {
+        // Stored too, since a later start may not have the cluster's config.
+        spec.needs_approval |= cluster.approval() != ApprovalRule::None;
+        spec.second_person |= cluster.approval() == ApprovalRule::SecondPerson;
+        let status = RunStatus { bounds, reason: rollout::first_reason(&spec), ..RunStatus::default() };
+        let run = Run { id, spec: Arc::new(spec), status };
+        writes.extend([Write::CreateRun(run.clone()), json_part(id, Part::Settings, &settings)]);
+        writes.extend(task.as_ref().map(|task| json_part(id, Part::Task, task)));
+        writes.extend((!premises.is_empty()).then(|| json_part(id, Part::Premises, &premises)));
+        runs.push((LiveRun::new(run), cluster));
+    }
     journal.commit(writes).await?;
-    let run = runner.runs.adopt(LiveRun::new(run), cluster);
+    let run = runner.runs.adopt_all(runs).swap_remove(0);
     warnings.into_iter().for_each(|warning| run.note(runner.now(), Level::Warn, warning));
     Ok(run)
 }

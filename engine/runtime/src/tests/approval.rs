@@ -24,8 +24,8 @@ async fn a_run_shows_its_dry_run_and_changes_nothing_until_a_second_person_appro
     let preview: Preview = read_part(&*world.rig, run, Part::Preview).await.unwrap().unwrap();
     assert_eq!((preview.bytes_to_copy, preview.action_counts["reassign"]), (60 * MB, 4));
 
-    assert!(crate::runs::approve(&world.runner, &world.active(run), "asker").await.is_err());
-    crate::runs::approve(&world.runner, &world.active(run), "reviewer").await.unwrap();
+    assert!(crate::runs::approve(&world.runner, &world.active(run), "asker", None).await.is_err());
+    crate::runs::approve(&world.runner, &world.active(run), "reviewer", None).await.unwrap();
     world.succeed(run).await;
     assert_eq!(world.replicas().await, planned());
 }
@@ -42,10 +42,10 @@ async fn a_change_that_was_not_shown_asks_again() {
     let run = world.submit(RunRequest { approval: ApprovalRule::Manual, ..fickle }).await;
     world.pass(secs(1)).await;
     destination.store(3, Ordering::SeqCst);
-    crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+    crate::runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
     world.pass(secs(60)).await;
     assert_eq!((world.status(run).state, world.rig.journal.moves(run)), (RunState::AwaitingApproval, vec![]));
-    crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+    crate::runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
     world.succeed(run).await;
     assert_eq!(world.replicas().await[&id("a", 0)], on(&[3, 2]));
 }

@@ -251,7 +251,7 @@ async fn an_approval_binds_how_long_an_override_lasts() {
             world.submit(RunRequest { approval: kastellan_config::ApprovalRule::Manual, ..fickle }).await;
         world.pass(secs(1)).await;
         seconds.store(asked_later, Ordering::SeqCst);
-        crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+        crate::runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
         world.pass(secs(1)).await;
         assert_eq!(
             (world.active(run).awaits_approval(), world.leases().is_empty()),

@@ -77,7 +77,7 @@ async fn await_approval(world: &mut World, run: RunId) -> Preview {
 }
 
 async fn approve(world: &World, run: RunId) {
-    runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+    runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
 }
 
 #[tokio::test]

@@ -173,7 +173,7 @@ async fn no_more_is_deleted_than_the_approver_saw() {
     assert!(preview.irreversible[0].starts_with("deletes for good 15000 records"), "{preview:?}");
     assert!(preview.bytes_to_copy.abs_diff(10_500_000) < 100_000, "{preview:?}");
     world.apply(json!({"event": "group-changed", "group": group_at(21_000)}));
-    crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+    crate::runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
     world.succeed(run).await;
     assert_eq!(world.first_offset().await, 15_000);
 }
@@ -185,7 +185,7 @@ async fn an_approval_does_not_reach_a_topic_that_was_created_again() {
         let run = world.submit(RunRequest { approval: ApprovalRule::Manual, ..request }).await;
         world.pass(secs(1)).await;
         world.create_again();
-        crate::runs::approve(&world.runner, &world.active(run), "ops").await.unwrap();
+        crate::runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
         world.pass(secs(600)).await;
         assert_eq!((world.status(run).state, world.first_offset().await), (RunState::AwaitingApproval, 0));
     }

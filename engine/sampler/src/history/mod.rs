@@ -21,6 +21,8 @@ use crate::metric::Metric;
 
 /// A metric of more topics or groups than this has a history only for those with the highest values.
 const MAX_SUBJECTS: usize = 20_000;
+/// A longer name has no history: PostgreSQL cannot index every such name, and would refuse the whole sample.
+const MAX_SUBJECT_BYTES: usize = 1_000;
 /// A sample fills the points of up to two intervals, or of this long if that is more.
 const MAX_FILLED_MS: i64 = 90_000;
 /// Bounds what one sample writes. With more series than this, those of topics and groups take turns.
@@ -71,6 +73,7 @@ impl History {
         every: Duration,
     ) {
         let Some(rollup) = metric.rollup else { return };
+        readings.retain(|reading| reading.subject.len() <= MAX_SUBJECT_BYTES);
         if readings.len() > MAX_SUBJECTS {
             readings.select_nth_unstable_by(MAX_SUBJECTS, |a, b| b.value.total_cmp(&a.value));
             readings.truncate(MAX_SUBJECTS);

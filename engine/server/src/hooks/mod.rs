@@ -2,9 +2,10 @@
 //!
 //! A hook that changes something is called by a process of its own, the supervisor, so that the call goes on and its
 //! end is kept if the engine is killed. The supervisor's standard output is a file in the data folder, which is
-//! locked for as long as it lives and has the outcome afterwards.
+//! locked for as long as it lives and has the outcome afterwards. On PostgreSQL it also keeps a record there.
 
 mod perform;
+mod supervisor;
 mod task;
 
 use std::fs::{File, TryLockError};
@@ -13,11 +14,16 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use async_trait::async_trait;
+use kastellan_model::Fence;
 use kastellan_model::hooks::HookReply;
 use kastellan_runtime::{HookFault, HookProgress, HookReader, Hooks, Invocation, Launch};
-use tokio::io::AsyncWriteExt;
+use kastellan_store::HookRecord;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+use self::supervisor::{Order, SharedRecord};
+pub use self::supervisor::supervise;
 use self::task::Task;
+use crate::leadership::Lead;
 
 /// The hidden command of this program that calls [`supervise`].
 pub const SUPERVISOR_COMMAND: &str = "supervise-hook";
@@ -29,11 +35,12 @@ pub(crate) struct RealHooks {
     folder: Option<PathBuf>,
     /// From the start, since an upgrade may replace the file.
     program: io::Result<PathBuf>,
+    lead: Option<Lead>,
 }
 
 impl RealHooks {
-    pub fn new(data_folder: Option<&Path>) -> Self {
-        Self { folder: data_folder.map(|path| path.join("hooks")), program: std::env::current_exe() }
+    pub fn new(data_folder: Option<&Path>, lead: Option<Lead>) -> Self {
+        Self { folder: data_folder.map(|path| path.join("hooks")), program: std::env::current_exe(), lead }
     }
 
     fn file(&self, key: &str) -> io::Result<PathBuf> {
@@ -41,7 +48,13 @@ impl RealHooks {
         Ok(folder.join(format!("{key}.json")))
     }
 
-    async fn launch(&self, key: &str, task: &Task) -> io::Result<()> {
+    async fn launch(&self, key: &str, task: Task) -> io::Result<()> {
+        let mut record = None;
+        if let Some(Lead { term, shared }) = &self.lead {
+            term.pass("a hook").await.map_err(io::Error::other)?;
+            record = Some(SharedRecord { url: shared.url.expose().to_owned(), term: term.id, key: key.to_owned() });
+        }
+        let is_recorded = record.is_some();
         let path = self.file(key)?;
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
@@ -54,13 +67,19 @@ impl RealHooks {
             .arg(SUPERVISOR_COMMAND)
             .stdin(Stdio::piped())
             .stdout(file)
-            .stderr(Stdio::null())
+            .stderr(Stdio::piped())
             .spawn()?;
         // Through a pipe, since it has the secrets.
         let mut input = child.stdin.take().ok_or_else(|| io::Error::other("it has no input"))?;
-        input.write_all(&serde_json::to_vec(task)?).await?;
+        input.write_all(&serde_json::to_vec(&Order { task, record })?).await?;
+        let (errors, mut refusal) = (child.stderr.take().filter(|_| is_recorded), String::new());
+        drop(input);
         tokio::spawn(async move { child.wait().await });
-        Ok(())
+        // So that a call which the journal shows as running has its record.
+        if let Some(errors) = errors {
+            BufReader::new(errors).read_line(&mut refusal).await.ok();
+        }
+        if refusal.trim().is_empty() { Ok(()) } else { Err(io::Error::other(refusal.trim())) }
     }
 
     fn read_progress(&self, key: &str) -> io::Result<HookProgress> {
@@ -94,31 +113,28 @@ impl HookReader for RealHooks {
 impl Hooks for RealHooks {
     async fn start(&self, key: &str, call: &Invocation) -> Result<Launch, String> {
         let Some(task) = Task::new(call, Some(key))? else { return Ok(Launch::ByHand) };
-        self.launch(key, &task).await.map_err(|error| format!("it could not be started: {error}"))?;
+        self.launch(key, task).await.map_err(|error| format!("it could not be started: {error}"))?;
         Ok(Launch::Running)
     }
 
     async fn progress(&self, key: &str) -> HookProgress {
-        self.read_progress(key).unwrap_or_else(|error| {
-            let cause = format!("its outcome was lost: {error}");
-            HookProgress::Ended(Err(HookFault { cause, outcome_unknown: true }))
-        })
+        let lost = |cause: &dyn std::fmt::Display| {
+            HookProgress::Ended(Err(HookFault { cause: format!("its outcome was lost: {cause}"), outcome_unknown: true }))
+        };
+        let own = self.read_progress(key).unwrap_or_else(|error| lost(&error));
+        let Some(lead) = self.lead.as_ref().filter(|_| own == HookProgress::NoTrace) else { return own };
+        match lead.shared.postgres.hook_record(key).await {
+            Ok(HookRecord::Missing) => HookProgress::NoTrace,
+            Ok(HookRecord::Running) | Err(_) => HookProgress::Running,
+            Ok(HookRecord::Silent) => lost(&"the machine that ran it has stopped reporting"),
+            Ok(HookRecord::Ended(json)) => serde_json::from_str(&json).map_or_else(|it| lost(&it), HookProgress::Ended),
+        }
     }
 
     async fn forget(&self, key: &str) {
         let _ = self.file(key).and_then(std::fs::remove_file);
+        if let Some(lead) = &self.lead {
+            let _ = lead.shared.postgres.forget_hook(key).await;
+        }
     }
-}
-
-/// Reads one call from standard input, makes it, and prints its outcome: `null` if it got no whole call.
-pub async fn supervise() -> anyhow::Result<()> {
-    // So that Ctrl-C, or the end of a terminal, does not stop a restart halfway.
-    let _ = rustix::process::setsid();
-    let outcome = match serde_json::from_reader::<_, Task>(io::stdin().lock()) {
-        Ok(task) => Some(task.perform().await),
-        Err(_) => None,
-    };
-    serde_json::to_writer(io::stdout().lock(), &outcome)?;
-    io::Write::flush(&mut io::stdout())?;
-    Ok(rustix::fs::fsync(io::stdout())?)
 }

@@ -123,7 +123,7 @@ pub async fn a_sweep_moves_findings_to_a_clusters_new_name(store: &dyn Store) {
         .unwrap();
     let roster = Roster {
         clusters: [("new".into(), Some("id of old".into()))].into(),
-        jobs: [("a".into(), RosterJob { cluster: "new".into(), policy: "a".into(), scheduled: true })].into(),
+        jobs: [("a".into(), RosterJob { clusters: vec!["new".into()], policy: "a".into(), scheduled: true })].into(),
     };
     let sweep = Sweep::of(&store.open_findings().await.unwrap(), Some(roster), at(3)).unwrap();
     store.commit(vec![Write::Findings(Box::new(FindingChange::Sweep(sweep)))]).await.unwrap();

@@ -12,7 +12,7 @@ use krafka::auth::{AuthConfig, OAuthBearerToken, TlsConfig};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use super::{ANSWER_TIME, printable};
+use super::{REQUEST_TIME, printable};
 use crate::settings::{Login, Mechanism, Settings, Tls, quotes_hint};
 
 const CONNECT_TIME: Duration = Duration::from_secs(6);
@@ -70,7 +70,7 @@ async fn dial(
     let config = ConnectionConfig::builder()
         .client_id(&settings.client_id)
         .connect_timeout(CONNECT_TIME)
-        .request_timeout(ANSWER_TIME)
+        .request_timeout(REQUEST_TIME)
         .max_in_flight_requests(1)
         .auth(auth)
         .build()?;

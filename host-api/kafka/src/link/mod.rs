@@ -12,14 +12,14 @@ mod witness;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use kastellan_model::{Broker, BrokerId, ClusterError, ClusterResult};
+use kastellan_model::{Broker, BrokerId, ClusterError, ClusterResult, Fence, Pass, REQUEST_TIME};
 use krafka::__private::network::BrokerConnection;
 use krafka::__private::protocol::{DescribeClusterBroker, DescribeClusterRequest, VersionedDecode};
 use krafka::error::ErrorCode;
@@ -34,8 +34,6 @@ pub use errors::{Acl, check, printable};
 pub use request::Request;
 pub use witness::borne_out;
 
-/// How long a broker may take to answer a request.
-const ANSWER_TIME: Duration = Duration::from_secs(12);
 /// What the controller is given, so that its own time-out arrives before ours.
 pub const CONTROLLER_TIME_MS: i32 = 10_000;
 /// How long the search for one broker that answers may take.
@@ -59,6 +57,7 @@ pub struct Link {
     view: Mutex<Option<Arc<View>>>,
     /// Picks the broker that bears out the home broker's answers.
     witness: AtomicUsize,
+    pub fence: OnceLock<Arc<dyn Fence>>,
     pub recent_moves: RecentMoves,
     pub failed_dirs: FailedDirs,
 }
@@ -106,6 +105,7 @@ impl Link {
             idle: Mutex::default(),
             view: Mutex::default(),
             witness: AtomicUsize::default(),
+            fence: OnceLock::new(),
             recent_moves: RecentMoves::default(),
             failed_dirs: FailedDirs::default(),
         })
@@ -113,6 +113,12 @@ impl Link {
 
     pub fn settings(&self) -> Arc<Settings> {
         self.settings.lock().clone()
+    }
+
+    /// For what changes the cluster, just before it is sent.
+    pub async fn pass(&self, what: &str) -> ClusterResult<Option<Pass>> {
+        let Some(fence) = self.fence.get() else { return Ok(None) };
+        fence.pass(what).await.map(Some)
     }
 
     /// Sends one request to one broker, once.
@@ -123,6 +129,7 @@ impl Link {
         };
         let version = connection.negotiate_api_version(R::KEY, *R::VERSIONS.end(), *R::VERSIONS.start());
         let version = version.ok_or_else(|| errors::lacks_call(address, R::KEY))?;
+        let _pass = if request::only_reads(R::KEY) { None } else { self.pass(&format!("{:?}", R::KEY)).await? };
         let sent =
             connection.send_request(R::KEY, version, |buffer| request.encode_versioned(version, buffer));
         match sent.await.and_then(|mut body| R::Response::decode_versioned(version, &mut body)) {
@@ -230,7 +237,7 @@ impl Link {
 
     /// The brokers as this one lists them.
     pub async fn view_from(&self, address: &str) -> ClusterResult<View> {
-        self.describe(address, None, Instant::now() + ANSWER_TIME).await
+        self.describe(address, None, Instant::now() + REQUEST_TIME).await
     }
 
     async fn describe(&self, home: &str, cluster_id: Option<&str>, deadline: Instant) -> ClusterResult<View> {

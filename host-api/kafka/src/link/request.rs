@@ -10,6 +10,33 @@ pub trait Request: VersionedEncode + Sync {
     type Response: VersionedDecode;
 }
 
+/// A request that is missing here is taken to change the cluster.
+pub fn only_reads(key: ApiKey) -> bool {
+    use ApiKey::*;
+    matches!(
+        key,
+        ApiVersions
+            | ConsumerGroupDescribe
+            | DescribeClientQuotas
+            | DescribeCluster
+            | DescribeConfigs
+            | DescribeGroups
+            | DescribeLogDirs
+            | DescribeQuorum
+            | DescribeShareGroupOffsets
+            | DescribeTopicPartitions
+            | Fetch
+            | FindCoordinator
+            | ListGroups
+            | ListOffsets
+            | ListPartitionReassignments
+            | Metadata
+            | OffsetFetch
+            | ShareGroupDescribe
+            | StreamsGroupDescribe
+    )
+}
+
 macro_rules! requests {
     ($($key:ident $versions:expr, $request:ident -> $response:ident;)*) => {$(
         impl Request for wire::$request {

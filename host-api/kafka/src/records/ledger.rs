@@ -164,7 +164,7 @@ impl Ledger for TopicLedger {
             ))
         });
         let (topic, clients) = found.await?;
-        let records = records.to_vec();
+        let (records, _pass) = (records.to_vec(), self.link.pass("a write to the ledger").await?);
         self.on_thread(topic, move |worker| worker.write(&clients, &records)).await
     }
 }

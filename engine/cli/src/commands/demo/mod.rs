@@ -10,8 +10,7 @@ use std::time::Duration;
 use kastellan_config::{Config, ServerConfig};
 use kastellan_http::Listener;
 use kastellan_model::{QuotaEntity, QuotaName};
-use kastellan_runtime::Mode;
-use kastellan_server::{Folder, Node};
+use kastellan_server::{Database, Folder, Node};
 use tokio_util::sync::CancellationToken;
 
 use self::real::Real;
@@ -105,7 +104,8 @@ async fn perform(
         Some(real) => real.config(folder.path())?,
         None => simulated::prepare(&folder, args.quick).await?,
     };
-    let node = Node::start(target.catalog(&config), config, &folder, lock, Mode::Serve).await?;
+    let database = Database::open_to_serve(&config, &folder, &lock).await?;
+    let node = Node::for_server(target.catalog(&config), config, database, lock).await?;
     let (url, stop) = (listener.url(), CancellationToken::new());
     let story = Story::new(&node, &url, args.quick);
 
@@ -124,7 +124,7 @@ async fn perform(
     };
     let ended = tokio::select! {
         told = tell => told,
-        served = node.serve(listener, stop) => served.map(|()| Exit::Success).map_err(Into::into),
+        served = node.serve(listener, None, stop) => served.map(|()| Exit::Success).map_err(Into::into),
         _ = signals.next() => Ok(Exit::Success),
     };
     if real.is_some() && tokio::time::timeout(CLEAN_UP_PATIENCE, cancel_all(&node)).await.is_err() {

@@ -150,7 +150,7 @@ impl<'a> Story<'a> {
             tokio::time::timeout(TIME_TO_APPROVE, answered).await.unwrap_or(Ok(()))?;
         }
         if waits().await? {
-            self.node.engine().approve(id, "the demo").await?;
+            self.node.engine().approve(id, "the demo", None).await?;
         }
         self.view(id)
             .await?

@@ -1,5 +1,6 @@
 //! `kastellan status`: a server's last sample, or one taken now.
 
+pub(super) mod fleet;
 mod tables;
 
 use std::time::Duration;
@@ -18,7 +19,7 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What to list [default: a summary, and the brokers]
+    /// What to list [default: a summary and the brokers, or a line for each of several clusters]
     view: Option<View>,
     /// One broker's id, for its topics, or one topic's name, for its partitions
     name: Option<String>,
@@ -60,6 +61,12 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         return Err(bad_input("--rates needs a second or more"));
     }
     let asks_now = args.live || args.rates.is_some();
+    if args.view.is_none()
+        && args.rates.is_none()
+        && let Some(clusters) = fleet::read(target, asks_now).await?
+    {
+        return fleet::print(target, clusters).map(|()| Exit::Success);
+    }
     let session =
         Session::reading(target, if asks_now { Reading::NewSample } else { Reading::LastSample }).await?;
     let status = Status { cluster: session.cluster_path().await?, session, args: &args, json: target.json };

@@ -1,29 +1,34 @@
-//! Opening the database: checks first, then migrations.
+//! SQLite: opening the file, with checks first and then migrations, and its one writer.
+
+mod backup;
+mod reserve;
 
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kastellan_records::{Store, StoreError, StoreResult};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool};
-use tokio::sync::mpsc;
 
+pub(crate) use self::backup::finish_backup;
+use self::reserve::Reserve;
+use crate::database::{Database, WhenFull, Work};
 use crate::error::failed;
-use crate::reserve::Reserve;
-use crate::write::{self, Request};
+use crate::sql::{self, Row, Sql};
 
 /// The database's name in the data folder.
 pub const FILE_NAME: &str = "kastellan.db";
 
 /// The schema's version is how many of these have been applied. A released one never changes.
 const MIGRATIONS: &[&str] = &[
-    include_str!("../migrations/0001_initial.sql"),
-    include_str!("../migrations/0002_run_phases.sql"),
-    include_str!("../migrations/0003_findings_of_clusters.sql"),
+    include_str!("../../migrations/0001_initial.sql"),
+    include_str!("../../migrations/0002_run_phases.sql"),
+    include_str!("../../migrations/0003_findings_of_clusters.sql"),
 ];
 
 /// "KSTL", in the file's header.
@@ -35,16 +40,17 @@ const FULL_CHECK_BYTES: u64 = 64 << 20;
 const READERS: u32 = 4;
 
 /// The mode of every file: settings may hold secrets.
-pub(crate) const PRIVATE: u32 = 0o600;
+const PRIVATE: u32 = 0o600;
 
 const RESERVE_SUFFIX: &str = "-reserve";
 
 pub struct SqliteStore {
     /// One connection, since SQLite has one writer.
-    pub(crate) writer: SqlitePool,
-    pub(crate) readers: SqlitePool,
-    pub(crate) commits: mpsc::Sender<Request>,
+    writer: SqlitePool,
+    readers: SqlitePool,
     pub(crate) reserve: Reserve,
+    /// A caller has given up in the middle of a transaction.
+    is_left_open: AtomicBool,
 }
 
 pub(crate) fn options(path: &Path) -> SqliteConnectOptions {
@@ -78,12 +84,57 @@ impl SqliteStore {
     }
 
     fn over(writer: SqlitePool, readers: SqlitePool, reserve: Reserve) -> Arc<dyn Store> {
-        Arc::new(Self { commits: write::spawn(writer.clone(), reserve.clone()), writer, readers, reserve })
+        Database::Sqlite(Self { writer, readers, reserve, is_left_open: false.into() }).into_store()
+    }
+
+    pub(crate) async fn rows<T: Row>(&self, sql: &Sql) -> StoreResult<Vec<T>> {
+        sql::Connection::Sqlite(&mut *self.readers.acquire().await.map_err(failed)?).rows(sql).await
+    }
+
+    pub(crate) async fn transact(&self, work: Work<'_>, when_full: WhenFull) -> StoreResult<u64> {
+        let thrifty = || async {
+            // The write-ahead log then starts over in the space that it has, and does not grow.
+            if self.reserve.is_full() {
+                sqlx::query("PRAGMA wal_checkpoint(PASSIVE)").execute(&self.writer).await.map_err(failed)?;
+            }
+            self.transact_once(work).await
+        };
+        match when_full {
+            WhenFull::Refuse => self.reserve.spare(self.transact_once(work)).await,
+            WhenFull::Try => self.transact_once(work).await,
+            WhenFull::UseReserve => self.reserve.spend(thrifty).await,
+        }
+    }
+
+    async fn transact_once(&self, work: Work<'_>) -> StoreResult<u64> {
+        let mut db = self.writer.acquire().await.map_err(failed)?;
+        // After a full disk SQLite may roll back by itself, which sqlx's transactions do not expect.
+        if self.is_left_open.swap(true, Ordering::SeqCst) {
+            let _ = sqlx::query("ROLLBACK").execute(&mut *db).await;
+        }
+        let result = async {
+            sqlx::query("BEGIN IMMEDIATE").execute(&mut *db).await.map_err(failed)?;
+            let changed = work.perform(sql::Connection::Sqlite(&mut db)).await?;
+            sqlx::query("COMMIT").execute(&mut *db).await.map_err(failed)?;
+            Ok(changed)
+        }
+        .await;
+        if result.is_err() {
+            let _ = sqlx::query("ROLLBACK").execute(&mut *db).await;
+        }
+        self.is_left_open.store(false, Ordering::SeqCst);
+        result
+    }
+
+    /// Folds the write-ahead log into the database.
+    pub(crate) async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
     }
 }
 
 pub(crate) fn unusable(path: &Path, cause: impl ToString) -> StoreError {
-    StoreError::Unusable { path: path.to_owned(), cause: cause.to_string() }
+    StoreError::Unusable { place: path.display().to_string(), cause: cause.to_string() }
 }
 
 pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -101,7 +152,7 @@ fn pool(size: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new().max_connections(size).test_before_acquire(false)
 }
 
-fn lasting_pool() -> SqlitePoolOptions {
+pub(crate) fn lasting_pool() -> SqlitePoolOptions {
     pool(1).idle_timeout(None).max_lifetime(None)
 }
 
@@ -168,7 +219,7 @@ async fn inspect(path: &Path, size_bytes: u64) -> Result<usize, String> {
     if verdict == "ok" { Ok(known) } else { Err(damaged(verdict.replace('\n', " "))) }
 }
 
-async fn migrate(writer: &SqlitePool, from: usize) -> sqlx::Result<()> {
+pub(crate) async fn migrate(writer: &SqlitePool, from: usize) -> sqlx::Result<()> {
     for (at, migration) in MIGRATIONS.iter().enumerate().skip(from) {
         let mut transaction = writer.begin().await?;
         let sql = format!(

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kastellan_records::{StoreError, StoreResult};
 use parking_lot::Mutex;
 
-use crate::open::PRIVATE;
+use super::PRIVATE;
 
 const RESERVE_BYTES: u64 = 32 << 20;
 

@@ -1,0 +1,71 @@
+//! Gets a request to the leader, where several servers share a database. Sending one again is safe: a request that
+//! starts a run has an idempotency key.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use kastellan_http::Problem;
+
+use super::Session;
+use super::transport::{Call, NoAnswer, Transport};
+use crate::output;
+
+/// Longer than a takeover.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(250);
+const SAY_SO_AFTER: Duration = Duration::from_secs(2);
+
+impl Session {
+    pub(super) async fn send_to_leader(&self, call: &Call<'_>) -> anyhow::Result<(StatusCode, Bytes)> {
+        let (began, mut silent_servers, mut has_said) = (Instant::now(), 0, false);
+        loop {
+            let (given, leader) = (self.transport(), self.leader.lock().clone());
+            let answer = leader.as_ref().unwrap_or(&given).send(call).await;
+            let cause = match &answer {
+                Ok((StatusCode::SERVICE_UNAVAILABLE, body)) => {
+                    let Ok(Problem { retry: true, leader: named, detail, .. }) = serde_json::from_slice(body) else {
+                        return answer;
+                    };
+                    if named.as_ref().is_some_and(|url| !given.may_lead_to(url)) {
+                        return answer;
+                    }
+                    let named = named.map(|url| Transport::server(&url).map(Arc::new)).transpose()?;
+                    let goes_on_at_once = named.is_some() && leader.is_none();
+                    *self.leader.lock() = named;
+                    if goes_on_at_once {
+                        continue;
+                    }
+                    detail
+                }
+                Err(error) if error.is::<NoAnswer>() && leader.is_some() => {
+                    self.leader.lock().take();
+                    format!("{error}, which is the leader")
+                }
+                Err(error) if error.is::<NoAnswer>() && silent_servers + 1 < given.servers() => {
+                    silent_servers += 1;
+                    self.turn_to_next(&given)?;
+                    continue;
+                }
+                _ => return answer,
+            };
+            if began.elapsed() > PATIENCE {
+                return answer;
+            } else if began.elapsed() > SAY_SO_AFTER && !std::mem::replace(&mut has_said, true) {
+                output::note(format_args!("{cause}; waiting for up to {} s", PATIENCE.as_secs()));
+            }
+            // The next server may have the database that this one has lost.
+            silent_servers = 0;
+            self.turn_to_next(&given)?;
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    fn turn_to_next(&self, from: &Transport) -> anyhow::Result<()> {
+        if let Some(next) = from.next_server() {
+            *self.transport.lock() = Arc::new(next?);
+        }
+        Ok(())
+    }
+}
