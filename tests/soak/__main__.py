@@ -3,6 +3,7 @@
 import logging
 import shutil
 import signal
+import statistics
 import sys
 import tempfile
 import time
@@ -13,9 +14,11 @@ from random import Random
 
 from . import baseline, checker
 from .cluster import BROKERS, Cluster
-from .events import Began, EventLog, Misbehaved
-from .faults import FAULTS
-from .operations import OPERATIONS, await_end, start_move
+from .events import Began, EventLog, FailedOver, Misbehaved, read_events
+from .failovers import FAILOVERS
+from .faults import FAULTS, FAULTS_OF_KAFKA
+from .operations import OPERATIONS, await_end, reload, restore, start_move
+from .pair import Pair
 from .schedule import Deck, Schedule
 from .steps import Failure, Steps, block_on, until
 from .workers import Workers
@@ -23,6 +26,8 @@ from .world import World
 
 OPERATION_GAP_SECS = (2, 7)
 FAULT_GAP_SECS = (8, 24)
+FAILOVER_GAP_SECS = (3, 7)
+PAIR_FAULT_GAP_SECS = (60, 120)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -51,15 +56,24 @@ def settle(world: World) -> Steps:
 
     yield from until("every run to end", lambda: not world.runs.unfinished())
     yield from until("every move and lease to end", is_at_rest, limit_secs=180)
+    if isinstance(world.primary, Pair):
+        yield from world.primary.finish()
 
 
 def play(world: World, schedule: Schedule, minutes: int, seed: int) -> None:
-    operations, faults = Deck(OPERATIONS, f"operations {seed}"), Deck(FAULTS, f"faults {seed}")
+    decks = {"operation": (OPERATIONS, OPERATION_GAP_SECS), "fault": (FAULTS, FAULT_GAP_SECS)}
+    if isinstance(world.primary, Pair):
+        decks = {
+            "operation": ({k: v for k, v in OPERATIONS.items() if k not in (reload, restore)}, OPERATION_GAP_SECS),
+            "fault": (FAULTS_OF_KAFKA, PAIR_FAULT_GAP_SECS),
+            "failover": (FAILOVERS, FAILOVER_GAP_SECS),
+        }
+    dealt = {title: Deck(table, f"{title}s {seed}") for title, (table, _) in decks.items()}
     schedule.start(set_up(world, Random(seed)))
     schedule.run()
     try:
-        schedule.start(operations.deal(world, schedule, OPERATION_GAP_SECS, minutes * 60))
-        schedule.start(faults.deal(world, schedule, FAULT_GAP_SECS, minutes * 60))
+        for title, (_, gap_secs) in decks.items():
+            schedule.start(dealt[title].deal(world, schedule, gap_secs, minutes * 60))
         schedule.run()
         schedule.start(settle(world))
         schedule.run()
@@ -73,8 +87,8 @@ def play(world: World, schedule: Schedule, minutes: int, seed: int) -> None:
     for traffic in world.traffic.values():
         schedule.start(traffic.finish())
     schedule.run()
-    for title, counts in ("operation", operations.counts), ("fault", faults.counts):
-        print_counts(title, counts)
+    for title, deck in dealt.items():
+        print_counts(title, deck.counts)
     print_counts("outcome of requests", world.runs.outcomes)
 
 
@@ -84,7 +98,17 @@ def print_counts(title: str, counts: Counter[str]) -> None:
         print(f"{name.replace('_', ' '):<42}{count:>8}")
 
 
-def soak(binary: Path, minutes: int, seed: int, folder: Path, cluster: Cluster) -> None:
+def print_failovers(folder: Path) -> None:
+    times: dict[str, list[float]] = {}
+    for event in read_events(folder / checker.EVENTS):
+        if isinstance(event, FailedOver):
+            times.setdefault(event.how, []).append(event.at - event.since)
+    print(f"\n{'seconds until a server leads, if the leader is':<50}{'count':>8}{'median':>8}{'most':>8}")
+    for how, secs in sorted(times.items()):
+        print(f"{how:<50}{len(secs):>8}{statistics.median(secs):>8.1f}{max(secs):>8.1f}")
+
+
+def soak(binary: Path, minutes: int, seed: int, folder: Path, cluster: Cluster, standby: bool) -> None:
     with ExitStack() as cleanup:
         cleanup.callback(cluster.down)
         cleanup.callback(cluster.copy_logs, folder)
@@ -92,6 +116,10 @@ def soak(binary: Path, minutes: int, seed: int, folder: Path, cluster: Cluster) 
         workers = Workers()
         cleanup.callback(workers.stop)
         world = World(binary, folder, cluster, EventLog(folder / checker.EVENTS), workers)
+        if standby:
+            world.primary = pair = Pair(binary, folder, cluster.bootstrap, world.log, workers)
+            world.servers = [pair]
+            cleanup.callback(pair.database.call, "down")
         cleanup.callback(world.kill_servers)
         schedule = Schedule(world)
         cleanup.callback(schedule.abandon)
@@ -110,7 +138,7 @@ def stop(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
-def main(binary: Path, minutes: int, seed: int) -> bool:
+def main(binary: Path, minutes: int, seed: int, standby: bool) -> bool:
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
     cluster = Cluster()
@@ -121,12 +149,14 @@ def main(binary: Path, minutes: int, seed: int) -> bool:
     # A build must not swap the binary between two restarts.
     copy = Path(shutil.copy(binary, folder / "kastellan"))
     try:
-        soak(copy, minutes, seed, folder, cluster)
+        soak(copy, minutes, seed, folder, cluster, standby)
     finally:
         copy.unlink()
+    if standby:
+        print_failovers(folder)
     passed = checker.judge(folder)
     verdict = "Passed" if passed else f"FAILED, with its logs in {folder},"
-    print(f"\n{verdict} in {time.monotonic() - started:.0f} s: scripts/soak {minutes} {seed}")
+    print(f"\n{verdict} in {time.monotonic() - started:.0f} s: scripts/soak {'--standby ' * standby}{minutes} {seed}")
     if passed:
         shutil.rmtree(folder)
     return passed
@@ -134,6 +164,6 @@ def main(binary: Path, minutes: int, seed: int) -> bool:
 
 if __name__ == "__main__":
     try:
-        sys.exit(0 if main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])) else 1)
+        sys.exit(0 if main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "true") else 1)
     except Failure as failure:
         sys.exit(f"scripts/soak: {failure}")

@@ -136,6 +136,43 @@ class StartAdvanced(Event):
     offset: int
 
 
+@dataclass(frozen=True)
+class FailedOver(Event):
+    """The leader was lost at `since`, and a server leads again."""
+
+    since: float
+    how: str
+
+
+@dataclass(frozen=True)
+class Accepted(Event):
+    """A trigger of the job `ping`, repeated under one key until it was answered, has this run."""
+
+    run: str
+
+
+@dataclass(frozen=True)
+class Listed(Event):
+    """A run that the history has at the end."""
+
+    run: str
+    job: str
+    state: str
+    slot: str | None
+
+
+@dataclass(frozen=True)
+class RestartAsked(Event):
+    node: int
+
+
+@dataclass(frozen=True)
+class Restarted(Event):
+    """The hook has been called for this node."""
+
+    node: int
+
+
 class EventLog:
     """A file of one JSON object per line, to which any thread may add."""
 

@@ -180,20 +180,23 @@ def recreate_topic(world: World, rng: Random) -> Steps:
 
 
 # Each with how often it is in the deck.
-FAULTS: dict[Action, int] = {
-    kill_kastellan: 3,
-    stop_kastellan: 1,
-    stall_kastellan: 1,
+FAULTS_OF_KAFKA: dict[Action, int] = {
     kill_broker: 1,
     stop_broker: 1,
     stall_broker: 1,
     kill_controller: 1,
     stop_controller: 1,
     stall_controller: 1,
-    second_instance: 2,
     tool_removes_throttles: 1,
     tool_moves: 1,
     tool_cancels_a_move: 1,
-    tool_deletes_the_ledger: 1,
     recreate_topic: 1,
+}
+FAULTS: dict[Action, int] = {
+    kill_kastellan: 3,
+    stop_kastellan: 1,
+    stall_kastellan: 1,
+    second_instance: 2,
+    tool_deletes_the_ledger: 1,
+    **FAULTS_OF_KAFKA,
 }

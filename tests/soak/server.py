@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -69,10 +70,12 @@ class Server:
         if self._process:
             self._process.send_signal(number)
 
-    def stop(self, number: signal.Signals) -> Steps:
+    def stop(self, number: signal.Signals | None) -> Steps:
+        """With no signal, it has had one already."""
         self.up = False
         if process := self._process:
-            process.send_signal(number)
+            if number:
+                process.send_signal(number)
             yield from until(f"{self} to stop", lambda: process.poll() is not None)
         self._process = None
 
@@ -112,16 +115,18 @@ class Server:
     def post_cluster(self, path: str, body: dict[str, Any] | None = None) -> Any:
         return self.post(f"/v1/clusters/{self.cluster}/{path}", body)
 
-    def _request(self, method: str, path: str, body: str | None) -> tuple[int, Any]:
-        connection = HTTPConnection("127.0.0.1", self._port, timeout=PATIENCE_SECS)
-        try:
-            connection.request(method, path, body, {"Content-Type": "application/json"})
+    def exchange(self, method: str, path: str, body: str | None, key: str, secs: float) -> tuple[int, Any]:
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        with closing(HTTPConnection("127.0.0.1", self._port, timeout=secs)) as connection:
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
-            status, answer = response.status, json.load(response)
+            return response.status, json.load(response)
+
+    def _request(self, method: str, path: str, body: str | None) -> tuple[int, Any]:
+        try:
+            status, answer = self.exchange(method, path, body, "", PATIENCE_SECS)
         except OSError as error:
             raise Failure(f"{self} did not answer {method} {path}: {error}") from error
-        finally:
-            connection.close()
         if status == 500:
             raise Failure(f"{self} answered {method} {path} with 500: {answer}")
         return status, answer

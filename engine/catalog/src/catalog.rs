@@ -272,7 +272,9 @@ impl Catalog {
                 folder.path(name).display()
             ))),
             (Some(folder), _) | (None, Some(folder)) => Ok(folder),
-            _ => Err(CatalogError::Conflict("there is no policy folder; set policy_dir in the config".to_owned())),
+            _ => Err(CatalogError::Conflict(
+                "there is no policy folder; set policy_dir in the config".to_owned(),
+            )),
         }
     }
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kastellan_catalog::Catalog;
-use kastellan_config::{ClusterConfig, ClusterSource, Config, Secrets, is_pattern, matches_cluster, share_an_address};
+use kastellan_config::{
+    ClusterConfig, ClusterSource, Config, Secrets, is_pattern, matches_cluster, share_an_address,
+};
 use kastellan_input::file;
 use kastellan_sandbox::Sandbox;
 use kastellan_server::Folder;
@@ -67,7 +69,9 @@ impl Target {
 
     /// Whether `--cluster` is missing, or names or matches this one.
     pub fn means_cluster(&self, name: &str) -> bool {
-        self.cluster.as_deref().is_none_or(|own| own == name || (is_pattern(own) && matches_cluster(own, name)))
+        self.cluster
+            .as_deref()
+            .is_none_or(|own| own == name || (is_pattern(own) && matches_cluster(own, name)))
     }
 
     /// For work that is done on this machine whatever `--server` says. The variable is meant for other commands.
@@ -85,7 +89,9 @@ impl Target {
     pub fn load_config_with(&self, secrets: Secrets) -> anyhow::Result<Config> {
         let name = self.cluster.as_deref().unwrap_or(DEFAULT_CLUSTER);
         if self.has_cluster_pattern() && self.source()?.is_some() {
-            return Err(bad_input("a pattern in --cluster goes with a config or a server, and not with one address"));
+            return Err(bad_input(
+                "a pattern in --cluster goes with a config or a server, and not with one address",
+            ));
         }
         let (path, source) = match (&self.config, self.source()?) {
             (Some(path), source) => (path, source),

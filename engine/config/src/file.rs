@@ -33,7 +33,8 @@ impl File {
 
     fn error(&self, offset: Option<usize>, message: &str) -> ConfigError {
         let name = self.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
-        let line = offset.map_or(String::new(), |offset| format!("line {}: ", syntax::line_of(&self.text, offset)));
+        let line =
+            offset.map_or(String::new(), |offset| format!("line {}: ", syntax::line_of(&self.text, offset)));
         ConfigError(format!("{name}{line}{message}"))
     }
 
@@ -41,8 +42,9 @@ impl File {
         let table = DeTable::parse(&self.text);
         let table = table.map_err(|error| self.error(None, &syntax::explain(&self.text, &error)))?;
         serde_path_to_error::deserialize(toml::Deserializer::from(table.clone())).map_err(|error| {
-            let path =
-                Some(error.path().to_string()).filter(|path| path != ".").map_or(String::new(), |path| path + ": ");
+            let path = Some(error.path().to_string())
+                .filter(|path| path != ".")
+                .map_or(String::new(), |path| path + ": ");
             // From inside a `Shape`, an error has the span of the whole, and ends with its own path.
             let keys: Vec<String> = error.path().iter().map(ToString::to_string).collect();
             let offset = error.inner().span().map(|span| span.start).max(offset_of(table.get_ref(), &keys));
@@ -63,9 +65,14 @@ impl File {
         let path = self.folder.join(entry);
         let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
         if is_pattern(&Path::new(entry).parent().unwrap_or(Path::new("")).to_string_lossy()) {
-            return Err(format!("{entry:?} has a pattern in a folder's name; only a file's name may have one"));
+            return Err(format!(
+                "{entry:?} has a pattern in a folder's name; only a file's name may have one"
+            ));
         } else if path.is_dir() {
-            return Err(format!("{entry:?} is a folder; for its files, write {:?}", Path::new(entry).join("*.toml")));
+            return Err(format!(
+                "{entry:?} is a folder; for its files, write {:?}",
+                Path::new(entry).join("*.toml")
+            ));
         } else if !is_pattern(entry) {
             return Ok(vec![path]);
         }
@@ -74,7 +81,9 @@ impl File {
             listed.map_err(|error| format!("{} cannot be read: {error}", folder.display()))?;
         let pattern = WildMatch::new(&name.to_string_lossy());
         // An editor's lock files begin with a dot, and so do the folders inside a Kubernetes volume.
-        names.retain(|name| !name.to_string_lossy().starts_with('.') && pattern.matches(&name.to_string_lossy()));
+        names.retain(|name| {
+            !name.to_string_lossy().starts_with('.') && pattern.matches(&name.to_string_lossy())
+        });
         names.sort();
         match names.is_empty() {
             true => Err(format!("no file matches {}", path.display())),
@@ -109,4 +118,3 @@ fn offset_of(table: &DeTable<'_>, path: &[String]) -> Option<usize> {
     }
     .or(Some(key.span().start))
 }
-

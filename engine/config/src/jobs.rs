@@ -105,7 +105,8 @@ impl WrittenJob {
             entries.0.iter().any(|stage| stage.0.len() > 1 || stage.0.iter().any(|it| fleet::is_pattern(it)))
         });
         let stages = fleet::stages(self.cluster.as_deref(), self.clusters, clusters)?;
-        let at_once = positive(self.max_parallel_clusters).within("max_parallel_clusters")?.map_or(1, |it| it.0);
+        let at_once =
+            positive(self.max_parallel_clusters).within("max_parallel_clusters")?.map_or(1, |it| it.0);
         if at_once > 1 && !is_for_several {
             let cause = "each entry of clusters waits for the one before, so it has no effect; put those that may go \
                          together in a list of their own, as in clusters = [\"staging\", [\"eu\", \"us\"]]";

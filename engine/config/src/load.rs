@@ -106,24 +106,51 @@ impl Config {
     /// One kind of section after the other, since a job may name a cluster of any file.
     fn add_sections(&mut self, files: &mut [(File, Written)], secrets: Secrets) -> Result<(), ConfigError> {
         let (engine, server, mut with_default_jobs) = (&mut self.engine, &mut self.server, Vec::new());
-        each_section(files, "clusters", |it| &mut it.clusters, |name, cluster, folder| {
-            with_default_jobs.extend(cluster.wants_default_jobs().then(|| name.to_owned()));
-            cluster.resolve(folder).map(|cluster| drop(engine.clusters.insert(name.to_owned(), cluster)))
-        })?;
-        each_section(files, "hooks", |it| &mut it.hooks, |name, hook, folder| {
-            hook.resolve(folder, secrets).map(|hook| drop(engine.hooks.insert(name.to_owned(), hook)))
-        })?;
-        each_section(files, "jobs", |it| &mut it.jobs, |name, job, folder| {
-            job.resolve(engine, folder).map(|job| drop(engine.jobs.insert(name.to_owned(), job)))
-        })?;
+        each_section(
+            files,
+            "clusters",
+            |it| &mut it.clusters,
+            |name, cluster, folder| {
+                with_default_jobs.extend(cluster.wants_default_jobs().then(|| name.to_owned()));
+                cluster.resolve(folder).map(|cluster| drop(engine.clusters.insert(name.to_owned(), cluster)))
+            },
+        )?;
+        each_section(
+            files,
+            "hooks",
+            |it| &mut it.hooks,
+            |name, hook, folder| {
+                hook.resolve(folder, secrets).map(|hook| drop(engine.hooks.insert(name.to_owned(), hook)))
+            },
+        )?;
+        each_section(
+            files,
+            "jobs",
+            |it| &mut it.jobs,
+            |name, job, folder| {
+                job.resolve(engine, folder).map(|job| drop(engine.jobs.insert(name.to_owned(), job)))
+            },
+        )?;
         with_default_jobs.iter().for_each(|cluster| add_default_jobs(&mut engine.jobs, cluster));
-        each_section(files, "tokens", |it| &mut it.tokens, |name, token, folder| {
-            token.resolve(name, engine, &server.tokens, (folder, secrets)).map(|it| server.tokens.extend(it))
-        })?;
-        each_section(files, "webhooks", |it| &mut it.webhooks, |name, webhook, folder| {
-            webhook.subscribe(name, &mut engine.subscribers)?;
-            webhook.resolve(name, engine, (folder, secrets)).map(|it| server.webhooks.extend(it))
-        })?;
+        each_section(
+            files,
+            "tokens",
+            |it| &mut it.tokens,
+            |name, token, folder| {
+                token
+                    .resolve(name, engine, &server.tokens, (folder, secrets))
+                    .map(|it| server.tokens.extend(it))
+            },
+        )?;
+        each_section(
+            files,
+            "webhooks",
+            |it| &mut it.webhooks,
+            |name, webhook, folder| {
+                webhook.subscribe(name, &mut engine.subscribers)?;
+                webhook.resolve(name, engine, (folder, secrets)).map(|it| server.webhooks.extend(it))
+            },
+        )?;
         if secrets == Secrets::Skip {
             (server.tokens, server.webhooks) = Default::default();
         }
@@ -150,7 +177,9 @@ fn each_section<T>(
     for (file, written) in files {
         for (name, section) in std::mem::take(sections(written)) {
             let added = match homes.insert(name.clone(), file.name.clone()) {
-                Some(other) => Err(format!("{} has it too", other.as_deref().unwrap_or("the main file")).into()),
+                Some(other) => {
+                    Err(format!("{} has it too", other.as_deref().unwrap_or("the main file")).into())
+                }
                 None => check_name(&name).and_then(|()| add(&name, section, &file.folder)),
             };
             file.place(added.within(&name).within(kind))?;
@@ -169,8 +198,10 @@ impl Written {
         if let Some(listen) = &self.listen {
             server.listen = ServerConfig::parse_listen(listen).within("listen")?;
         }
-        let database = self.database.take().map(|it| SecretSource::new(it, folder)).transpose().within("database")?;
-        let [policy_dir, data_dir] = [&self.policy_dir, &self.data_dir].map(|it| Some(folder.join(it.as_ref()?)));
+        let database =
+            self.database.take().map(|it| SecretSource::new(it, folder)).transpose().within("database")?;
+        let [policy_dir, data_dir] =
+            [&self.policy_dir, &self.data_dir].map(|it| Some(folder.join(it.as_ref()?)));
         Ok(Config { engine, server, policy_dir, data_dir, database })
     }
 
@@ -185,7 +216,8 @@ impl Written {
             ("limits", self.limits.is_some()),
             ("api", self.api.is_some()),
         ];
-        let cause = "it belongs in the main file; an included one has clusters, jobs, hooks, tokens and webhooks";
+        let cause =
+            "it belongs in the main file; an included one has clusters, jobs, hooks, tokens and webhooks";
         own_keys.iter().find(|(_, is_there)| *is_there).map_or(Ok(()), |(key, _)| Err(cause).within(key))
     }
 }

@@ -122,7 +122,8 @@ impl WrittenApi {
         let default = ServerConfig::default();
         let body = positive(self.max_body).within("max_body")?;
         let rate = positive(self.max_requests_per_sec).within("max_requests_per_sec")?;
-        let public_url = self.public_url.as_deref().map(ServerConfig::parse_url).transpose().within("public_url")?;
+        let public_url =
+            self.public_url.as_deref().map(ServerConfig::parse_url).transpose().within("public_url")?;
         Ok(ServerConfig {
             public_url,
             tls: self

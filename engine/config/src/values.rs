@@ -159,8 +159,8 @@ pub(crate) fn grants(written: Option<WrittenGrants>) -> Result<Grants, Fault> {
 
 /// An error does not name the file.
 pub(crate) fn read_text(file: &Path, max_bytes: u64) -> Result<String, String> {
-    let bytes =
-        kastellan_input::file::read(file, max_bytes).map_err(|error| format!("it cannot be read: {error}"))?;
+    let bytes = kastellan_input::file::read(file, max_bytes)
+        .map_err(|error| format!("it cannot be read: {error}"))?;
     Ok(kastellan_input::text::decode(&bytes).map_err(|error| error.0)?.into_owned())
 }
 
@@ -228,7 +228,11 @@ impl SecretSource {
 }
 
 /// `None` if it is kept outside the config, and such secrets are not read.
-pub(crate) fn secret(written: WrittenSecret, folder: &Path, secrets: Secrets) -> Result<Option<Secret>, Fault> {
+pub(crate) fn secret(
+    written: WrittenSecret,
+    folder: &Path,
+    secrets: Secrets,
+) -> Result<Option<Secret>, Fault> {
     let source = SecretSource::new(written, folder)?;
     let is_read = secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
     Ok(is_read.then(|| source.read()).transpose()?)

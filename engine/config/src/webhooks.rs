@@ -61,7 +61,12 @@ impl WrittenWebhook {
         Ok(())
     }
 
-    pub fn resolve(self, name: &str, engine: &EngineConfig, (folder, secrets): (&Path, Secrets)) -> Result<Option<Webhook>, Fault> {
+    pub fn resolve(
+        self,
+        name: &str,
+        engine: &EngineConfig,
+        (folder, secrets): (&Path, Secrets),
+    ) -> Result<Option<Webhook>, Fault> {
         let url = secret(self.url, folder, secrets).within("url")?;
         url.as_ref().map(|url| check_url(url.expose())).transpose().within("url")?;
         let formats = [("json", WebhookFormat::Json), ("slack", WebhookFormat::Slack)];
@@ -76,6 +81,14 @@ impl WrittenWebhook {
         let min_severity = one_of("severity", severity, SEVERITIES.into_iter()).within("min_severity")?;
         let clusters = among("cluster", self.clusters, &engine.clusters).within("clusters")?;
         let jobs = among("job", self.jobs, &engine.jobs).within("jobs")?;
-        Ok(url.map(|url| Webhook { name: name.to_owned(), url, format, headers, min_severity, clusters, jobs }))
+        Ok(url.map(|url| Webhook {
+            name: name.to_owned(),
+            url,
+            format,
+            headers,
+            min_severity,
+            clusters,
+            jobs,
+        }))
     }
 }

@@ -7,6 +7,7 @@ import { clock, sentence } from "./format.js";
 import { brokerPage } from "./pages/broker.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
+import { fleetPage } from "./pages/fleet.js";
 import { jobsPage } from "./pages/jobs.js";
 import { groupsPage, quotasPage, topicPage, topicsPage } from "./pages/lists.js";
 import { runPage } from "./pages/run.js";
@@ -47,7 +48,7 @@ async function draw() {
   if (place !== shown.place) {
     timer = setTimeout(() => patch(main, h("p.loading", { role: "status" }, "Loading…")), PATIENCE_MS);
   }
-  const outcome = await load(page || "cluster", argument).catch((/** @type {Error} */ error) => error);
+  const outcome = await load(page, argument).catch((/** @type {Error} */ error) => error);
   if (own !== latestDraw) return;
   clearTimeout(timer);
   if (outcome instanceof ApiError && outcome.status === 401) return signIn();
@@ -77,14 +78,20 @@ async function draw() {
   );
 }
 
-/** @param {string} path @param {string} argument @returns {Promise<Page>} */
-async function load(path, argument) {
+/** @param {string} asked @param {string} argument @returns {Promise<Page>} */
+async function load(asked, argument) {
   const [me, clusters, approvals] = await Promise.all([
     get("/me"),
     get("/clusters"),
     get("/runs", { state: "awaiting-approval" }),
   ]);
   const named = route.param("cluster");
+  const path = asked || (clusters.items.length > 1 && !named ? "fleet" : "cluster");
+  const withRole = (/** @type {Page} */ page) => ({ ...page, body: [h("div", {}, standbyBanner(me)), page.body] });
+  if (path === "fleet") {
+    patch(bar, navigation(path, me, clusters.items, null, 0));
+    return withRole(await fleetPage(me, clusters.items));
+  }
   const cluster = clusters.items.find(({ name }) => !named || name === named);
   const waiting = approvals.items.filter((run) => run.cluster === cluster?.name).length;
   patch(bar, navigation(path, me, clusters.items, cluster, waiting));
@@ -97,7 +104,19 @@ async function load(path, argument) {
   const [, , list, one] = PAGES.find(([own]) => own === path) ?? [];
   const page = argument ? one : list;
   if (!page) throw new ApiError(404, "The console has no such page.");
-  return page({ me, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` });
+  return withRole(await page({ me, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` }));
+}
+
+/** @param {Me} me */
+function standbyBanner({ standby }) {
+  if (!standby) return null;
+  const { leader } = standby;
+  const where = leader?.url?.startsWith("http")
+    ? ["The leader is at ", h("a", { href: `${leader.url}/${location.hash}` }, leader.url), "."]
+    : leader
+      ? `The leader is on ${leader.host}.`
+      : "No server leads at this moment.";
+  return banner("warn", "This server is a standby, and changes nothing. ", where);
 }
 
 /** @param {string} place @param {Page} page */
@@ -115,7 +134,7 @@ function present(place, { title, body }) {
 function brand() {
   return h(
     "a.brand",
-    { href: route.to("cluster") },
+    { href: "#/" },
     h("img", { src: "console/icon.svg", alt: "" }),
     "Kastellan",
   );
@@ -129,8 +148,8 @@ function navigation(path, me, clusters, cluster, waiting) {
       own === "runs" && waiting > 0 && h("span.badge.warn", { title: "Awaiting approval" }, waiting);
     return h("a", { href: route.to(own), "aria-current": own === here && "page" }, label, count);
   });
-  const onchange = (/** @type {{target: HTMLSelectElement}} */ event) =>
-    (location.hash = route.to(here, "", { cluster: event.target.value }));
+  const onchange = (/** @type {{target: HTMLSelectElement}} */ { target: { value } }) =>
+    (location.hash = route.to(value ? (here === "fleet" ? "cluster" : here) : "fleet", "", { cluster: value }));
   const options = clusters.map(({ name, health }) =>
     h(
       "option",
@@ -147,8 +166,8 @@ function navigation(path, me, clusters, cluster, waiting) {
     : h("span.muted", {}, `v${me.version}`);
   const chooser =
     (clusters.length > 1 || !cluster) &&
-    h("select", { "aria-label": "Cluster", onchange }, !cluster && h("option"), options);
-  return [brand(), h("nav", { "aria-label": "Pages" }, links), h("div.row", {}, chooser, who)];
+    h("select", { "aria-label": "Cluster", onchange }, h("option", { value: "", selected: !cluster }, "All clusters"), options);
+  return [brand(), h("nav", { "aria-label": "Pages" }, here !== "fleet" && links), h("div.row", {}, chooser, who)];
 }
 
 function signIn() {

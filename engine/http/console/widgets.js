@@ -123,7 +123,7 @@ export function folded(title, value) {
   return h("details", {}, h("summary", {}, title), h("pre", { tabindex: 0 }, shown));
 }
 
-/** The server decides; this only spares a viewer the buttons that would be refused. @param {Me} me */
+/** The server decides; this only spares a viewer, and anyone on a standby, the buttons that would be refused. @param {Me} me */
 export function mayOperate(me) {
-  return me.role !== "viewer";
+  return me.role !== "viewer" && !me.standby;
 }

@@ -254,7 +254,8 @@ impl Scrape {
 
 /// A standby has only the first, so that no alert fires twice.
 pub(crate) async fn render(api: &Api) -> Answer<String> {
-    let (is_leader, mut scrape) = (api.installation().is_leader(), Scrape(Registry::with_prefix("kastellan")));
+    let (is_leader, mut scrape) =
+        (api.installation().is_leader(), Scrape(Registry::with_prefix("kastellan")));
     let leader = Gauge::<i64>::default();
     leader.set(is_leader.into());
     scrape.0.register("leader", "Whether this server is the one that acts", leader);

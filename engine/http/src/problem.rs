@@ -100,7 +100,9 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Full => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
-            _ if error.is_passing() => Self { retry: true, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error) },
+            _ if error.is_passing() => {
+                Self { retry: true, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error) }
+            }
             _ => Self::internal(error),
         }
     }

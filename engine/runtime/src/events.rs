@@ -140,8 +140,9 @@ pub(crate) async fn consider(
     let of_others: Vec<&Finding> = open.iter().filter(|it| it.reported_by != [name]).collect();
     seen.follow(wanted, &of_others, brokers, now);
 
-    let is_own =
-        |run: &ActiveRun| run.spec.job.as_deref() == Some(name) && !run.spec.dry_run && run.cluster.is(cluster);
+    let is_own = |run: &ActiveRun| {
+        run.spec.job.as_deref() == Some(name) && !run.spec.dry_run && run.cluster.is(cluster)
+    };
     let may_start = job.windows.is_open(now)
         && gate::freeze(runner, cluster).is_none()
         && runner.runs.unfinished(is_own).is_none();
@@ -150,7 +151,8 @@ pub(crate) async fn consider(
     let writes = vec![Write::Value(key, Some(serde_json::to_vec(&seen)?.into()))];
     match start {
         Some((cause, brokers)) => {
-            let job = JobConfig { settings: JobEvents::fill(&job.settings, &brokers), ..job.on(&cluster.name) };
+            let job =
+                JobConfig { settings: JobEvents::fill(&job.settings, &brokers), ..job.on(&cluster.name) };
             start_job(runner, name, &job, cause, writes).await
         }
         None if seen == before => Ok(None),

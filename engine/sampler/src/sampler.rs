@@ -305,7 +305,9 @@ impl Sampler {
 }
 
 async fn stored_memory(store: &dyn Store, cluster: &str) -> SamplerResult<Memory> {
-    let Some(row) = store.samples(cluster, MEMORY_SERIES, 0).await?.pop() else { return Ok(Memory::default()) };
+    let Some(row) = store.samples(cluster, MEMORY_SERIES, 0).await?.pop() else {
+        return Ok(Memory::default());
+    };
     Ok(serde_json::from_slice(&row.data).unwrap_or_else(|error| {
         tracing::warn!(cluster, %error, "the record of past brokers and controllers is damaged");
         Memory::default()

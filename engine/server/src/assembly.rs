@@ -73,7 +73,8 @@ impl Assembly {
         store: Arc<dyn Store>,
         clusters: Clusters,
     ) -> anyhow::Result<Arc<Self>> {
-        let (clusters, engine) = Self::start(catalog, config, store, clusters, String::new(), Mode::Foreground).await?;
+        let (clusters, engine) =
+            Self::start(catalog, config, store, clusters, String::new(), Mode::Foreground).await?;
         Ok(Self::of(engine, clusters, None, None))
     }
 
@@ -90,10 +91,16 @@ impl Assembly {
         Ok((clusters, Engine::open(parts, store, config, mode).await.map_err(refusal)?))
     }
 
-    fn of(engine: Engine, clusters: Arc<Clusters>, database: Option<Database>, term: Option<Arc<Term>>) -> Arc<Self> {
+    fn of(
+        engine: Engine,
+        clusters: Arc<Clusters>,
+        database: Option<Database>,
+        term: Option<Arc<Term>>,
+    ) -> Arc<Self> {
         let (is_stopping, adopting, caught_up, backing_up) = Default::default();
         let engine = RwLock::new(engine);
-        let assembly = Self { engine, clusters, database, term, is_stopping, adopting, caught_up, backing_up };
+        let assembly =
+            Self { engine, clusters, database, term, is_stopping, adopting, caught_up, backing_up };
         assembly.adopt_clusters();
         Arc::new(assembly)
     }
@@ -183,7 +190,8 @@ impl Installation for Assembly {
             self.database.as_ref().ok_or_else(|| StoreError::Failed("there is no data folder".to_owned()))?;
         let _turn = self.backing_up.lock().await;
         // Not in the system's temporary folder, which may be in memory.
-        let scratch = tempfile::Builder::new().prefix("backup-").tempdir_in(database.folder.path()).map_err(failed)?;
+        let scratch =
+            tempfile::Builder::new().prefix("backup-").tempdir_in(database.folder.path()).map_err(failed)?;
         let copy = scratch.path().join(kastellan_store::FILE_NAME);
         database.backup(&copy).await?;
         File::open(copy).map_err(failed)

@@ -105,10 +105,18 @@ impl Database {
     }
 
     /// Fills an empty database from a backup of either kind. Gives where that is.
-    pub async fn restore(config: &Config, folder: &Arc<Folder>, _: &Lock, backup: &Path) -> anyhow::Result<String> {
+    pub async fn restore(
+        config: &Config,
+        folder: &Arc<Folder>,
+        _: &Lock,
+        backup: &Path,
+    ) -> anyhow::Result<String> {
         let (database, file) = (Self::connect(config, folder).await?, folder.database());
         if database.shared.is_none() && file.exists() {
-            return Err(bad_input(format_args!("{} exists already; restore into an empty data folder", file.display())));
+            return Err(bad_input(format_args!(
+                "{} exists already; restore into an empty data folder",
+                file.display()
+            )));
         }
         let scratch = tempfile::Builder::new().prefix("restore-").tempdir_in(folder.path())?;
         let copy = scratch.path().join(FILE_NAME);
@@ -122,7 +130,9 @@ impl Database {
         store.close().await;
         moved?;
         // What an earlier database has left would be taken for part of this one.
-        ["-wal", "-shm"].iter().for_each(|end| drop(std::fs::remove_file(file.with_file_name(format!("{FILE_NAME}{end}")))));
+        ["-wal", "-shm"]
+            .iter()
+            .for_each(|end| drop(std::fs::remove_file(file.with_file_name(format!("{FILE_NAME}{end}")))));
         std::fs::rename(&copy, &file).with_context(|| format!("cannot write {}", file.display()))?;
         Ok(file.display().to_string())
     }
@@ -141,7 +151,8 @@ impl Database {
         shared.postgres.load(&file, policies.unwrap_or_default()).await?;
         let (place, kept) = (shared.postgres.place(), file.with_extension("db.imported"));
         folder.set_shared_database(&place)?;
-        std::fs::rename(&file, &kept).with_context(|| format!("it is imported, but {} cannot be renamed", file.display()))?;
+        std::fs::rename(&file, &kept)
+            .with_context(|| format!("it is imported, but {} cannot be renamed", file.display()))?;
         let _ = std::fs::remove_file(file.with_extension("db-reserve"));
         Ok((place, kept.display().to_string()))
     }

@@ -124,7 +124,8 @@ impl Folder {
         if self.shared_database().as_deref() == Some(place) {
             return Ok(());
         }
-        std::fs::write(self.path.join(SHARED), format!("{place}\n")).map_err(|error| unusable(&self.path, error))
+        std::fs::write(self.path.join(SHARED), format!("{place}\n"))
+            .map_err(|error| unusable(&self.path, error))
     }
 
     /// Who has the lock, or had it last.

@@ -44,7 +44,12 @@ pub(crate) fn shown(leader: kastellan_store::Leader, own_folder: &Path) -> Optio
 
 impl Node {
     /// Until `stop`, and then hands the lead over if it has it.
-    pub(crate) async fn stand_for_election(&self, shared: &Shared, own: &Candidate, stop: &CancellationToken) {
+    pub(crate) async fn stand_for_election(
+        &self,
+        shared: &Shared,
+        own: &Candidate,
+        stop: &CancellationToken,
+    ) {
         // The last term that this process has won, until the database has heard that it is over.
         let (mut term, mut last_said) = (self.assembly().term.clone(), String::new());
         while !stop.is_cancelled() {

@@ -73,7 +73,12 @@ struct Inner {
 
 impl Node {
     /// On PostgreSQL it starts as a standby, and [`serve`](Self::serve) makes it stand for election.
-    pub async fn for_server(catalog: Arc<Catalog>, config: Config, database: Database, lock: Lock) -> anyhow::Result<Self> {
+    pub async fn for_server(
+        catalog: Arc<Catalog>,
+        config: Config,
+        database: Database,
+        lock: Lock,
+    ) -> anyhow::Result<Self> {
         let mode = if database.shared.is_some() { Mode::Standby } else { Mode::Serve };
         let assembly = Assembly::open(catalog, config.engine.clone(), &database, None, mode).await?;
         let node = Self::around(assembly, config, Some((database, Some(lock))), true);
@@ -85,7 +90,12 @@ impl Node {
     }
 
     /// On PostgreSQL it leads until it is stopped. If another process leads, it only reads, and needs no lock.
-    pub async fn for_command(catalog: Arc<Catalog>, config: Config, database: Database, lock: Lock) -> anyhow::Result<Self> {
+    pub async fn for_command(
+        catalog: Arc<Catalog>,
+        config: Config,
+        database: Database,
+        lock: Lock,
+    ) -> anyhow::Result<Self> {
         let (mut term, mut mode) = (None, Mode::Foreground);
         if let Some(shared) = &database.shared {
             match shared.postgres.campaign(&candidate(database.folder.path(), None)).await? {
@@ -110,7 +120,8 @@ impl Node {
         serves: bool,
     ) -> Self {
         let (fixed, (database, lock)) = (Fixed::of(&config), home.unzip());
-        let folder = database.as_ref().zip(lock.flatten()).map(|(it, lock)| HeldFolder::new(it.folder.clone(), lock));
+        let folder =
+            database.as_ref().zip(lock.flatten()).map(|(it, lock)| HeldFolder::new(it.folder.clone(), lock));
         let front = Front::new(config.server, assembly.clone());
         let local_router = front.router().layer(axum::middleware::map_request(trust));
         let (assembly, changing) = (RwLock::new(assembly), Default::default());
@@ -127,7 +138,9 @@ impl Node {
 
     /// Drops all that it remembers, and starts again from the database.
     pub(crate) async fn reassemble(&self, term: Option<Arc<Term>>, mode: Mode) -> anyhow::Result<()> {
-        let (_changing, Some(database)) = (self.0.changing.lock().await, &self.0.database) else { return Ok(()) };
+        let (_changing, Some(database)) = (self.0.changing.lock().await, &self.0.database) else {
+            return Ok(());
+        };
         let (catalog, config) = (self.engine().catalog().clone(), (*self.engine().config()).clone());
         let assembly = Assembly::open(catalog, config, database, term, mode).await?;
         self.0.front.switch_to(assembly.clone());
@@ -149,7 +162,8 @@ impl Node {
         advertised: Option<String>,
         stop: CancellationToken,
     ) -> Result<(), ServeError> {
-        let (stop, url) = (stop.child_token(), advertised.unwrap_or_else(|| listener.url_on(&leadership::host())));
+        let (stop, url) =
+            (stop.child_token(), advertised.unwrap_or_else(|| listener.url_on(&leadership::host())));
         let shared = self.0.database.as_ref().and_then(|it| Some((it.shared.as_deref()?, it.folder.path())));
         let election = async {
             if let Some((shared, folder)) = shared {

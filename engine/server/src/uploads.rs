@@ -27,7 +27,8 @@ pub(crate) fn writes_of_folder(path: &Path) -> anyhow::Result<Vec<Write>> {
     let (folder, mut all) = (PolicyFolder(path.to_owned()), Vec::new());
     for name in folder.names().into_iter().filter(|name| check_name(name).is_ok()) {
         let file = folder.path(&name);
-        let component = read_component(&file).map_err(|cause| bad_input(format_args!("{}: {cause}", file.display())))?;
+        let component =
+            read_component(&file).map_err(|cause| bad_input(format_args!("{}: {cause}", file.display())))?;
         all.extend(writes(&name, Some(&component)));
     }
     Ok(all)
@@ -36,11 +37,14 @@ pub(crate) fn writes_of_folder(path: &Path) -> anyhow::Result<Vec<Write>> {
 /// For SQLite, which keeps uploads in the policy folder. A file that is there already stays.
 pub(crate) async fn move_to_folder(store: &dyn Store, path: Option<&Path>) -> anyhow::Result<()> {
     for (name, component) in store.job_values(COMPONENTS).await? {
-        let missing = || bad_input(format_args!("the backup has the uploaded policy {name}; set policy_dir for it"));
+        let missing =
+            || bad_input(format_args!("the backup has the uploaded policy {name}; set policy_dir for it"));
         let folder = PolicyFolder(path.ok_or_else(missing)?.to_owned());
         check_name(&name)?;
         if folder.stamp(&name).is_none() {
-            folder.write(&name, &component).with_context(|| format!("cannot write {}", folder.path(&name).display()))?;
+            folder
+                .write(&name, &component)
+                .with_context(|| format!("cannot write {}", folder.path(&name).display()))?;
         }
         store.commit(writes(&name, None)).await?;
     }
@@ -81,7 +85,9 @@ impl Copies {
             if !read_component(&path).is_ok_and(|own| digest(&own).as_bytes() == wanted)
                 && let Some(component) = store.value(&Key::Job(COMPONENTS.to_owned(), name.clone())).await?
             {
-                self.folder.write(name, &component).with_context(|| format!("cannot write {}", path.display()))?;
+                self.folder
+                    .write(name, &component)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
             }
         }
         *matched = Some(stored);

@@ -109,7 +109,10 @@ impl Postgres {
         let partial = beside(destination, ".partial");
         finish_backup(&partial, destination, async {
             let mut from = self.connect().await?;
-            raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut from).await.map_err(failed)?;
+            raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                .execute(&mut from)
+                .await
+                .map_err(failed)?;
             let file = lasting_pool().connect_with(options(&partial)).await.map_err(failed)?;
             let filled = async {
                 migrate(&file, 0).await.map_err(failed)?;

@@ -14,7 +14,9 @@ pub(crate) fn failed(error: sqlx::Error) -> StoreError {
             _ => StoreError::Failed(cause.message().to_owned()),
         },
         sqlx::Error::Io(cause) => StoreError::Unreachable(cause.to_string()),
-        sqlx::Error::PoolTimedOut => StoreError::Unreachable("no connection could be made in time".to_owned()),
+        sqlx::Error::PoolTimedOut => {
+            StoreError::Unreachable("no connection could be made in time".to_owned())
+        }
         _ => StoreError::Failed(error.to_string()),
     }
 }

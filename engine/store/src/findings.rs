@@ -9,9 +9,13 @@ use crate::sql::{Connection, Sql, sql, values};
 use crate::write::notify;
 
 /// Takes out the open findings that the change reads, and gives the statements that store what it makes of them.
-pub(crate) async fn change_findings(db: &mut Connection<'_>, change: &FindingChange) -> StoreResult<Vec<Sql>> {
+pub(crate) async fn change_findings(
+    db: &mut Connection<'_>,
+    change: &FindingChange,
+) -> StoreResult<Vec<Sql>> {
     let keys = change.reads().into_iter().map(|(cluster, key)| values![cluster, &key.code, &key.subject]);
-    let head = "DELETE FROM findings WHERE resolved_ms IS NULL AND (cluster, code, subject) IN (SELECT * FROM (";
+    let head =
+        "DELETE FROM findings WHERE resolved_ms IS NULL AND (cluster, code, subject) IN (SELECT * FROM (";
     let mut taken = Vec::new();
     for statement in Sql::batches(head, keys.collect(), ") AS wanted) RETURNING data") {
         taken.extend(parse::<FindingRecord>(db.rows(&statement).await?)?);
@@ -30,7 +34,8 @@ pub(crate) async fn change_findings(db: &mut Connection<'_>, change: &FindingCha
             to_string(record)?,
         ]);
     }
-    let head = "INSERT INTO findings (cluster, code, subject, severity, rank, jobs, policies, resolved_ms, data)";
+    let head =
+        "INSERT INTO findings (cluster, code, subject, severity, rank, jobs, policies, resolved_ms, data)";
     let mut statements = Sql::batches(head, rows, "");
     for (notice, webhooks) in &changed.notices {
         statements.extend(notify(notice, webhooks)?);
@@ -52,7 +57,10 @@ impl Findings for SqlStore {
         // Not a parameter, since each has an index of its own.
         sql.push(if resolved { "IS NOT NULL" } else { "IS NULL" });
         if let Some(jobs) = jobs {
-            sql.push(&format!(" AND EXISTS (SELECT 1 FROM {} WHERE value IN ", self.db.dialect().items_of("jobs")));
+            sql.push(&format!(
+                " AND EXISTS (SELECT 1 FROM {} WHERE value IN ",
+                self.db.dialect().items_of("jobs")
+            ));
             sql.bind_list(jobs).push(")");
         }
         sql.push(" ORDER BY resolved_ms DESC, rank DESC, code, subject, id");
@@ -67,7 +75,8 @@ impl Findings for SqlStore {
     }
 
     async fn finding_counts(&self) -> StoreResult<Vec<(String, Severity, u64)>> {
-        let sql = sql!("SELECT cluster, severity, count(*) FROM findings WHERE resolved_ms IS NULL GROUP BY 1, 2");
+        let sql =
+            sql!("SELECT cluster, severity, count(*) FROM findings WHERE resolved_ms IS NULL GROUP BY 1, 2");
         let count = |(cluster, severity, count): (String, String, i64)| {
             (cluster, Severity::from_name(&severity), count.unsigned_abs())
         };

@@ -25,7 +25,12 @@ fn index_for(filter: &RunFilter) -> Option<String> {
 }
 
 fn page(table: &str, run: RunId, after: u64, limit: u32) -> Sql {
-    sql!(format!("SELECT data FROM {table} WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3"), run.0, after, limit)
+    sql!(
+        format!("SELECT data FROM {table} WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3"),
+        run.0,
+        after,
+        limit
+    )
 }
 
 impl SqlStore {
@@ -41,7 +46,10 @@ impl History for SqlStore {
     }
 
     async fn run_by_idempotency_key(&self, key: &str) -> StoreResult<Option<Run>> {
-        Ok(self.read_runs(sql!("SELECT id, spec, status FROM runs WHERE idempotency_key = $1", key)).await?.pop())
+        Ok(self
+            .read_runs(sql!("SELECT id, spec, status FROM runs WHERE idempotency_key = $1", key))
+            .await?
+            .pop())
     }
 
     async fn runs(&self, filter: &RunFilter, limit: u32) -> StoreResult<Vec<Run>> {
@@ -91,7 +99,10 @@ impl History for SqlStore {
 
     async fn counts(&self, run: RunId) -> StoreResult<(u64, u64)> {
         let actions = self.db.count(sql!("SELECT count(*) FROM actions WHERE run = $1", run.0)).await?;
-        Ok((actions, self.db.count(sql!("SELECT coalesce(max(seq), 0) FROM events WHERE run = $1", run.0)).await?))
+        Ok((
+            actions,
+            self.db.count(sql!("SELECT coalesce(max(seq), 0) FROM events WHERE run = $1", run.0)).await?,
+        ))
     }
 
     async fn files(&self, run: RunId) -> StoreResult<Vec<FileInfo>> {
@@ -104,7 +115,8 @@ impl History for SqlStore {
     }
 
     async fn job_values(&self, job: &str) -> StoreResult<Vec<(String, Vec<u8>)>> {
-        let rows = self.db.rows(sql!("SELECT key, data FROM job_values WHERE job = $1 ORDER BY key", job)).await?;
+        let rows =
+            self.db.rows(sql!("SELECT key, data FROM job_values WHERE job = $1 ORDER BY key", job)).await?;
         Ok(rows.into_iter().map(|(key, data)| (self.db.dialect().unescape(key), data)).collect())
     }
 }

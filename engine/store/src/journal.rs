@@ -71,7 +71,9 @@ impl Journal for SqlStore {
             recovered.clusters.insert(name, from_str(&data)?);
         }
         for (job, schedule, until_ms) in db.rows(sql!("SELECT job, schedule, until_ms FROM slots")).await? {
-            recovered.slots.insert(job, (schedule, Timestamp::from_timestamp_millis(until_ms).unwrap_or_default()));
+            recovered
+                .slots
+                .insert(job, (schedule, Timestamp::from_timestamp_millis(until_ms).unwrap_or_default()));
         }
         Ok(recovered)
     }
@@ -86,7 +88,8 @@ impl SqlStore {
              FROM runs WHERE id IN (SELECT id FROM runs WHERE finished_ms IS NULL UNION SELECT run FROM leases)"
         );
         let mut runs = BTreeMap::new();
-        for (id, spec, status, action, event) in self.db.rows::<(i64, String, String, i64, i64)>(live).await? {
+        for (id, spec, status, action, event) in self.db.rows::<(i64, String, String, i64, i64)>(live).await?
+        {
             let (last_action, last_event) = (action.unsigned_abs(), event.unsigned_abs());
             runs.insert(
                 RunId(id),

@@ -24,12 +24,14 @@ impl Samples for SqlStore {
     }
 
     async fn put_samples(&self, cluster: &str, blocks: &[SampleBlock]) -> StoreResult<()> {
-        let row = |it: &SampleBlock| values![cluster, &it.series, it.start_ms, Arc::<[u8]>::from(&it.data[..])];
+        let row =
+            |it: &SampleBlock| values![cluster, &it.series, it.start_ms, Arc::<[u8]>::from(&it.data[..])];
         let tail = "ON CONFLICT (cluster, series, start_ms) DO UPDATE SET data = excluded.data";
         // Each key once, and in the order of the index.
         let blocks: BTreeMap<_, _> = blocks.iter().map(|it| ((&it.series, it.start_ms), it)).collect();
         for blocks in Vec::from_iter(blocks.into_values()).chunks(BLOCKS_PER_TRANSACTION) {
-            let statements = Sql::batches("INSERT INTO samples", blocks.iter().copied().map(row).collect(), tail);
+            let statements =
+                Sql::batches("INSERT INTO samples", blocks.iter().copied().map(row).collect(), tail);
             self.db.transact(Work::Statements(&statements), WhenFull::Refuse).await?;
         }
         Ok(())
@@ -64,8 +66,11 @@ impl SqlStore {
     ) -> StoreResult<Vec<SampleBlock>> {
         let text = "SELECT series, start_ms, data FROM samples
                     WHERE cluster = $1 AND series BETWEEN $2 AND $3 AND start_ms >= $4 ORDER BY series, start_ms";
-        let block =
-            |(series, start_ms, data)| SampleBlock { series: self.db.dialect().unescape(series), start_ms, data };
+        let block = |(series, start_ms, data)| SampleBlock {
+            series: self.db.dialect().unescape(series),
+            start_ms,
+            data,
+        };
         Ok(self.db.rows(sql!(text, cluster, first, last, from_ms)).await?.into_iter().map(block).collect())
     }
 }

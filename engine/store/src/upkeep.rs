@@ -19,8 +19,12 @@ impl Upkeep for SqlStore {
         execute(sql!("DELETE FROM findings WHERE resolved_ms < $1", before_ms)).await?;
         let mut newest = i64::MAX;
         if self.db.dialect() == Dialect::Postgres {
-            execute(sql!("UPDATE installation SET last_run = greatest(last_run, (SELECT max(id) FROM runs))")).await?;
-            newest = self.db.rows(sql!("SELECT last_run FROM installation")).await?.pop().map_or(0, |(id,)| id);
+            execute(sql!(
+                "UPDATE installation SET last_run = greatest(last_run, (SELECT max(id) FROM runs))"
+            ))
+            .await?;
+            newest =
+                self.db.rows(sql!("SELECT last_run FROM installation")).await?.pop().map_or(0, |(id,)| id);
         }
         let mut pruned = 0;
         loop {

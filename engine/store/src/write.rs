@@ -65,7 +65,8 @@ pub(crate) async fn apply(db: &mut Connection<'_>, commits: &[Vec<Write>]) -> St
 
 fn statements(write: &Write) -> serde_json::Result<Vec<Sql>> {
     let drop_lease = |cluster: &str, setting| {
-        to_string(setting).map(|it| sql!("DELETE FROM leases WHERE cluster = $1 AND setting = $2", cluster, it))
+        to_string(setting)
+            .map(|it| sql!("DELETE FROM leases WHERE cluster = $1 AND setting = $2", cluster, it))
     };
     Ok(vec![match write {
         Write::CreateRun(Run { id, spec, status }) => sql!(
@@ -162,7 +163,10 @@ fn replace<T: Serialize>(
     let mut rows = BTreeMap::new();
     for record in records {
         let ((seq, is_set), json) = (columns(record), to_string(record)?);
-        rows.insert(seq, if flag.is_some() { values![run.0, seq, is_set, json] } else { values![run.0, seq, json] });
+        rows.insert(
+            seq,
+            if flag.is_some() { values![run.0, seq, is_set, json] } else { values![run.0, seq, json] },
+        );
     }
     let flag = flag.map_or(String::new(), |flag| format!(", {flag} = excluded.{flag}"));
     let tail = format!("ON CONFLICT (run, seq) DO UPDATE SET data = excluded.data{flag}");

@@ -13,17 +13,18 @@ use kastellan_tests::{Kastellan, Overrides, Server, TestCluster, TestTopic, wait
 use serde_json::{Value, json};
 
 /// A job that takes all of its settings from the trigger.
-const MOVE_JOB: &str = "[jobs.move]\npolicy = \"migrate\"\ncluster = \"test\"\ntrigger_settings = [\"*\"]\n";
+pub const MOVE_JOB: &str =
+    "[jobs.move]\npolicy = \"migrate\"\ncluster = \"test\"\ntrigger_settings = [\"*\"]\n";
 
 /// A topic with a replica of each partition on broker 1, and a cluster with throttles that someone else has set.
-struct Migration<'a> {
+pub struct Migration<'a> {
     topic: TestTopic<'a>,
     targets: Vec<[i32; 2]>,
     before: Overrides,
 }
 
 impl<'a> Migration<'a> {
-    fn new(kafka: &'a TestCluster, partitions: usize, bytes_each: u64) -> Self {
+    pub fn new(kafka: &'a TestCluster, partitions: usize, bytes_each: u64) -> Self {
         let layout = |broker| [[broker, 2], [3, broker]].into_iter().cycle().take(partitions);
         let earlier = [(keys::FOLLOWER_REPLICAS, "0:3"), (keys::RETENTION_MS, "864000000")];
         let topic = kafka.topic_with("orders", layout(1), &earlier);
@@ -38,18 +39,18 @@ impl<'a> Migration<'a> {
         json!({"plan": self.topic.plan(&self.targets), "throttle": {"initial": rate}, "max_moves_per_broker": 3})
     }
 
-    fn trigger(&self, server: &Server, rate: &str) -> String {
+    pub fn trigger(&self, server: &Server, rate: &str) -> String {
         server.trigger("move", json!({"settings": self.settings(rate)}))
     }
 
-    fn wait_until_copying(&self) {
+    pub fn wait_until_copying(&self) {
         wait_until("the copy to begin", || self.topic.bytes_on(4) > 0);
         assert!(!self.topic.cluster().moving().is_empty(), "the copy ended too soon for this test");
         assert_ne!(self.topic.cluster().overrides(), self.before, "the copy is not throttled");
     }
 
     #[track_caller]
-    fn assert_done(&self) {
+    pub fn assert_done(&self) {
         assert_eq!(self.topic.replicas(), self.targets);
         assert_eq!(self.topic.leaders(), self.targets.iter().map(|target| target[0]).collect::<Vec<_>>());
         assert_eq!(self.topic.cluster().overrides(), self.before);

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..events import read_events
-from . import end_state, freezes, movers, records, throttles
+from . import end_state, freezes, movers, records, standby, throttles
 from .history import History
 from .metadata import replay
 
@@ -23,6 +23,9 @@ CHECKS: dict[str, Callable[[History], Iterator[str | None]]] = {
     "nothing new under a freeze": freezes.nothing_new,
     "every config as before": end_state.configs_as_before,
     "every partition at rest": end_state.partitions_at_rest,
+    "every acknowledged run there once": standby.every_run_once,
+    "every slot fired once": standby.every_slot_once,
+    "no node restarted twice": standby.no_node_twice,
     "Kastellan keeps working": end_state.kept_working,
 }
 

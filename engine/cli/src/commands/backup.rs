@@ -46,7 +46,8 @@ pub async fn run(target: &Target, Args { mut destination }: Args) -> anyhow::Res
 
 async fn copy(target: &Target, destination: &Path) -> anyhow::Result<()> {
     let (config, data_dir) = (target.load_config()?, target.data_dir()?);
-    let missing = || bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()));
+    let missing =
+        || bad_input(format_args!("{} has no database to back up; see --data-dir", data_dir.display()));
     let folder = match config.database {
         Some(_) => Folder::create(&data_dir)?,
         None => Folder::existing(&data_dir)?.ok_or_else(missing)?,

@@ -62,7 +62,8 @@ async fn of_file(target: &Target, secrets: Secrets) -> anyhow::Result<Verdict> {
     if target.config.is_none() && engine.clusters.is_empty() {
         return Err(bad_input("there is no kastellan.toml here; name the config with --config"));
     }
-    let is_read = |source: &&SecretSource| secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
+    let is_read =
+        |source: &&SecretSource| secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
     config.database.iter().filter(is_read).try_for_each(check_database)?;
     let sources = engine.clusters.iter().map(|(name, cluster)| {
         let mut source = cluster.source.clone();
@@ -94,7 +95,11 @@ async fn of_file(target: &Target, secrets: Secrets) -> anyhow::Result<Verdict> {
         name: target.config.as_ref().map_or("The config".to_owned(), |path| path.display().to_string()),
         faults,
         clusters: engine.clusters.keys().cloned().collect(),
-        jobs: engine.jobs.iter().map(|(name, job)| JobView::new(name, job, engine, SystemClock.now())).collect(),
+        jobs: engine
+            .jobs
+            .iter()
+            .map(|(name, job)| JobView::new(name, job, engine, SystemClock.now()))
+            .collect(),
         policies,
     })
 }

@@ -74,8 +74,10 @@ async fn tell(
     result: impl Fn(&Cluster) -> String,
 ) -> anyhow::Result<Exit> {
     session::with(target, async |session| {
-        let names = if is_for_several { session.cluster_names().await? } else { vec![session.cluster().await?] };
-        let post = async |name: &String| session.post(&format!("/v1/clusters/{}/{verb}", escape(name)), &body).await;
+        let names =
+            if is_for_several { session.cluster_names().await? } else { vec![session.cluster().await?] };
+        let post =
+            async |name: &String| session.post(&format!("/v1/clusters/{}/{verb}", escape(name)), &body).await;
         let (mut told, mut exit) = (Vec::<Cluster>::new(), Exit::Success);
         for (name, answer) in names.iter().zip(futures::future::join_all(names.iter().map(post)).await) {
             match answer {
@@ -90,7 +92,9 @@ async fn tell(
         match (target.json, is_for_several) {
             (true, true) => output::json(&json!({ "items": told })),
             (true, false) => told.iter().try_for_each(output::json),
-            _ => told.iter().try_for_each(|it| output::line(format_args!("Cluster {} {}", it.summary.name, result(it)))),
+            _ => told
+                .iter()
+                .try_for_each(|it| output::line(format_args!("Cluster {} {}", it.summary.name, result(it)))),
         }?;
         Ok(if verb == "unfreeze" && told.iter().any(|it| it.frozen.is_some()) { Exit::Failure } else { exit })
     })
@@ -100,7 +104,17 @@ async fn tell(
 async fn list(target: &Target) -> anyhow::Result<Exit> {
     let (clusters, is_sampled) =
         session::with(target, async |session| Ok((session.clusters().await?, session.has_samples()))).await?;
-    let mut table = Table::new(["CLUSTER", "HEALTH", "FINDINGS", "ID", ">LEASES", ">PENDING", ">MOVING RUN", "MARKS", "FROZEN"]);
+    let mut table = Table::new([
+        "CLUSTER",
+        "HEALTH",
+        "FINDINGS",
+        "ID",
+        ">LEASES",
+        ">PENDING",
+        ">MOVING RUN",
+        "MARKS",
+        "FROZEN",
+    ]);
     for cluster in &clusters {
         let marks = cluster.marks.iter().flat_map(|(id, marks)| {
             marks.iter().map(move |mark| format!("{id} {}", String::from(mark.clone())))

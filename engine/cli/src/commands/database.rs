@@ -27,7 +27,9 @@ pub struct Restore {
 
 async fn hold(target: &Target) -> anyhow::Result<(Config, Arc<Folder>, Lock)> {
     if target.server_is_flag {
-        return Err(bad_input("this command works on a database that no server is using; leave out --server"));
+        return Err(bad_input(
+            "this command works on a database that no server is using; leave out --server",
+        ));
     }
     let target = target.or_local_config();
     let (config, folder) = (target.load_config()?, Folder::create(&target.data_dir()?)?);

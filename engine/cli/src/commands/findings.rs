@@ -51,7 +51,10 @@ async fn read(session: &Session, resolved: bool) -> anyhow::Result<Vec<Finding>>
     if session.has_samples() && !resolved {
         for cluster in session.clusters().await?.into_iter().map(|cluster| cluster.summary) {
             if let Some(cause) = cluster.error {
-                output::note(format_args!("warning: cluster {} cannot be read, so its findings may be old: {cause}", cluster.name));
+                output::note(format_args!(
+                    "warning: cluster {} cannot be read, so its findings may be old: {cause}",
+                    cluster.name
+                ));
             }
         }
     }

@@ -80,10 +80,21 @@ async fn trigger(target: &Target, session: &Session, args: Run) -> anyhow::Resul
     let mut meant: Vec<String> = meant.into_iter().map(|cluster| cluster.summary.name).collect();
     meant.retain(|name| *name == job.cluster || job.clusters.contains(name));
     let only = match meant.len() {
-        0 => return Err(bad_input(format_args!("job {} is for another cluster: {}", job.name, output::clusters_of(&job)))),
+        0 => {
+            return Err(bad_input(format_args!(
+                "job {} is for another cluster: {}",
+                job.name,
+                output::clusters_of(&job)
+            )));
+        }
         all if all == own => None,
         1 => meant.pop(),
-        _ => return Err(bad_input(format_args!("job {} can be run on all of its clusters, or on one", job.name))),
+        _ => {
+            return Err(bad_input(format_args!(
+                "job {} can be run on all of its clusters, or on one",
+                job.name
+            )));
+        }
     };
     let mut settings = args.settings.read()?;
     launch::read_files_for(session, &job.policy, &mut settings).await?;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::policy::export;
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Followed, Stance};
-use crate::output::run::{actions, details, log_line};
 use crate::output;
+use crate::output::run::{actions, details, log_line};
 use crate::session::{self, Session, escape};
 use crate::signals::Signals;
 use crate::target::Target;
@@ -158,7 +158,9 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
 async fn list(target: &Target, session: &Session, args: &Filter) -> anyhow::Result<Exit> {
     const PAGE: u32 = 200;
     if target.has_cluster_pattern() {
-        return Err(bad_input("runs are listed for one cluster or for all; give a name with --cluster, not a pattern"));
+        return Err(bad_input(
+            "runs are listed for one cluster or for all; give a name with --cluster, not a pattern",
+        ));
     }
     let state = args.state.as_ref().map(|state| state.trim().to_lowercase().replace(['_', ' '], "-"));
     let filters =

@@ -23,4 +23,3 @@ pub fn run_table<'a>(runs: impl IntoIterator<Item = &'a RunSummary>) -> Table {
     }
     table
 }
-

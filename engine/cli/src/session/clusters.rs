@@ -11,7 +11,9 @@ impl Session {
     /// The engine's name for the target's cluster.
     pub async fn cluster(&self) -> anyhow::Result<String> {
         if self.target.has_cluster_pattern() {
-            return Err(bad_input("this command is about one cluster; give its name with --cluster, not a pattern"));
+            return Err(bad_input(
+                "this command is about one cluster; give its name with --cluster, not a pattern",
+            ));
         }
         let mut chosen = self.clusters().await?;
         // After a rename, the former name is listed without an address until its runs have ended.

@@ -25,7 +25,8 @@ impl Session {
             let answer = leader.as_ref().unwrap_or(&given).send(call).await;
             let cause = match &answer {
                 Ok((StatusCode::SERVICE_UNAVAILABLE, body)) => {
-                    let Ok(Problem { retry: true, leader: named, detail, .. }) = serde_json::from_slice(body) else {
+                    let Ok(Problem { retry: true, leader: named, detail, .. }) = serde_json::from_slice(body)
+                    else {
                         return answer;
                     };
                     if named.as_ref().is_some_and(|url| !given.may_lead_to(url)) {

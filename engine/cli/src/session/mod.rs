@@ -121,7 +121,12 @@ impl Transport {
 
 impl Session {
     fn new(target: &Target, folder: Option<Arc<Folder>>, transport: Transport) -> Self {
-        Self { target: Box::new(target.clone()), folder, transport: Mutex::new(Arc::new(transport)), leader: Mutex::default() }
+        Self {
+            target: Box::new(target.clone()),
+            folder,
+            transport: Mutex::new(Arc::new(transport)),
+            leader: Mutex::default(),
+        }
     }
 
     async fn open(target: &Target) -> anyhow::Result<Self> {
@@ -158,7 +163,10 @@ impl Session {
 
     /// Whether runs go on once this command has ended.
     pub fn is_served(&self) -> bool {
-        matches!(*self.transport(), Transport::Server { .. } | Transport::Standby(_) | Transport::Socket { holder_serves: true, .. })
+        matches!(
+            *self.transport(),
+            Transport::Server { .. } | Transport::Standby(_) | Transport::Socket { holder_serves: true, .. }
+        )
     }
 
     /// Whether a server answers, which samples its clusters.

@@ -17,8 +17,16 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub enum Transport {
     /// `others` are tried in turn when it does not answer.
-    Server { client: reqwest::Client, url: String, token: Option<HeaderValue>, others: Vec<String> },
-    Socket { client: reqwest::Client, holder_serves: bool },
+    Server {
+        client: reqwest::Client,
+        url: String,
+        token: Option<HeaderValue>,
+        others: Vec<String>,
+    },
+    Socket {
+        client: reqwest::Client,
+        holder_serves: bool,
+    },
     Own(Node),
     /// In this process, on a database that another process leads.
     Standby(Node),
@@ -64,7 +72,12 @@ impl Transport {
         if parsed.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self::Server { client: builder.build().context("cannot set up an HTTP client")?, url, token, others })
+        Ok(Self::Server {
+            client: builder.build().context("cannot set up an HTTP client")?,
+            url,
+            token,
+            others,
+        })
     }
 
     /// The same list, from its second server on.

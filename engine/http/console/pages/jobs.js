@@ -21,11 +21,11 @@ export async function jobsPage({ me, cluster }) {
   const startJob = (/** @type {Job} */ job) => {
     const policy = policies.items.find(({ name }) => name === job.policy);
     return (
-      mayOperate(me) && policy && !policy.compiling && startButton(job.name, () => askToRunJob(job, policy))
+      mayOperate(me) && policy && !policy.compiling && startButton(job.name, () => askToRunJob(job, policy, cluster.name))
     );
   };
   const jobTable = table(
-    jobs.items.filter((job) => job.cluster === cluster.name),
+    jobs.items.filter((job) => (job.clusters ?? []).includes(cluster.name)),
     [
       [
         "Job",
@@ -36,7 +36,7 @@ export async function jobsPage({ me, cluster }) {
             h("a", { href: route.to("runs", "", { job: job.name }) }, h("strong", {}, job.name)),
             job.needs_approval && badge("needs approval", "plain"),
           ),
-          h("small.muted", {}, job.policy),
+          h("small.muted", {}, job.policy, order(job) && ` on ${order(job)}`),
         ],
       ],
       [
@@ -127,7 +127,7 @@ function nextStarts({ next_starts: [first, ...later] }) {
 
 /** @param {RunSummary} run */
 function outcome(run) {
-  const label = `Run ${run.id}: ${show.words(run.state)}${run.dry_run ? " (dry run)" : ""}, ${show.ago(run.created_at)}`;
+  const label = `Run ${run.id}${run.rollout ? ` on ${run.cluster}` : ""}: ${show.words(run.state)}${run.dry_run ? " (dry run)" : ""}, ${show.ago(run.created_at)}`;
   return h(
     `a.badge.${toneOf(run.state)}`,
     { href: route.to("runs", run.id), title: label, "aria-label": label },
@@ -135,8 +135,14 @@ function outcome(run) {
   );
 }
 
-/** @param {Job} job @param {Policy} policy */
-function askToRunJob(job, policy) {
+/** Empty for a job with one cluster. @param {Job} job */
+function order({ clusters = [], stages = [] }) {
+  return clusters.length > 1 ? stages.map((stage) => stage.join(", ")).join(", then ") : "";
+}
+
+/** @param {Job} job @param {Policy} policy @param {string} cluster */
+function askToRunJob(job, policy, cluster) {
+  const everywhere = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox" }));
   const settings = show.asObject(job.settings);
   const form = job.trigger_settings.length > 0 ? settingsForm(policy, settings, job.trigger_settings) : null;
   const body = [
@@ -146,6 +152,7 @@ function askToRunJob(job, policy) {
       prose(policy.description?.description ?? ""),
       job.needs_approval && " A run waits for approval before its first change.",
     ),
+    order(job) && h("label.row", {}, everywhere, `Not only on ${cluster}, but on ${order(job)}`),
     form?.node,
     !job.trigger_settings.includes("*") &&
       h("p.muted", {}, prose("A run can change only the settings that the job lists in `trigger_settings`.")),
@@ -154,7 +161,7 @@ function askToRunJob(job, policy) {
   askToRun(`Run ${job.name}`, body, (dry_run, headers) =>
     post(
       `/jobs/${encodeURIComponent(job.name)}/runs`,
-      { settings: show.asObject(form?.read()), dry_run },
+      { settings: show.asObject(form?.read()), dry_run, cluster: everywhere.checked ? null : cluster },
       headers,
     ),
   );

@@ -96,6 +96,14 @@ function origin(run) {
       : `started ${run.event ? `because ${run.event},` : `by ${run.trigger}`} `,
     ago(run.created_at),
     run.approved_by && ` · approved by ${run.approved_by}`,
+    run.approval_comment && `: “${run.approval_comment}”`,
+    run.rollout && [
+      " · one of runs ",
+      link("runs", run.rollout.first),
+      " to ",
+      link("runs", run.rollout.last),
+      ", one for each cluster",
+    ],
     run.finished_at &&
       run.started_at &&
       !run.dry_run &&
@@ -178,7 +186,7 @@ function controls(run, path, hasMoves) {
   const name = runName(run);
   if (run.dry_run && run.finished_at) return null;
   if (run.finished_at) return hasMoves && button("Roll back", () => askRollback(name, path));
-  const steer = (/** @type {"approve" | "cancel" | "pause" | "resume"} */ verb) => () =>
+  const steer = (/** @type {"cancel" | "pause" | "resume"} */ verb) => () =>
     post(`${path}/${verb}`);
   const awaitsApproval = run.state === "awaiting-approval";
   const cancel = () =>
@@ -189,6 +197,7 @@ function controls(run, path, hasMoves) {
     );
   const { preview } = run;
   const approve = () => {
+    const comment = textInput({ maxlength: 500 });
     const what =
       preview &&
       h("p", {}, `It will copy ${show.bytes(preview.bytes_to_copy)}. Its actions: ${actionCounts(preview)}.`);
@@ -198,8 +207,9 @@ function controls(run, path, hasMoves) {
         what,
         preview && irreversible(preview),
         h("p.muted", {}, "Any other change would ask for approval again."),
+        field("Comment", comment, "Optional, such as a ticket's number."),
       ],
-      [{ text: "Approve", kind: "primary", act: steer("approve") }],
+      [{ text: "Approve", kind: "primary", act: () => post(`${path}/approve`, { comment: comment.value }) }],
     );
   };
   const pauseOrResume = run.state === "paused" ? "resume" : "pause";

@@ -39,7 +39,8 @@ fn refusal(leader: Option<Leader>) -> Problem {
         Some(Leader { host, .. }) => format!("a kastellan command on {host} leads until it has ended"),
         None => "no server leads at this moment, so try again in a few seconds".to_owned(),
     };
-    let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("a standby changes nothing, and {who}"));
+    let problem =
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("a standby changes nothing, and {who}"));
     Problem { leader: leader.and_then(|it| it.url), retry: true, ..problem }
 }
 

@@ -56,7 +56,8 @@ pub(super) fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answe
 }
 
 fn show(api: &Api, view: ClusterView) -> Cluster {
-    let ClusterView { name, id, simulated, frozen, needs_approval, marks, mover, leases, pending_leases } = view;
+    let ClusterView { name, id, simulated, frozen, needs_approval, marks, mover, leases, pending_leases } =
+        view;
     let bootstrap_servers =
         api.engine().config().clusters.get(&name).and_then(|config| match &config.source {
             ClusterSource::Kafka { bootstrap_servers, .. } => Some(bootstrap_servers.clone()),
@@ -88,7 +89,8 @@ async fn list_clusters(State(api): State<Api>, caller: Caller) -> Answer<Json<Li
     let visible = api.engine().clusters().into_iter().filter(|view| caller.sees_cluster(&view.name));
     let counts = api.engine().store().finding_counts().await?;
     let with_findings = |view: ClusterView| {
-        let count = |severity| counts.iter().find(|it| it.0 == view.name && it.1 == severity).map_or(0, |it| it.2);
+        let count =
+            |severity| counts.iter().find(|it| it.0 == view.name && it.1 == severity).map_or(0, |it| it.2);
         let [critical, warning, info] = [Severity::Critical, Severity::Warning, Severity::Info].map(count);
         let open_findings = caller.jobs().is_none().then_some(FindingCounts { critical, warning, info });
         Cluster { open_findings, ..show(&api, view) }

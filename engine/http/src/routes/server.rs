@@ -1,9 +1,9 @@
 //! The server itself: its health, its metrics, and who it takes the caller for.
 
-use axum::{Extension, Json};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use kastellan_records::RunFilter;
 use utoipa_axum::routes;
 

@@ -103,7 +103,9 @@ async fn trigger_job(
         async { file_settings(&api, &PolicySource::Name(api.engine().job(&job).await?.policy)).await };
     let settings = settings.resolve(files).await?;
     Ok(Accepted(
-        api.engine().trigger(&job, JobTrigger { cluster, settings, dry_run, start_at, preempt, origin }).await?,
+        api.engine()
+            .trigger(&job, JobTrigger { cluster, settings, dry_run, start_at, preempt, origin })
+            .await?,
     ))
 }
 

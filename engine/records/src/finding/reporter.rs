@@ -54,12 +54,17 @@ pub struct RosterJob {
 
 impl Roster {
     pub(super) fn jobs_of(&self, cluster: &str, policy: &str) -> impl Iterator<Item = (&String, &RosterJob)> {
-        self.jobs.iter().filter(move |(_, job)| job.clusters.iter().any(|it| it == cluster) && job.policy == policy)
+        self.jobs
+            .iter()
+            .filter(move |(_, job)| job.clusters.iter().any(|it| it == cluster) && job.policy == policy)
     }
 
     /// `None` for a one-off, and for a job that is gone or has another cluster or policy.
     pub(super) fn job(&self, cluster: &str, reporter: &Reporter) -> Option<&RosterJob> {
         let job = self.jobs.get(reporter.job.as_ref()?)?;
-        (reporter.as_configured && job.clusters.iter().any(|it| it == cluster) && job.policy == reporter.policy).then_some(job)
+        (reporter.as_configured
+            && job.clusters.iter().any(|it| it == cluster)
+            && job.policy == reporter.policy)
+            .then_some(job)
     }
 }

@@ -6,7 +6,9 @@ use chrono::{DateTime, Utc};
 use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
-use kastellan_records::{Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, Stage, Trigger};
+use kastellan_records::{
+    Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, Stage, Trigger,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

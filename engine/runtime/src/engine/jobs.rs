@@ -105,7 +105,9 @@ impl Engine {
             (job, Some(cluster)) if job.covers(&cluster) => job.on(&cluster),
             (job, Some(cluster)) => {
                 let own = crate::text::some_of(job.clusters());
-                return Err(EngineError::Invalid(format!("job {name} is for {own}, and not for {cluster:?}")));
+                return Err(EngineError::Invalid(format!(
+                    "job {name} is for {own}, and not for {cluster:?}"
+                )));
             }
         };
         let mut request =

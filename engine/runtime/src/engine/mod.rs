@@ -95,7 +95,8 @@ impl Engine {
 
     /// For a standby: another engine on the same connections, with what the store holds now.
     pub async fn reopen(&self) -> EngineResult<Self> {
-        Self::open(self.runner().parts.clone(), self.0.store.clone(), (*self.config()).clone(), Mode::Standby).await
+        Self::open(self.runner().parts.clone(), self.0.store.clone(), (*self.config()).clone(), Mode::Standby)
+            .await
     }
 
     pub fn mode(&self) -> Mode {
@@ -107,7 +108,9 @@ impl Engine {
         let before = self.config();
         self.runner().configure(config)?;
         for (name, cluster) in &self.config().clusters {
-            if self.0.mode != Mode::Standby && before.clusters.get(name).is_some_and(|old| old.frozen != cluster.frozen) {
+            if self.0.mode != Mode::Standby
+                && before.clusters.get(name).is_some_and(|old| old.frozen != cluster.frozen)
+            {
                 let state = if cluster.frozen { "frozen" } else { "no longer frozen" };
                 let (engine, name) = (self.clone(), name.clone());
                 let message = format!("cluster {name} is {state} in the config");

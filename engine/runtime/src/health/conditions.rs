@@ -10,9 +10,9 @@ use kastellan_model::{BrokerId, Storage, Timestamp};
 use kastellan_records::Severity::{self, Critical, Info, Warning};
 use kastellan_records::{FindingKey, Observation};
 
-use super::{Readings, servers};
 use super::answers::{Answers, SLOW, WINDOW};
 use super::layout::{Layout, Trouble};
+use super::{Readings, servers};
 use crate::text::some_of;
 use crate::{printable, since};
 

@@ -59,7 +59,8 @@ pub(crate) async fn call_the_roll(runner: &Runner, cluster: &Arc<ManagedCluster>
             writes.push((record.key, None));
         } else {
             let (holder, jobs) = (printable(&holder, 400), printable(&jobs, 1_000));
-            let said = format!("Another Kastellan ({holder}) also runs jobs that change this cluster: {jobs}.");
+            let said =
+                format!("Another Kastellan ({holder}) also runs jobs that change this cluster: {jobs}.");
             others.insert(holder, said);
         }
     }

@@ -78,7 +78,12 @@ pub(super) async fn ask(
     run.update_if(runner, writes, wait).await.map(drop).map_err(unjournaled)
 }
 
-pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str, comment: Option<String>) -> EngineResult<()> {
+pub(crate) async fn approve(
+    runner: &Runner,
+    run: &ActiveRun,
+    by: &str,
+    comment: Option<String>,
+) -> EngineResult<()> {
     let comment = comment.as_deref().map(str::trim).filter(|comment| !comment.is_empty());
     if comment.is_some_and(|comment| comment.len() > COMMENT_BYTES) {
         return Err(EngineError::Invalid(format!("a comment may have {COMMENT_BYTES} bytes at most")));
@@ -105,7 +110,11 @@ pub(crate) async fn approve(runner: &Runner, run: &ActiveRun, by: &str, comment:
             run.permits.clear();
         }
         (status.phase, status.reason) = (Phase::Working, None);
-        status.approval = Approval { given_by: Some(by.to_owned()), given_at: Some(runner.now()), comment: comment.map(str::to_owned) };
+        status.approval = Approval {
+            given_by: Some(by.to_owned()),
+            given_at: Some(runner.now()),
+            comment: comment.map(str::to_owned),
+        };
         same_question
     };
     if !run.update_if(runner, vec![json_part(run.id, Part::Approved, &approved)], give).await? {

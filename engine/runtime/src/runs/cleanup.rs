@@ -10,8 +10,8 @@ use kastellan_records::{
     StoreResult, Write,
 };
 
-use super::{ActiveRun, rollout};
 use super::advance::{TEND_EVERY, settle};
+use super::{ActiveRun, rollout};
 use crate::changes::leaders;
 use crate::gate::{Gate, LATE, settle_actions};
 use crate::journal::unjournaled;

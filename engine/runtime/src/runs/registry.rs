@@ -50,7 +50,8 @@ impl Runs {
 
     /// At once, so that no run of a rollout is seen without the others.
     pub fn adopt_all(&self, runs: Vec<(LiveRun, Arc<ManagedCluster>)>) -> Vec<Arc<ActiveRun>> {
-        let runs: Vec<_> = runs.into_iter().map(|(live, cluster)| Arc::new(ActiveRun::new(live, cluster))).collect();
+        let runs: Vec<_> =
+            runs.into_iter().map(|(live, cluster)| Arc::new(ActiveRun::new(live, cluster))).collect();
         self.active.lock().extend(runs.iter().map(|run| (run.id, run.clone())));
         runs
     }
@@ -59,7 +60,12 @@ impl Runs {
     pub fn rollout_of(&self, run: &ActiveRun) -> Vec<Arc<ActiveRun>> {
         let Some(rollout) = run.spec.rollout else { return Vec::new() };
         let active = self.active.lock();
-        active.range(rollout.first..=rollout.last).map(|(_, run)| run).filter(|it| !it.has_ended()).cloned().collect()
+        active
+            .range(rollout.first..=rollout.last)
+            .map(|(_, run)| run)
+            .filter(|it| !it.has_ended())
+            .cloned()
+            .collect()
     }
 
     pub fn get(&self, id: RunId) -> Option<Arc<ActiveRun>> {

@@ -13,7 +13,8 @@ use crate::{Fleet, Runner};
 pub(super) fn specs(spec: &RunSpec, fleet: &Fleet, first: RunId) -> Vec<RunSpec> {
     let Fleet { stages, max_parallel, stop_on_failure } = fleet.clone();
     let last = RunId(first.0 + stages.concat().len() as i64 - 1);
-    let clusters = stages.iter().enumerate().flat_map(|(stage, names)| names.iter().map(move |name| (stage, name)));
+    let clusters =
+        stages.iter().enumerate().flat_map(|(stage, names)| names.iter().map(move |name| (stage, name)));
     let of_cluster = |(position, (stage, cluster)): (usize, (usize, &String))| RunSpec {
         cluster: cluster.clone(),
         idempotency_key: spec.idempotency_key.clone().filter(|_| position == 0),
@@ -25,7 +26,8 @@ pub(super) fn specs(spec: &RunSpec, fleet: &Fleet, first: RunId) -> Vec<RunSpec>
 
 pub(super) fn first_reason(spec: &RunSpec) -> Option<String> {
     let Rollout { first, last, position, stage, max_parallel, .. } = spec.rollout?;
-    (stage > 0 || position >= max_parallel).then(|| format!("it waits for its turn among runs {first} to {last}"))
+    (stage > 0 || position >= max_parallel)
+        .then(|| format!("it waits for its turn among runs {first} to {last}"))
 }
 
 fn is_failing(run: &ActiveRun) -> bool {
@@ -34,7 +36,8 @@ fn is_failing(run: &ActiveRun) -> bool {
 
 /// The runs of its rollout whose turn it is.
 fn in_turn(runner: &Runner, run: &ActiveRun) -> Vec<Arc<ActiveRun>> {
-    let (mut runs, stage) = (runner.runs.rollout_of(run), |run: &ActiveRun| run.spec.rollout.map(|it| it.stage));
+    let (mut runs, stage) =
+        (runner.runs.rollout_of(run), |run: &ActiveRun| run.spec.rollout.map(|it| it.stage));
     let Some(rollout) = runs.first().and_then(|earliest| earliest.spec.rollout) else { return runs };
     let is_stopping = rollout.stop_on_failure && runs.iter().any(|run| is_failing(run));
     runs.truncate(if is_stopping { 0 } else { rollout.max_parallel });
@@ -43,7 +46,9 @@ fn in_turn(runner: &Runner, run: &ActiveRun) -> Vec<Arc<ActiveRun>> {
 }
 
 pub(super) fn must_wait(runner: &Runner, run: &ActiveRun) -> bool {
-    run.spec.rollout.is_some() && run.phase() == Phase::Queued && in_turn(runner, run).iter().all(|it| it.id != run.id)
+    run.spec.rollout.is_some()
+        && run.phase() == Phase::Queued
+        && in_turn(runner, run).iter().all(|it| it.id != run.id)
 }
 
 /// For a run that is about to end.

@@ -2,17 +2,30 @@
 
 use kastellan_model::{GrantKind, Grants};
 use kastellan_records::{ActionOutcome, RunState};
+use kastellan_test_postgres::TestPostgres;
 use serde_json::json;
 
 use super::rig::Break;
+use super::stores::{Kind, Place};
 use super::world::*;
 
 /// Plays `case` once unbroken to count its calls, and then once for each of them.
 async fn at_every_call(how: Break, case: impl AsyncFn(&mut World, &dyn Fn(&World), &str)) {
+    at_calls(Kind::Memory, 1, how, case).await;
+}
+
+/// The same on any store, for every so many calls.
+async fn at_calls(
+    store: Kind<'_>,
+    every: u64,
+    how: Break,
+    case: impl AsyncFn(&mut World, &dyn Fn(&World), &str),
+) {
     let mut call = 0;
     loop {
-        call += 1;
-        let mut world = World::new(small_cluster()).await;
+        call += every;
+        let mut world = World { place: Place::new(store).await, ..World::new(small_cluster()).await };
+        world.restart().await;
         let before = world.overrides().await;
         let first = std::cell::Cell::new(0);
         let arm = |world: &World| {
@@ -24,6 +37,7 @@ async fn at_every_call(how: Break, case: impl AsyncFn(&mut World, &dyn Fn(&World
         let name = format!("{how:?} at call {call}");
         case(&mut world, &arm, &name).await;
         world.assert_clean(&before, &name).await;
+        world.place.leave().await;
         if world.rig.breaks.lock().calls < first.get() + call {
             println!("{name} was past the last call");
             return assert!(call > 20, "only {call} calls were made");
@@ -66,21 +80,50 @@ async fn slow_a_migration_ends_the_same_whichever_answer_is_lost() {
     at_every_call(Break::Unanswered, migrate).await;
 }
 
+async fn cancel(world: &mut World, arm: &dyn Fn(&World), case: &str) {
+    let before = world.replicas().await;
+    let mut slow = migration();
+    slow.settings["throttle"] = json!({"initial": MB});
+    let run = world.mid_copy(slow).await;
+    let moving: Vec<_> = world.active(run).flights.all().into_iter().map(|it| it.partition).collect();
+    crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
+    arm(world);
+    assert_eq!(world.finish(run).await.state, RunState::Cancelled, "{case}");
+    let after = world.replicas().await;
+    assert!(moving.iter().all(|id| after[id] == before[id]), "{case}: {after:?}\n{}", world.log(run));
+}
+
 #[tokio::test]
 async fn a_cancel_restores_the_order_wherever_the_process_dies() {
-    at_every_call(Break::Crash, async |world, arm, case| {
-        let before = world.replicas().await;
-        let mut slow = migration();
-        slow.settings["throttle"] = json!({"initial": MB});
-        let run = world.mid_copy(slow).await;
-        let moving: Vec<_> = world.active(run).flights.all().into_iter().map(|it| it.partition).collect();
-        crate::runs::cancel(&world.runner, &world.active(run), "ops").await.unwrap();
-        arm(world);
-        assert_eq!(world.finish(run).await.state, RunState::Cancelled, "{case}");
-        let after = world.replicas().await;
-        assert!(moving.iter().all(|id| after[id] == before[id]), "{case}: {after:?}\n{}", world.log(run));
-    })
-    .await;
+    at_every_call(Break::Crash, cancel).await;
+}
+
+async fn on_a_store(store: Kind<'_>, every: u64) {
+    at_calls(store, every, Break::Crash, migrate).await;
+    at_calls(store, every, Break::Crash, cancel).await;
+}
+
+#[tokio::test]
+async fn on_sqlite_runs_end_the_same_after_a_crash() {
+    on_a_store(Kind::Sqlite, 17).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn slow_on_sqlite_runs_end_the_same_wherever_the_process_dies() {
+    on_a_store(Kind::Sqlite, 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn on_postgres_runs_end_the_same_after_a_crash() {
+    on_a_store(Kind::Postgres(&TestPostgres::start()), 17).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn slow_on_postgres_runs_end_the_same_wherever_the_leader_dies() {
+    on_a_store(Kind::Postgres(&TestPostgres::start()), 1).await;
 }
 
 #[tokio::test]

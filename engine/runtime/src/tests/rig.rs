@@ -43,6 +43,8 @@ pub struct Rig {
     pub sim: Arc<Sim>,
     pub ledger: Arc<MemoryLedger>,
     pub journal: Arc<MemoryJournal>,
+    /// With one, the engine reads from it, and `journal` is only the test's copy.
+    pub store: Mutex<Option<Arc<dyn Journal>>>,
     pub breaks: Mutex<Breaks>,
     /// All that the journal has committed, of which any first part is a backup.
     pub commits: Mutex<Vec<Write>>,
@@ -54,9 +56,9 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(sim: Arc<Sim>, ledger: Arc<MemoryLedger>) -> Self {
-        let (journal, breaks, commits, restarts, restored) = Default::default();
+        let (journal, store, breaks, commits, restarts, restored) = Default::default();
         let hooks = FakeHooks::new(sim.clone(), None, BTreeMap::new());
-        Self { sim, ledger, journal, breaks, commits, hooks, restarts, restored }
+        Self { sim, ledger, journal, store, breaks, commits, hooks, restarts, restored }
     }
 
     /// Another machine, with the backup that was taken when the journal had this many writes.
@@ -105,6 +107,10 @@ impl Rig {
         let has_rate = configs.overridden(&resources[0], keys::LOG_DIR_RATE).is_some();
         assert!(!self.breaks.lock().throttled || has_rate, "{id} is unthrottled between directories");
         Ok(())
+    }
+
+    fn stored(&self) -> Arc<dyn Journal> {
+        self.store.lock().clone().unwrap_or_else(|| self.journal.clone())
     }
 
     fn next(&self) -> Option<Break> {
@@ -296,6 +302,10 @@ impl Journal for Rig {
         if self.next().is_some() || self.breaks.lock().disk_full {
             return Err(StoreError::Full);
         }
+        let store = self.store.lock().clone();
+        if let Some(store) = store {
+            store.commit(writes.clone()).await?;
+        }
         self.journal.commit(writes.clone()).await?;
         if writes.iter().any(|write| matches!(write, Write::AcceptRestore)) {
             self.restored.store(false, Ordering::SeqCst);
@@ -305,19 +315,19 @@ impl Journal for Rig {
     }
 
     async fn value(&self, key: &Key) -> StoreResult<Option<Arc<[u8]>>> {
-        self.journal.value(key).await
+        self.stored().value(key).await
     }
 
     async fn job_bytes(&self, job: &str) -> StoreResult<u64> {
-        self.journal.job_bytes(job).await
+        self.stored().job_bytes(job).await
     }
 
     async fn policy_findings(&self, cluster: &str, policy: &str) -> StoreResult<Vec<FindingRecord>> {
-        self.journal.policy_findings(cluster, policy).await
+        self.stored().policy_findings(cluster, policy).await
     }
 
     async fn recover(&self) -> StoreResult<Recovered> {
-        Ok(Recovered { restored: self.restored.load(Ordering::SeqCst), ..self.journal.recover().await? })
+        Ok(Recovered { restored: self.restored.load(Ordering::SeqCst), ..self.stored().recover().await? })
     }
 }
 

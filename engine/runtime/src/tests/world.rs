@@ -18,6 +18,7 @@ use kastellan_sim::{Event, Sim, Snapshot};
 use serde_json::{Value, json};
 
 use super::rig::Rig;
+use super::stores::Place;
 use crate::clusters::ManagedCluster;
 use crate::runs::ActiveRun;
 use crate::{Connection, Parts, PolicySource, RunRequest, Runner, later};
@@ -157,6 +158,7 @@ pub struct World {
     pub clock: Arc<VirtualClock>,
     pub runner: Arc<Runner>,
     pub config: EngineConfig,
+    pub place: Place,
 }
 
 pub fn parts(rig: &Arc<Rig>, clock: Arc<dyn Clock>) -> Parts {
@@ -200,7 +202,7 @@ impl World {
         )
         .await
         .unwrap();
-        Self { rig, clock, runner, config }
+        Self { rig, clock, runner, config, place: Place::Memory }
     }
 
     /// Another Kastellan on the same cluster, with an empty store.
@@ -217,6 +219,8 @@ impl World {
     /// Forgets all that is not in the journal.
     pub async fn restart(&mut self) {
         self.rig.breaks.lock().crashed = false;
+        let store = self.place.open().await;
+        *self.rig.store.lock() = store;
         self.runner = Runner::open(
             parts(&self.rig, self.clock.clone()),
             self.rig.clone(),

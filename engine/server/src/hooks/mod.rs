@@ -20,8 +20,8 @@ use kastellan_runtime::{HookFault, HookProgress, HookReader, Hooks, Invocation, 
 use kastellan_store::HookRecord;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use self::supervisor::{Order, SharedRecord};
 pub use self::supervisor::supervise;
+use self::supervisor::{Order, SharedRecord};
 use self::task::Task;
 use crate::leadership::Lead;
 
@@ -52,7 +52,11 @@ impl RealHooks {
         let mut record = None;
         if let Some(Lead { term, shared }) = &self.lead {
             term.pass("a hook").await.map_err(io::Error::other)?;
-            record = Some(SharedRecord { url: shared.url.expose().to_owned(), term: term.id, key: key.to_owned() });
+            record = Some(SharedRecord {
+                url: shared.url.expose().to_owned(),
+                term: term.id,
+                key: key.to_owned(),
+            });
         }
         let is_recorded = record.is_some();
         let path = self.file(key)?;
@@ -119,7 +123,10 @@ impl Hooks for RealHooks {
 
     async fn progress(&self, key: &str) -> HookProgress {
         let lost = |cause: &dyn std::fmt::Display| {
-            HookProgress::Ended(Err(HookFault { cause: format!("its outcome was lost: {cause}"), outcome_unknown: true }))
+            HookProgress::Ended(Err(HookFault {
+                cause: format!("its outcome was lost: {cause}"),
+                outcome_unknown: true,
+            }))
         };
         let own = self.read_progress(key).unwrap_or_else(|error| lost(&error));
         let Some(lead) = self.lead.as_ref().filter(|_| own == HookProgress::NoTrace) else { return own };
@@ -127,7 +134,9 @@ impl Hooks for RealHooks {
             Ok(HookRecord::Missing) => HookProgress::NoTrace,
             Ok(HookRecord::Running) | Err(_) => HookProgress::Running,
             Ok(HookRecord::Silent) => lost(&"the machine that ran it has stopped reporting"),
-            Ok(HookRecord::Ended(json)) => serde_json::from_str(&json).map_or_else(|it| lost(&it), HookProgress::Ended),
+            Ok(HookRecord::Ended(json)) => {
+                serde_json::from_str(&json).map_or_else(|it| lost(&it), HookProgress::Ended)
+            }
         }
     }
 

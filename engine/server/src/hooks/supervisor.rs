@@ -65,11 +65,16 @@ async fn begin(record: &SharedRecord) -> Result<Postgres, String> {
     }
 }
 
-async fn persist<T, F: Future<Output = StoreResult<T>>>(time: Duration, attempt: impl Fn() -> F) -> StoreResult<T> {
+async fn persist<T, F: Future<Output = StoreResult<T>>>(
+    time: Duration,
+    attempt: impl Fn() -> F,
+) -> StoreResult<T> {
     let began = Instant::now();
     loop {
         match attempt().await {
-            Err(error) if error.is_passing() && began.elapsed() < time => tokio::time::sleep(RETRY_AFTER).await,
+            Err(error) if error.is_passing() && began.elapsed() < time => {
+                tokio::time::sleep(RETRY_AFTER).await
+            }
             result => return result,
         }
     }

@@ -34,8 +34,7 @@ impl Postgres {
 
     /// With no outcome, says that the hook is still running.
     pub async fn report_hook(&self, key: &str, outcome: Option<String>) -> StoreResult<()> {
-        let text =
-            "UPDATE hook_calls SET seen_at = clock_timestamp(), outcome = coalesce($2, outcome) WHERE key = $1";
+        let text = "UPDATE hook_calls SET seen_at = clock_timestamp(), outcome = coalesce($2, outcome) WHERE key = $1";
         self.of_hook::<()>(sql!(text, key, outcome)).await.map(drop)
     }
 

@@ -101,16 +101,23 @@ impl Postgres {
 
 async fn migrate(db: &mut PgConnection) -> StoreResult<()> {
     let mut db = db.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await.map_err(failed)?;
-    sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(MIGRATION_LOCK).execute(&mut *db).await.map_err(failed)?;
+    sqlx::query("SELECT pg_advisory_xact_lock($1)")
+        .bind(MIGRATION_LOCK)
+        .execute(&mut *db)
+        .await
+        .map_err(failed)?;
     let facts = query_as(
         "SELECT current_setting('server_encoding'), pg_is_in_recovery(),
                 EXISTS (SELECT FROM pg_tables WHERE tablename = 'installation' AND schemaname = current_schema())",
     );
-    let (encoding, is_replica, has_tables): (String, bool, bool) = facts.fetch_one(&mut *db).await.map_err(failed)?;
+    let (encoding, is_replica, has_tables): (String, bool, bool) =
+        facts.fetch_one(&mut *db).await.map_err(failed)?;
     if is_replica {
         return Err(StoreError::Failed("it is a read-only replica; give the primary's address".to_owned()));
     } else if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
-        return Err(StoreError::Failed(format!("its encoding is {encoding}; create it with ENCODING 'UTF8'")));
+        return Err(StoreError::Failed(format!(
+            "its encoding is {encoding}; create it with ENCODING 'UTF8'"
+        )));
     }
     let format = match has_tables {
         true => query_scalar("SELECT format FROM installation").fetch_one(&mut *db).await.map_err(failed)?,
@@ -119,7 +126,9 @@ async fn migrate(db: &mut PgConnection) -> StoreResult<()> {
     for migration in &MIGRATIONS[check_format(format).map_err(StoreError::Failed)?..] {
         raw_sql(*migration).execute(&mut *db).await.map_err(|error| {
             let cause = error.as_database_error().map_or(error.to_string(), |it| it.message().to_owned());
-            StoreError::Failed(format!("its tables cannot be made: {cause}. Kastellan needs an empty database that it owns"))
+            StoreError::Failed(format!(
+                "its tables cannot be made: {cause}. Kastellan needs an empty database that it owns"
+            ))
         })?;
         raw_sql("UPDATE installation SET format = format + 1").execute(&mut *db).await.map_err(failed)?;
     }

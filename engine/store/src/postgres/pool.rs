@@ -33,7 +33,9 @@ impl Pool {
         let pool = pool.test_before_acquire(false).before_acquire(|db, facts| {
             Box::pin(async move {
                 if facts.idle_for > TRUSTED_FOR {
-                    tokio::time::timeout(PING_TIME, db.ping()).await.map_err(|_| sqlx::Error::PoolTimedOut)??;
+                    tokio::time::timeout(PING_TIME, db.ping())
+                        .await
+                        .map_err(|_| sqlx::Error::PoolTimedOut)??;
                 }
                 Ok(true)
             })

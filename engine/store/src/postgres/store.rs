@@ -59,7 +59,10 @@ impl PostgresStore {
         let transaction = within(TRANSACTION_TIME, async {
             let result = work.perform(Connection::Postgres(db.get()?)).await;
             is_committing = result.is_ok();
-            raw_sql(if is_committing { "COMMIT" } else { "ROLLBACK" }).execute(db.get()?).await.map_err(failed)?;
+            raw_sql(if is_committing { "COMMIT" } else { "ROLLBACK" })
+                .execute(db.get()?)
+                .await
+                .map_err(failed)?;
             Ok(result)
         });
         let answer = tokio::select! {
@@ -87,7 +90,10 @@ impl PostgresStore {
 }
 
 /// Repeats what is safe to repeat while the database is away, for one term's length at most.
-async fn persist<T, F: Future<Output = StoreResult<T>>>(term: &Term, attempt: impl Fn() -> F) -> StoreResult<T> {
+async fn persist<T, F: Future<Output = StoreResult<T>>>(
+    term: &Term,
+    attempt: impl Fn() -> F,
+) -> StoreResult<T> {
     let began = std::time::Instant::now();
     let attempts = async {
         loop {

@@ -59,7 +59,14 @@ pub struct Term {
 impl Term {
     pub(super) fn new(id: TermId, asked: Moment, quiet_at: Instant) -> Arc<Self> {
         let (under_way, ended) = Default::default();
-        Arc::new_cyclic(|own| Self { id, own: own.clone(), renewed: Mutex::new(asked), quiet_at, under_way, ended })
+        Arc::new_cyclic(|own| Self {
+            id,
+            own: own.clone(),
+            renewed: Mutex::new(asked),
+            quiet_at,
+            under_way,
+            ended,
+        })
     }
 
     pub(super) fn renew(&self, asked: Moment) {
@@ -135,7 +142,12 @@ impl Fence for Term {
             }
             if self.renewed.lock().age() < SENDS_FOR && Instant::now() >= self.quiet_at {
                 let term = self.own.upgrade().ok_or_else(lost)?;
-                return Ok(Box::new(UnderWay { what: what.to_owned(), since: Moment::now(), term, _counted: counted }));
+                return Ok(Box::new(UnderWay {
+                    what: what.to_owned(),
+                    since: Moment::now(),
+                    term,
+                    _counted: counted,
+                }));
             }
             drop(counted);
             tokio::time::sleep(LOOK_EVERY).await;
@@ -165,7 +177,10 @@ mod tests {
     #[tokio::test]
     async fn a_leader_stops_sending_long_before_its_term_ends_and_no_late_renewal_revives_it() {
         let terms = [0, 5, 7, 13, 14].map(|secs| term(ago(secs), 0));
-        assert_eq!(terms.each_ref().map(|it| may_send(it)), [Some(true), Some(true), None, None, Some(false)]);
+        assert_eq!(
+            terms.each_ref().map(|it| may_send(it)),
+            [Some(true), Some(true), None, None, Some(false)]
+        );
         terms.iter().for_each(|term| term.renew(ago(0)));
         assert_eq!(terms.map(|it| may_send(&it)), [true, true, true, true, false].map(Some));
     }

@@ -26,7 +26,9 @@ pub(super) fn parse(text: &str) -> Result<PgConnectOptions, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
     // Any of these means that a password has been cut in two, and that a part of it would be shown.
     let is_whole = |url: &Url| {
-        url.fragment().is_none() && !url.path().contains('@') && url.query_pairs().all(|it| !it.0.contains('@'))
+        url.fragment().is_none()
+            && !url.path().contains('@')
+            && url.query_pairs().all(|it| !it.0.contains('@'))
     };
     let url = url.filter(is_whole).ok_or(FORM)?;
     if url.host_str().is_some_and(|host| host.contains(',')) {

@@ -49,7 +49,10 @@ pub(crate) async fn finish_backup(
     let copy = async {
         fill.await?;
         let mut copy = options(partial).connect().await.map_err(failed)?;
-        query("INSERT OR REPLACE INTO meta VALUES ('restored', 'true')").execute(&mut copy).await.map_err(failed)?;
+        query("INSERT OR REPLACE INTO meta VALUES ('restored', 'true')")
+            .execute(&mut copy)
+            .await
+            .map_err(failed)?;
         copy.close().await.map_err(failed)?;
         File::open(partial)
             .and_then(|file| file.sync_all())

@@ -1,13 +1,15 @@
 //! What every store must do. The cases know only the traits, so a new kind of store is one more module below.
 
+mod copies;
 mod journal;
 mod records;
 mod store;
 
 /// Runs each case on a new `$open`, which is a store and whatever must outlive it.
 macro_rules! cases {
-    ($open:expr, $module:ident: $($case:ident),* $(,)?) => {$(
+    ($mark:meta, $open:expr, $module:ident: $($case:ident),* $(,)?) => {$(
         #[tokio::test]
+        #[$mark]
         async fn $case() {
             let (store, _place) = $open;
             crate::$module::$case(&*store).await;
@@ -16,8 +18,8 @@ macro_rules! cases {
 }
 
 macro_rules! journal_cases {
-    ($open:expr) => {
-        cases!($open, journal:
+    ($mark:meta, $open:expr) => {
+        cases!($mark, $open, journal:
             values_are_kept_apart_replaced_and_deleted,
             a_second_run_for_a_slot_or_a_key_fails_its_whole_commit_and_no_other,
             recovery_gives_unfinished_and_leased_runs_with_what_is_open_in_them,
@@ -28,9 +30,9 @@ macro_rules! journal_cases {
 }
 
 macro_rules! store_cases {
-    ($open:expr) => {
-        journal_cases!($open);
-        cases!($open, store:
+    ($mark:meta, $open:expr) => {
+        journal_cases!($mark, $open);
+        cases!($mark, $open, store:
             runs_are_filtered_and_paged_newest_first,
             a_runs_rows_are_paged_in_order,
             findings_are_listed_counted_and_sent_once,
@@ -39,22 +41,30 @@ macro_rules! store_cases {
             samples_are_found_by_series_prefix_and_time,
             pruning_spares_what_is_unfinished_leased_or_recent_and_reuses_no_id,
             components_are_kept_while_an_unfinished_run_pins_them,
+            any_text_and_any_number_of_rows_are_kept,
             a_closed_store_fails,
         );
     };
 }
 
 mod sqlite {
-    store_cases!({
+    store_cases!(cfg(test), {
         let folder = tempfile::tempdir().unwrap();
         (kastellan_store::SqliteStore::open(&folder.path().join("db")).await.unwrap(), folder)
     });
 }
 
 mod sqlite_in_memory {
-    store_cases!((kastellan_store::SqliteStore::in_memory().await.unwrap(), ()));
+    store_cases!(cfg(test), (kastellan_store::SqliteStore::in_memory().await.unwrap(), ()));
 }
 
 mod memory_journal {
-    journal_cases!((Box::new(kastellan_records::MemoryJournal::default()), ()));
+    journal_cases!(cfg(test), (Box::new(kastellan_records::MemoryJournal::default()), ()));
+}
+
+mod on_postgres {
+    store_cases!(ignore = "needs PostgreSQL", {
+        let server = kastellan_test_postgres::TestPostgres::start();
+        (crate::copies::lead(&server.url).await.1, server)
+    });
 }

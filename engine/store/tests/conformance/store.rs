@@ -123,7 +123,8 @@ pub async fn a_sweep_moves_findings_to_a_clusters_new_name(store: &dyn Store) {
         .unwrap();
     let roster = Roster {
         clusters: [("new".into(), Some("id of old".into()))].into(),
-        jobs: [("a".into(), RosterJob { clusters: vec!["new".into()], policy: "a".into(), scheduled: true })].into(),
+        jobs: [("a".into(), RosterJob { clusters: vec!["new".into()], policy: "a".into(), scheduled: true })]
+            .into(),
     };
     let sweep = Sweep::of(&store.open_findings().await.unwrap(), Some(roster), at(3)).unwrap();
     store.commit(vec![Write::Findings(Box::new(FindingChange::Sweep(sweep)))]).await.unwrap();
@@ -219,4 +220,30 @@ pub async fn a_closed_store_fails(store: &dyn Store) {
     store.check_room().await.unwrap();
     store.close().await;
     assert!(store.commit(vec![create(1)]).await.is_err() && store.run(RunId(1)).await.is_err());
+}
+
+pub async fn any_text_and_any_number_of_rows_are_kept(store: &dyn Store) {
+    let (run, odd) = (RunId(1), "'\0\x01\\\"$1%é");
+    let client: String = (0..9_000).map(|_| fastrand::alphanumeric()).collect();
+    let Write::Lease { mut lease, .. } = lease("prod", 1, None, odd) else { unreachable!() };
+    lease.setting.key = client;
+    let said = Event { message: odd.to_owned(), ..event(1) };
+    let writes = vec![
+        create(1),
+        Write::Events(run, (1..=1_365).map(event).chain([said.clone()]).collect()),
+        put(Key::File(run, odd.into()), b"1"),
+        Write::Lease { cluster: "prod".into(), lease: lease.clone() },
+        check("prod", "a", 1, &[(odd, Info)], &[]),
+    ];
+    store.commit(writes).await.unwrap();
+    let events = store.events(run, 0, u32::MAX).await.unwrap();
+    assert_eq!((events.len(), &events[0]), (1_365, &said));
+    assert_eq!(store.files(run).await.unwrap()[0].name, odd);
+    assert_eq!(store.recover().await.unwrap().leases[0].1.setting, lease.setting);
+    assert!(ids(store, RunFilter { job: Some(odd.into()), ..RunFilter::default() }, 9).await.is_empty());
+    store.commit(vec![check("prod", "a", 2, &[], &[odd])]).await.unwrap();
+    assert_eq!(store.findings("prod", None, true, 0, 9).await.unwrap()[0].subject, odd);
+    let block = |byte| SampleBlock { series: odd.into(), start_ms: 0, data: vec![byte] };
+    store.put_samples("prod", &[block(1), block(2)]).await.unwrap();
+    assert_eq!(store.samples_under("prod", "'\0", 0).await.unwrap(), [block(2)]);
 }

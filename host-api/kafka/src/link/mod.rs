@@ -12,8 +12,8 @@ mod witness;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -129,7 +129,8 @@ impl Link {
         };
         let version = connection.negotiate_api_version(R::KEY, *R::VERSIONS.end(), *R::VERSIONS.start());
         let version = version.ok_or_else(|| errors::lacks_call(address, R::KEY))?;
-        let _pass = if request::only_reads(R::KEY) { None } else { self.pass(&format!("{:?}", R::KEY)).await? };
+        let _pass =
+            if request::only_reads(R::KEY) { None } else { self.pass(&format!("{:?}", R::KEY)).await? };
         let sent =
             connection.send_request(R::KEY, version, |buffer| request.encode_versioned(version, buffer));
         match sent.await.and_then(|mut body| R::Response::decode_versioned(version, &mut body)) {

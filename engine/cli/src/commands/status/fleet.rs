@@ -16,7 +16,10 @@ const SAMPLED_AT_ONCE: usize = 16;
 /// `None` if the target means one cluster.
 pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Option<Vec<Cluster>>> {
     let has_pattern = target.has_cluster_pattern();
-    if (target.cluster.is_some() && !has_pattern) || target.bootstrap_server.is_some() || target.snapshot.is_some() {
+    if (target.cluster.is_some() && !has_pattern)
+        || target.bootstrap_server.is_some()
+        || target.snapshot.is_some()
+    {
         return Ok(None);
     }
     let is_several = |clusters: usize| clusters > 1 || has_pattern;
@@ -37,7 +40,10 @@ pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Opti
     if !is_several(names.len()) {
         return Ok(None);
     } else if names.is_empty() {
-        return Err(bad_input(format_args!("no cluster matches {:?}", target.cluster.as_deref().unwrap_or_default())));
+        return Err(bad_input(format_args!(
+            "no cluster matches {:?}",
+            target.cluster.as_deref().unwrap_or_default()
+        )));
     }
     let clusters = futures::stream::iter(names).map(|name| sample_alone(target, name));
     if !target.json {
@@ -63,7 +69,10 @@ async fn sample_alone(target: &Target, name: String) -> Cluster {
         Ok(cluster) => Cluster { frozen: None, ..cluster },
         Err(error) => {
             let (health, error) = (Health::Unreachable, Some(format!("{error:#}")));
-            Cluster { summary: ClusterSummary { name, health, error, ..Default::default() }, ..Default::default() }
+            Cluster {
+                summary: ClusterSummary { name, health, error, ..Default::default() },
+                ..Default::default()
+            }
         }
     }
 }
@@ -75,7 +84,8 @@ pub fn health(cluster: &Cluster) -> String {
 pub fn findings(cluster: &Cluster) -> String {
     known(cluster.open_findings, |FindingCounts { critical, warning, info }| {
         let counts = [(critical, "critical"), (warning, "warning"), (info, "info")];
-        let words: Vec<String> = counts.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}")).collect();
+        let words: Vec<String> =
+            counts.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}")).collect();
         if words.is_empty() { "none".to_owned() } else { words.join(", ") }
     })
 }
@@ -87,11 +97,20 @@ pub(super) fn print(target: &Target, mut clusters: Vec<Cluster>) -> anyhow::Resu
     let order = [Health::Critical, Health::Unreachable, Health::Degraded, Health::Unknown, Health::Healthy];
     clusters.sort_by_key(|cluster| order.iter().position(|&health| health == cluster.summary.health));
     let mut table = Table::new([
-        "CLUSTER", "HEALTH", ">BROKERS", ">PARTITIONS", ">OFFLINE", ">UNDER-REPLICATED", ">MOVING", "FINDINGS", "SAMPLED", "NOTE",
+        "CLUSTER",
+        "HEALTH",
+        ">BROKERS",
+        ">PARTITIONS",
+        ">OFFLINE",
+        ">UNDER-REPLICATED",
+        ">MOVING",
+        "FINDINGS",
+        "SAMPLED",
+        "NOTE",
     ]);
     for cluster in &clusters {
         let (summary, count) = (&cluster.summary, |count: Option<usize>| known(count, |it| it.to_string()));
-        let note = cluster.frozen.iter().map(|why| format!("frozen {why}")).chain(summary.error.clone());
+        let note = cluster.frozen.iter().map(|why| format!("frozen: {why}")).chain(summary.error.clone());
         table.row([
             summary.name.clone(),
             health(cluster),
