@@ -7,8 +7,16 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Kastellan is down, so nothing is undoing its throttles.
+          summary: "{{ $labels.instance }} is down. Unless it has a standby, nothing is undoing its throttles."
           remedy: Start it again. If its machine is lost, run `kastellan leases list` against each cluster.
+
+      - alert: KastellanNoLeader
+        expr: sum by (job) (kastellan_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No Kastellan server leads, so nothing is undoing its throttles.
+          remedy: Check the database. Each server's log says why it stands by.
 
       - alert: KastellanLeaseNotUndone
         expr: kastellan_pending_leases > 0

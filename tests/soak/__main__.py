@@ -64,7 +64,10 @@ def play(world: World, schedule: Schedule, minutes: int, seed: int) -> None:
     decks = {"operation": (OPERATIONS, OPERATION_GAP_SECS), "fault": (FAULTS, FAULT_GAP_SECS)}
     if isinstance(world.primary, Pair):
         decks = {
-            "operation": ({k: v for k, v in OPERATIONS.items() if k not in (reload, restore)}, OPERATION_GAP_SECS),
+            "operation": (
+                {k: v for k, v in OPERATIONS.items() if k not in (reload, restore)},
+                OPERATION_GAP_SECS,
+            ),
             "fault": (FAULTS_OF_KAFKA, PAIR_FAULT_GAP_SECS),
             "failover": (FAILOVERS, FAILOVER_GAP_SECS),
         }
@@ -156,7 +159,9 @@ def main(binary: Path, minutes: int, seed: int, standby: bool) -> bool:
         print_failovers(folder)
     passed = checker.judge(folder)
     verdict = "Passed" if passed else f"FAILED, with its logs in {folder},"
-    print(f"\n{verdict} in {time.monotonic() - started:.0f} s: scripts/soak {'--standby ' * standby}{minutes} {seed}")
+    print(
+        f"\n{verdict} in {time.monotonic() - started:.0f} s: scripts/soak {'--standby ' * standby}{minutes} {seed}"
+    )
     if passed:
         shutil.rmtree(folder)
     return passed
@@ -164,6 +169,8 @@ def main(binary: Path, minutes: int, seed: int, standby: bool) -> bool:
 
 if __name__ == "__main__":
     try:
-        sys.exit(0 if main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "true") else 1)
+        sys.exit(
+            0 if main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "true") else 1
+        )
     except Failure as failure:
         sys.exit(f"scripts/soak: {failure}")

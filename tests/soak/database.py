@@ -43,7 +43,11 @@ class Proxy:
 
     def _pass(self, client: socket.socket) -> None:
         is_doomed = is_mute = False
-        with client, suppress(OSError), socket.create_connection(("127.0.0.1", self._database.port)) as server:
+        with (
+            client,
+            suppress(OSError),
+            socket.create_connection(("127.0.0.1", self._database.port)) as server,
+        ):
             for end in client, server:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:

@@ -140,7 +140,9 @@ def lose_leader_in_a_hook(world: World, rng: Random) -> Steps:
             world.runs.start(request, pair, "/v1/jobs/roll/runs", {"settings": {"brokers": [node]}})
             yield from until("the hook", lambda: pair.restarts.read_text() != calls or not request.runs)
             number = rng.choice((signal.SIGKILL, signal.SIGTERM))
-            yield from replace_process(world, pair.leader or pair.members[0], number, f"sent {number.name} in a hook")
+            yield from replace_process(
+                world, pair.leader or pair.members[0], number, f"sent {number.name} in a hook"
+            )
             yield from await_end(request)
         if request.state != "succeeded":
             raise Failure(f"the roll has {request.state}")

@@ -42,7 +42,10 @@ accept_offline = ["*"]
 settings = {{ hook = "restart", settle = "2s" }}
 trigger_settings = ["brokers"]
 """
-SIMULATED = {"brokers": [{"id": 1}], "topics": [{"name": "a", "partitions": [{"partition": 0, "replicas": [1]}]}]}
+SIMULATED = {
+    "brokers": [{"id": 1}],
+    "topics": [{"name": "a", "partitions": [{"partition": 0, "replicas": [1]}]}],
+}
 PING_EVERY_SECS = 0.5
 
 
@@ -59,7 +62,9 @@ class Member(Server):
         path = self.folder / "kastellan.toml"
         path.write_text(f'database = "{self.proxy.url}"\n{path.read_text()}{rest}')
 
-    def ask(self, method: str, path: str, body: str | None = None, key: str = "", secs: float = 30) -> tuple[int, Any]:
+    def ask(
+        self, method: str, path: str, body: str | None = None, key: str = "", secs: float = 30
+    ) -> tuple[int, Any]:
         """The status is 0 if it does not answer."""
         try:
             return self.exchange(method, path, body, key, secs) if self.up else (0, None)

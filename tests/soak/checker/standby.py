@@ -15,12 +15,18 @@ def every_run_once(history: History) -> Iterator[str | None]:
     listed = {it.run: it.state for it in history.events(Listed) if it.job == "ping"}
     for run in accepted.keys() | listed.keys():
         is_right = accepted[run] == 1 and listed.get(run) == "succeeded"
-        yield None if is_right else f"run {run} was accepted {accepted[run]} times, and is {listed.get(run, 'missing')}"
+        yield (
+            None
+            if is_right
+            else f"run {run} was accepted {accepted[run]} times, and is {listed.get(run, 'missing')}"
+        )
 
 
 def every_slot_once(history: History) -> Iterator[str | None]:
     """Of the slots that fall due while no server leads, only the last is made up for."""
-    fired = Counter(round(datetime.fromisoformat(it.slot).timestamp()) for it in history.events(Listed) if it.slot)
+    fired = Counter(
+        round(datetime.fromisoformat(it.slot).timestamp()) for it in history.events(Listed) if it.slot
+    )
     if not (pings := history.events(Accepted)):
         return
     first = -int(-pings[0].at // SLOT_SECS) * SLOT_SECS
@@ -35,4 +41,8 @@ def no_node_twice(history: History) -> Iterator[str | None]:
     asked = Counter(it.node for it in history.events(RestartAsked))
     done = Counter(it.node for it in history.events(Restarted))
     for node in asked.keys() | done.keys():
-        yield None if asked[node] == done[node] else f"node {node} was restarted {done[node]} times, not {asked[node]}"
+        yield (
+            None
+            if asked[node] == done[node]
+            else f"node {node} was restarted {done[node]} times, not {asked[node]}"
+        )
