@@ -110,7 +110,7 @@ class Pair(Server):
                 member.check_alive()
 
     def kill(self) -> None:
-        self.pings = False
+        self.up = self.pings = False
         for member in self.members:
             member.kill()
 
@@ -119,7 +119,7 @@ class Pair(Server):
         key, deadline = key or str(uuid.uuid4()), time.monotonic() + secs
         while time.monotonic() < deadline and not self._workers.stopping.is_set():
             status, answer = self.leader.ask(method, path, body, key) if self.leader else (0, None)
-            if status and not (status == 503 and answer.get("retry")):
+            if answer is not None and not (status == 503 and answer.get("retry")):
                 return status, answer
             time.sleep(0.1)
         raise TimeoutError("no leader answered")

@@ -110,7 +110,7 @@ impl WrittenCluster {
         });
         cluster.ledger = self.ledger.is_none_or(|flag| flag.0);
         cluster.frozen = self.frozen.is_some_and(|flag| flag.0);
-        cluster.approval = approval(self.approval.as_deref())?;
+        cluster.approval = self.approval.as_deref().map(|rule| approval(Some(rule))).transpose()?;
         cluster.sample_every =
             positive(self.sample_every).within("sample_every")?.map_or(cluster.sample_every, |span| span.0);
         cluster.guardrails = self.guardrails.resolve().within("guardrails")?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use kastellan_model::ApprovalRule;
 use kastellan_model::policy::Limits;
 use kastellan_model::{BrokerId, Capacities, Grants, Guardrail, Guardrails, Region, TopicPatterns};
 use kastellan_schedule::{Schedule, Windows};
@@ -82,8 +83,8 @@ pub struct ClusterConfig {
     pub ledger: bool,
     /// Refuses all new changes. An operator can also freeze a cluster while the server runs.
     pub frozen: bool,
-    /// The least that any run needs, whatever its job or its caller asks for.
-    pub approval: ApprovalRule,
+    /// The least that any run needs, whatever its job or its caller asks for. With none, the last that a config gave.
+    pub approval: Option<ApprovalRule>,
     pub sample_every: Duration,
     /// Each broker's Prometheus endpoint.
     pub prometheus: BTreeMap<BrokerId, String>,
@@ -123,22 +124,12 @@ impl ClusterConfig {
             guardrails: Guardrails::default(),
             ledger: true,
             frozen: false,
-            approval: ApprovalRule::None,
+            approval: None,
             sample_every: Duration::from_secs(60),
             prometheus: BTreeMap::new(),
             watch: WatchConfig { ignore: Vec::new(), slow: Duration::from_millis(100) },
         }
     }
-}
-
-/// Each is stricter than the one before.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ApprovalRule {
-    #[default]
-    None,
-    Manual,
-    /// Manual, by someone other than who asked.
-    SecondPerson,
 }
 
 #[derive(Clone, Debug, PartialEq)]

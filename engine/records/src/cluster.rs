@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kastellan_model::{Guardrails, Marks, Region};
+use kastellan_model::{ApprovalRule, Guardrails, Marks, Region};
 use serde::{Deserialize, Serialize};
 
 /// One is stored under each name, with its id, address and regions, and one under each id, with its marks, freeze
@@ -16,6 +16,8 @@ pub struct ClusterRecord {
     pub marks: Marks,
     /// Why an operator froze it.
     pub frozen: Option<String>,
+    /// Kept, so that it also holds for a command that is given no config.
+    pub approval: ApprovalRule,
     /// As last configured, to notice a change.
     pub regions: Option<Vec<Region>>,
     pub claim: Claim,

@@ -13,7 +13,7 @@ pub enum StoreError {
     Duplicate,
     #[error("the database does not answer: {0}")]
     Unreachable(String),
-    #[error("this server is not the leader now, and stored nothing")]
+    #[error("this server is not the leader now")]
     NotLeader,
     /// The server gives up the lead, so that the next leader starts from what the database has.
     #[error(

@@ -25,6 +25,8 @@ use crate::{SamplerError, SamplerResult, metric};
 const MEMORY_SERIES: &str = "memory";
 /// Rates need two samples, so the second comes early. So does the next try after a failure.
 const EARLY_SAMPLE: Duration = Duration::from_secs(10);
+/// The part of the interval over which clusters take turns. Under a half, so that each sample keeps its point in the history.
+const SPREAD: f64 = 0.3;
 const LEAST_SPACING: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: TimeDelta = TimeDelta::hours(1);
 /// A sample older than this many intervals no longer says what is so now.
@@ -120,9 +122,10 @@ impl Sampler {
         self.sample_in(&mut turn).await.map(drop).map_err(|error| self.unavailable(&error))
     }
 
-    /// Samples at once and then at every interval, until it is cancelled.
-    pub async fn run(&self, cancel: CancellationToken) {
-        cancel.run_until_cancelled(self.keep_sampling()).await;
+    /// Samples at once and then at every interval, until it is cancelled. Clusters with another `place`, from 0 to 1,
+    /// take their turns at other moments.
+    pub async fn run(&self, place: f64, cancel: CancellationToken) {
+        cancel.run_until_cancelled(self.keep_sampling(place)).await;
         self.save(&mut *self.turn.lock().await, usize::MAX).await;
     }
 
@@ -182,7 +185,7 @@ impl Sampler {
         self.sample_in(&mut turn).await
     }
 
-    async fn keep_sampling(&self) {
+    async fn keep_sampling(&self, place: f64) {
         let mut failing = false;
         loop {
             let outcome = self.sample_in(&mut *self.turn.lock().await).await;
@@ -195,7 +198,7 @@ impl Sampler {
             let every = self.every();
             let has_rates = outcome.is_ok_and(|sample| sample.interval_secs.is_some());
             tokio::time::sleep(if has_rates {
-                until_due(self.clock.now(), every)
+                until_due(self.clock.now() - every.mul_f64(place * SPREAD), every)
             } else {
                 every.min(EARLY_SAMPLE)
             })

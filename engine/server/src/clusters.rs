@@ -94,13 +94,15 @@ impl Clusters {
     /// Samples one cluster, or all, from now on.
     pub fn keep_sampling(&self, only: Option<&str>) {
         let mut adopted = self.adopted.lock();
+        let all = adopted.len() as f64;
         let idle = adopted
             .iter_mut()
-            .filter(|(name, it)| it.sampling.is_none() && only.is_none_or(|only| only == *name));
-        for (_, connected) in idle {
+            .enumerate()
+            .filter(|(_, (name, it))| it.sampling.is_none() && only.is_none_or(|only| only == *name));
+        for (at, (_, connected)) in idle {
             let (sampler, stop) =
                 (connected.sampler.clone(), connected.sampling.insert(CancellationToken::new()).clone());
-            self.tasks.spawn(async move { sampler.run(stop).await });
+            self.tasks.spawn(async move { sampler.run(at as f64 / all, stop).await });
         }
     }
 

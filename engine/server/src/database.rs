@@ -65,16 +65,19 @@ impl Database {
         Ok(database)
     }
 
-    /// For a server. On PostgreSQL the folder is marked, so that no command starts a second history in it.
+    /// For a server, which refuses any history that is left in its folder.
     pub async fn open_to_serve(config: &Config, folder: &Arc<Folder>, _: &Lock) -> anyhow::Result<Self> {
         let database = Self::connect(config, folder).await?;
-        if let Some(shared) = &database.shared {
-            if folder.database().exists() {
-                return Err(database.not_imported());
-            }
-            folder.set_shared_database(&shared.postgres.place())?;
+        if database.shared.is_some() && folder.database().exists() {
+            return Err(database.not_imported());
         }
-        Ok(database)
+        database.mark_folder().map(|()| database)
+    }
+
+    /// Keeps a command with no config from starting a second history in the folder.
+    pub fn mark_folder(&self) -> anyhow::Result<()> {
+        let shared = self.shared.as_ref().filter(|_| !self.folder.database().exists());
+        shared.map_or(Ok(()), |shared| self.folder.set_shared_database(&shared.postgres.place()))
     }
 
     fn not_imported(&self) -> anyhow::Error {
@@ -104,13 +107,14 @@ impl Database {
         }
     }
 
-    /// Fills an empty database from a backup of either kind. Gives where that is.
+    /// Fills an empty database from a backup of either kind. Gives where that is, and the files
+    /// that it has added to the policy folder.
     pub async fn restore(
         config: &Config,
         folder: &Arc<Folder>,
         _: &Lock,
         backup: &Path,
-    ) -> anyhow::Result<String> {
+    ) -> anyhow::Result<(String, Vec<String>)> {
         let (database, file) = (Self::connect(config, folder).await?, folder.database());
         if database.shared.is_none() && file.exists() {
             return Err(bad_input(format_args!(
@@ -123,18 +127,18 @@ impl Database {
         SqliteStore::restore(backup, &copy).await.map_err(bad_input)?;
         if let Some(shared) = &database.shared {
             shared.postgres.load(&copy, Vec::new()).await?;
-            return Ok(shared.postgres.place());
+            return database.mark_folder().map(|()| (shared.postgres.place(), Vec::new()));
         }
         let store = SqliteStore::open(&copy).await?;
         let moved = uploads::move_to_folder(&*store, config.policy_dir.as_deref()).await;
         store.close().await;
-        moved?;
+        let policies = moved?;
         // What an earlier database has left would be taken for part of this one.
         ["-wal", "-shm"]
             .iter()
             .for_each(|end| drop(std::fs::remove_file(file.with_file_name(format!("{FILE_NAME}{end}")))));
         std::fs::rename(&copy, &file).with_context(|| format!("cannot write {}", file.display()))?;
-        Ok(file.display().to_string())
+        Ok((file.display().to_string(), policies))
     }
 
     /// Moves the folder's history, and the files of the policy folder, into an empty PostgreSQL. Gives where that is,

@@ -34,21 +34,27 @@ pub(crate) fn writes_of_folder(path: &Path) -> anyhow::Result<Vec<Write>> {
     Ok(all)
 }
 
-/// For SQLite, which keeps uploads in the policy folder. A file that is there already stays.
-pub(crate) async fn move_to_folder(store: &dyn Store, path: Option<&Path>) -> anyhow::Result<()> {
+/// For SQLite, which keeps uploads in the policy folder. A file that is there already stays. Gives
+/// those that it has written.
+pub(crate) async fn move_to_folder(store: &dyn Store, path: Option<&Path>) -> anyhow::Result<Vec<String>> {
+    let mut written = Vec::new();
     for (name, component) in store.job_values(COMPONENTS).await? {
-        let missing =
-            || bad_input(format_args!("the backup has the uploaded policy {name}; set policy_dir for it"));
+        let missing = || {
+            bad_input(format_args!(
+                "the backup has the uploaded policy {name}; give a config with a policy_dir to write it to"
+            ))
+        };
         let folder = PolicyFolder(path.ok_or_else(missing)?.to_owned());
         check_name(&name)?;
         if folder.stamp(&name).is_none() {
             folder
                 .write(&name, &component)
                 .with_context(|| format!("cannot write {}", folder.path(&name).display()))?;
+            written.push(folder.path(&name).display().to_string());
         }
         store.commit(writes(&name, None)).await?;
     }
-    Ok(())
+    Ok(written)
 }
 
 pub(crate) struct Copies {

@@ -118,6 +118,7 @@ async fn on_postgres_what_cannot_be_used_is_refused_by_its_cause_and_without_the
         (format!("{url}?sslrootcert={ca}").replace("127.0.0.1", "localhost"), "not valid for name"),
         (url.replace("password@", "password-2@"), "password authentication failed"),
         (format!("{url}-absent"), "does not exist"),
+        (format!("{url}?sslrootcert=absent.pem"), "its sslrootcert cannot be read"),
         (newer, "a newer release wrote it"),
         (taken, "needs an empty database"),
     ] {

@@ -194,3 +194,14 @@ impl Default for Guardrails {
         }
     }
 }
+
+/// Each is stricter than the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApprovalRule {
+    #[default]
+    None,
+    Manual,
+    /// Manual, by someone other than who asked.
+    SecondPerson,
+}

@@ -28,7 +28,7 @@ pub use cluster::{
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs, entries, keys};
 pub use error::{ClusterError, ClusterResult};
 pub use fence::{Fence, Pass, REQUEST_TIME};
-pub use grants::{GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
+pub use grants::{ApprovalRule, GrantKind, Grants, Guardrail, Guardrails, TopicPatterns};
 pub use hidden::Hidden;
 pub use ids::{BrokerId, PartitionId, Replicas, TopicName, show_brokers, some_of};
 pub use metadata::{Broker, Capacities, Capacity, Mark, Marks, Metadata, Partition, Region, Topic};

@@ -83,7 +83,7 @@ fn status_and_freeze_work_across_clusters_with_a_server_and_without() {
     let kastellan = fleet(&dead("prod-asia"));
     let health = || column(&kastellan.run(&["status", "--live", "--json"]).success().json(), "health");
     assert_eq!(health(), "unreachable healthy healthy healthy");
-    let _server = kastellan.serve();
+    let server = kastellan.serve();
     assert_eq!(health(), "unreachable healthy healthy healthy");
     kastellan.run(&["findings"]).success().says("cluster prod-asia cannot be read");
     kastellan.run(&["clusters", "list"]).success().says("unreachable");
@@ -93,6 +93,8 @@ fn status_and_freeze_work_across_clusters_with_a_server_and_without() {
     kastellan.run(&["run", "audit", "--cluster", "stag*"]).exits(2).says("not a pattern");
     let frozen = kastellan.run(&["freeze", "--cluster", "prod-*", "--json"]).success().json();
     assert_eq!(column(&frozen, "name"), "prod-asia prod-eu prod-us");
+    kastellan.run(&["freeze", "--all", "--cluster", "staging"]).exits(2);
+    server.stop();
     assert_eq!(kastellan.run(&["status"]).success().stdout.matches("frozen: by").count(), 3);
     assert_eq!(
         column(&kastellan.run(&["unfreeze", "--all", "--json"]).success().json(), "frozen"),

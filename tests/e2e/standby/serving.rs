@@ -2,6 +2,7 @@
 
 use kastellan_test_postgres::TestPostgres;
 use kastellan_tests::{repository, wait_until};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{SIMULATED, is_ready, lead, leader, machine};
@@ -36,6 +37,9 @@ fn a_standby_serves_reads_names_the_leader_and_takes_over_at_a_sigterm() {
     wait_until("the upload", || standby.http.get("/v1/policies/mine").code == 200);
     assert_eq!(standby.items("/v1/clusters")[0]["marks"], json!({"1": ["cordoned"]}));
 
+    standby.process.signal(Signal::STOP);
+    laptop.run(&["runs", "list", "--server", &format!("{},{}", standby.url(), first.url())]).success();
+    standby.process.signal(Signal::CONT);
     let both = format!("{},{}", first.url(), standby.url());
     let log = first.stop().says("handed the lead over");
     laptop.run(&["unfreeze", "--server", &both]).success();

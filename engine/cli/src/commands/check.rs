@@ -144,10 +144,14 @@ fn print(
 fn describe(view: &JobView) -> anyhow::Result<String> {
     let (zone, has_windows) =
         (parse_timezone(&view.timezone)?, view.windows != Windows::default().to_string());
+    let only_on = match view.approval_on.len() {
+        some if 0 < some && some < view.clusters.len() => format!(" on {}", view.approval_on.join(", ")),
+        _ => String::new(),
+    };
     let mut lines = vec![format!("{}: {} on {}", view.name, view.policy, output::clusters_of(view))];
     lines.extend(view.schedule.iter().map(|schedule| format!("  schedule  {schedule} ({})", view.timezone)));
     lines.extend(has_windows.then(|| format!("  windows   {}", view.windows)));
-    lines.extend(view.needs_approval.then(|| "  approval  needed before its first action".to_owned()));
+    lines.extend(view.needs_approval.then(|| format!("  approval  needed before its first change{only_on}")));
     for (at, start) in view.next_starts.iter().enumerate() {
         let local = start.with_timezone(&zone).format("%a %Y-%m-%d %H:%M:%S %:z");
         lines.push(format!("  {:8}  {local}  {}", if at == 0 { "starts" } else { "" }, output::ago(*start)));

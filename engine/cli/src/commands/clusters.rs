@@ -4,7 +4,7 @@ use kastellan_http::Cluster;
 use serde_json::{Value, json};
 
 use super::status::fleet;
-use crate::exit::Exit;
+use crate::exit::{Exit, bad_input};
 use crate::output::{self, Table, known};
 use crate::session::{self, escape};
 use crate::target::Target;
@@ -33,6 +33,15 @@ pub struct Which {
     all: bool,
 }
 
+impl Which {
+    fn is_several(&self, target: &Target) -> anyhow::Result<bool> {
+        if self.all && (target.cluster.is_some() || target.bootstrap_server.is_some()) {
+            return Err(bad_input("--all means every cluster; leave out --cluster and --bootstrap-server"));
+        }
+        Ok(self.all || target.has_cluster_pattern())
+    }
+}
+
 pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::List => list(target).await,
@@ -45,7 +54,7 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
 }
 
 pub async fn freeze(target: &Target, args: Freeze) -> anyhow::Result<Exit> {
-    let is_for_several = args.which.all || target.has_cluster_pattern();
+    let is_for_several = args.which.is_several(target)?;
     let result = |_: &Cluster| match is_for_several {
         true => "is frozen.".to_owned(),
         false => "is frozen: no run makes a new change until `kastellan unfreeze`.".to_owned(),
@@ -62,7 +71,7 @@ pub async fn unfreeze(target: &Target, which: Which) -> anyhow::Result<Exit> {
         Some(reason) => format!("is still frozen: {reason}"),
         None => "is not frozen.".to_owned(),
     };
-    tell(target, which.all || target.has_cluster_pattern(), "unfreeze", json!({}), result).await
+    tell(target, which.is_several(target)?, "unfreeze", json!({}), result).await
 }
 
 /// Several clusters are told at once, so that one that fails or hangs holds up no other.
@@ -74,6 +83,15 @@ async fn tell(
     result: impl Fn(&Cluster) -> String,
 ) -> anyhow::Result<Exit> {
     session::with(target, async |session| {
+        if target.cluster.is_none()
+            && !is_for_several
+            && session.cluster().await.is_err()
+            && session.cluster_names().await?.len() > 1
+        {
+            output::note(format_args!(
+                "There are several clusters; `kastellan {verb} --all` takes every one."
+            ));
+        }
         let names =
             if is_for_several { session.cluster_names().await? } else { vec![session.cluster().await?] };
         let post =

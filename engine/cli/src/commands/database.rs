@@ -43,7 +43,7 @@ pub async fn run(target: &Target, Command::Import: Command) -> anyhow::Result<Ex
     match target.json {
         true => output::json(&json!({ "database": place, "kept": kept })),
         false => output::line(format_args!(
-            "Moved the history to {place}. Start the servers, and they carry on with its runs.\n\
+            "Moved the history, and any policies in policy_dir, to {place}. Start the servers, and they carry on with its runs.\n\
              The SQLite file is kept as {kept}, and nothing reads it any more."
         )),
     }
@@ -52,7 +52,8 @@ pub async fn run(target: &Target, Command::Import: Command) -> anyhow::Result<Ex
 
 pub async fn restore(target: &Target, Restore { backup }: Restore) -> anyhow::Result<Exit> {
     let (config, folder, lock) = hold(target).await?;
-    let place = Database::restore(&config, &folder, &lock, &backup).await?;
+    let (place, policies) = Database::restore(&config, &folder, &lock, &backup).await?;
+    policies.iter().for_each(|file| output::note(format_args!("Wrote the uploaded policy {file}.")));
     match target.json {
         true => output::json(&json!({ "database": place })),
         false => output::line(format_args!(

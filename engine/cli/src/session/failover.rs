@@ -5,31 +5,41 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use kastellan_http::Problem;
 
 use super::Session;
 use super::transport::{Call, NoAnswer, Transport};
+use crate::exit::bad_input;
 use crate::output;
 
 /// Longer than a takeover.
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(250);
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+const PROBE_TIME: Duration = Duration::from_secs(3);
 const SAY_SO_AFTER: Duration = Duration::from_secs(2);
 
 impl Session {
     pub(super) async fn send_to_leader(&self, call: &Call<'_>) -> anyhow::Result<(StatusCode, Bytes)> {
-        let (began, mut silent_servers, mut has_said) = (Instant::now(), 0, false);
+        let (mut waiting_since, mut silent_servers, mut has_said) = (None, 0, false);
         loop {
             let (given, leader) = (self.transport(), self.leader.lock().clone());
-            let answer = leader.as_ref().unwrap_or(&given).send(call).await;
+            let asked = leader.as_ref().unwrap_or(&given);
+            let answer = tokio::select! {
+                answer = asked.send(call) => answer,
+                silence = silence(asked), if leader.is_some() || given.servers() > 1 => Err(silence),
+            };
             let cause = match &answer {
                 Ok((StatusCode::SERVICE_UNAVAILABLE, body)) => {
                     let Ok(Problem { retry: true, leader: named, detail, .. }) = serde_json::from_slice(body)
                     else {
                         return answer;
                     };
-                    if named.as_ref().is_some_and(|url| !given.may_lead_to(url)) {
+                    if self.node().is_some() {
+                        let advice = "`kastellan runs list` shows what is unfinished, and a server or `runs resume` carries on";
+                        anyhow::bail!("this command has lost the database ({detail}); {advice}");
+                    } else if named.as_ref().is_some_and(|url| !given.may_lead_to(url)) {
                         return answer;
                     }
                     let named = named.map(|url| Transport::server(&url).map(Arc::new)).transpose()?;
@@ -39,6 +49,11 @@ impl Session {
                         continue;
                     }
                     detail
+                }
+                Ok((StatusCode::UNAUTHORIZED, _)) if leader.is_some() => {
+                    return Err(bad_input(
+                        "this is a standby, and the leader needs a token; put one in KASTELLAN_TOKEN",
+                    ));
                 }
                 Err(error) if error.is::<NoAnswer>() && leader.is_some() => {
                     self.leader.lock().take();
@@ -51,9 +66,10 @@ impl Session {
                 }
                 _ => return answer,
             };
-            if began.elapsed() > PATIENCE {
-                return answer;
-            } else if began.elapsed() > SAY_SO_AFTER && !std::mem::replace(&mut has_said, true) {
+            let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+            if waited > PATIENCE {
+                return Err(NoAnswer(cause).into());
+            } else if waited > SAY_SO_AFTER && !std::mem::replace(&mut has_said, true) {
                 output::note(format_args!("{cause}; waiting for up to {} s", PATIENCE.as_secs()));
             }
             // The next server may have the database that this one has lost.
@@ -68,5 +84,16 @@ impl Session {
             *self.transport.lock() = Arc::new(next?);
         }
         Ok(())
+    }
+}
+
+/// Ends if the server hangs. A request may take minutes, but `/healthz` never does.
+async fn silence(server: &Transport) -> anyhow::Error {
+    let probe = Call { method: Method::GET, path: "/healthz", content: None, idempotency_key: None };
+    loop {
+        tokio::time::sleep(PROBE_EVERY).await;
+        if !matches!(tokio::time::timeout(PROBE_TIME, server.send(&probe)).await, Ok(Ok(_))) {
+            return NoAnswer(format!("no answer from {}", server.url())).into();
+        }
     }
 }

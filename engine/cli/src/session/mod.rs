@@ -107,6 +107,10 @@ impl Transport {
             Reached::Free(lock) => {
                 let config = target.load_config()?;
                 let database = Database::open(&config, folder).await?;
+                // The default folder also serves commands that are about other clusters.
+                if target.data_dir.is_some() || config.data_dir.is_some() {
+                    database.mark_folder()?;
+                }
                 let node = Node::for_command(target.catalog(&config), config, database, lock).await?;
                 Ok(if node.engine().mode() == Mode::Standby { Self::Standby(node) } else { Self::Own(node) })
             }

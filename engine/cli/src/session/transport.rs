@@ -42,7 +42,7 @@ pub struct Call<'a> {
 /// The engine is not there, or went away before it had answered.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NoAnswer(String);
+pub struct NoAnswer(pub(super) String);
 
 fn client() -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(ANSWER_TIMEOUT);
@@ -86,6 +86,10 @@ impl Transport {
         (!others.is_empty()).then(|| Self::server(&format!("{},{url}", others.join(","))))
     }
 
+    pub fn url(&self) -> &str {
+        if let Self::Server { url, .. } = self { url } else { "http://localhost" }
+    }
+
     pub fn servers(&self) -> usize {
         if let Self::Server { others, .. } = self { others.len() + 1 } else { 1 }
     }
@@ -110,7 +114,7 @@ impl Transport {
     }
 
     pub async fn open(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
-        let base = if let Self::Server { url, .. } = self { url } else { "http://localhost" };
+        let base = self.url();
         let mut request = Request::builder().method(call.method.clone()).uri(format!("{base}{}", call.path));
         if let Some((content_type, _)) = call.content {
             request = request.header(header::CONTENT_TYPE, content_type);

@@ -55,6 +55,7 @@ fn visible_job(caller: &Caller, mut job: JobView) -> Answer<JobView> {
     job.clusters.retain(|cluster| caller.sees_cluster(cluster));
     job.stages.iter_mut().for_each(|stage| stage.retain(|cluster| caller.sees_cluster(cluster)));
     job.stages.retain(|stage| !stage.is_empty());
+    job.approval_on.retain(|cluster| caller.sees_cluster(cluster));
     job.recent_runs.retain(|run| caller.sees_cluster(&run.cluster));
     job.cluster = job.clusters.first().cloned().unwrap_or(job.cluster);
     caller.needs_job(Some(&job.name))?;

@@ -180,6 +180,9 @@ pub struct JobView {
     /// Those that the config adds to a built-in policy's own.
     pub grants: Grants,
     pub needs_approval: bool,
+    /// The clusters on which it does, by its own rule or by theirs.
+    #[serde(default)]
+    pub approval_on: Vec<String>,
     /// Newest first.
     pub recent_runs: Vec<RunSummary>,
 }

@@ -221,6 +221,7 @@ impl Clusters {
             for (broker, marks) in std::mem::take(&mut name.marks) {
                 shared.marks.entry(broker).or_default().extend(marks);
             }
+            shared.approval = shared.approval.max(std::mem::take(&mut name.approval));
             name.frozen.take().inspect(|reason| shared.freeze(reason));
             if std::mem::take(&mut name.claim) == Claim::Written {
                 shared.claim = Claim::Written;

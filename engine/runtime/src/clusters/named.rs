@@ -281,11 +281,22 @@ impl ManagedCluster {
         strictest(configs.map(|config| config.guardrails.clone()))
     }
 
-    /// The strictest among the cluster's names.
     pub fn approval(&self) -> ApprovalRule {
+        self.configured_approval().unwrap_or_else(|| self.state().record.read(|record| record.approval))
+    }
+
+    pub async fn remember_approval(&self, journal: &dyn Journal) -> StoreResult<()> {
+        match self.configured_approval().filter(|&rule| self.state().record.read(|it| it.approval != rule)) {
+            Some(rule) => self.update_shared(journal, |record| record.approval = rule).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The strictest among the cluster's names.
+    fn configured_approval(&self) -> Option<ApprovalRule> {
         let aliases = self.aliases();
         let configs = aliases.iter().map(|other| other.own_config()).chain([self.config()]).flatten();
-        configs.map(|config| config.approval).max().unwrap_or_default()
+        configs.filter_map(|config| config.approval).max()
     }
 
     /// A freeze under any of the cluster's names holds for all of them.

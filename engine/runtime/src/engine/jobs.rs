@@ -18,7 +18,11 @@ const SLOTS_SEARCHED: usize = 2_000;
 impl JobView {
     /// With no runs.
     pub fn new(name: &str, job: &JobConfig, config: &EngineConfig, now: Timestamp) -> Self {
-        let of_clusters = job.clusters().filter_map(|name| Some(config.clusters.get(name)?.approval));
+        let asks = |name: &&String| {
+            config.clusters.get(*name).and_then(|it| it.approval).max(Some(job.approval))
+                != Some(ApprovalRule::None)
+        };
+        let approval_on: Vec<String> = job.clusters().filter(asks).cloned().collect();
         let windows = &job.windows;
         let next = |&slot: &Timestamp| match windows.is_open(slot) {
             true => next_slot(job, slot),
@@ -41,7 +45,8 @@ impl JobView {
             settings: Value::Object(job.settings.clone()),
             trigger_settings: job.trigger_settings.clone(),
             grants: job.grants.clone(),
-            needs_approval: of_clusters.chain([job.approval]).any(|rule| rule != ApprovalRule::None),
+            needs_approval: !approval_on.is_empty(),
+            approval_on,
             recent_runs: Vec::new(),
         }
     }

@@ -127,6 +127,9 @@ impl Engine {
     /// Learns the cluster's id, and ends the overrides that other Kastellans have left to expire.
     async fn watch_cluster(self, cluster: Arc<ManagedCluster>, unused: CancellationToken) {
         let look = || async {
+            if let Err(error) = cluster.remember_approval(&*self.runner().journal).await {
+                tracing::debug!(cluster = cluster.name, %error, "its rule of approval could not be stored");
+            }
             if cluster.id().is_none() {
                 if let Err(error) = identify(self.runner(), &cluster).await {
                     return tracing::debug!(cluster = cluster.name, %error, "the cluster's id is not known yet");

@@ -60,7 +60,9 @@ pub(super) async fn ask(
             actions.insert(0, entry.into_action(0, runner.now()));
         }
     }
-    let awaited = question.clone().unwrap_or_else(|| format!("approval of {} changes", actions.len()));
+    let awaited = question
+        .clone()
+        .unwrap_or_else(|| format!("approval of {}", kastellan_input::text::count(actions.len(), "change")));
     let message = format!("run {} of {} awaits {awaited}", run.id, run.spec.policy);
     actions.truncate(CHANGES_SHOWN);
     actions.iter_mut().for_each(|action| action.outcome = ActionOutcome::Simulated);

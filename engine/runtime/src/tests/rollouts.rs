@@ -94,7 +94,7 @@ async fn a_clusters_rule_holds_for_an_ad_hoc_run_that_was_made_before_it_and_und
     request.origin.requested_by = Some("ann".into());
     let run = world.submit(request).await;
     let strict =
-        kastellan_config::ClusterConfig { approval: ApprovalRule::SecondPerson, ..at("kafka-1:9092") };
+        kastellan_config::ClusterConfig { approval: Some(ApprovalRule::SecondPerson), ..at("kafka-1:9092") };
     world.config.clusters.insert("alias".into(), strict);
     world.runner.configure(world.config.clone()).unwrap();
     world.pass(secs(60)).await;
@@ -104,4 +104,24 @@ async fn a_clusters_rule_holds_for_an_ad_hoc_run_that_was_made_before_it_and_und
     world.succeed(run).await;
     assert_eq!(world.status(run).approval.comment.unwrap(), "CHG-7");
     assert!(world.log(run).contains("approved by bob: CHG-7"));
+}
+
+#[tokio::test]
+async fn a_clusters_rule_holds_without_its_config_until_a_config_lifts_it() {
+    let mut world = World::new(small_cluster()).await;
+    for (name, approval, expected) in [
+        ("test", Some(ApprovalRule::Manual), RunState::AwaitingApproval),
+        ("default", None, RunState::AwaitingApproval),
+        ("test", Some(ApprovalRule::None), RunState::Succeeded),
+        ("default", None, RunState::Succeeded),
+    ] {
+        world.config.clusters =
+            [(name.into(), kastellan_config::ClusterConfig { approval, ..at(name) })].into();
+        world.restart().await;
+        world.cluster().remember_approval(&*world.rig).await.unwrap();
+        let run =
+            world.submit(setting("a", "retention.ms", &fastrand::u64(1 << 40..1 << 50).to_string())).await;
+        world.pass(secs(60)).await;
+        assert_eq!(world.status(run).state, expected, "{name}, {approval:?}");
+    }
 }

@@ -37,6 +37,7 @@ pub struct Postgres(Arc<Inner>);
 
 struct Inner {
     options: PgConnectOptions,
+    files: Vec<(String, String)>,
     /// Of its own, so that a renewal waits for no other statement.
     election: Pool,
     hooks: Pool,
@@ -54,8 +55,13 @@ fn check_format(format: i64) -> Result<usize, String> {
 impl Postgres {
     /// Checks the URL, and connects to nothing yet.
     pub fn new(url: &str) -> Result<Self, String> {
-        let options = url::parse(url)?;
-        Ok(Self(Arc::new(Inner { election: Pool::new(&options, 2), hooks: Pool::new(&options, 2), options })))
+        let (options, files) = (url::parse(url)?, url::files(url));
+        Ok(Self(Arc::new(Inner {
+            election: Pool::new(&options, 2),
+            hooks: Pool::new(&options, 2),
+            options,
+            files,
+        })))
     }
 
     /// Its host, port and name.
@@ -68,11 +74,16 @@ impl Postgres {
     }
 
     pub(crate) async fn connect(&self) -> StoreResult<PgConnection> {
+        // sqlx would not say which file it is.
+        for (key, path) in &self.0.files {
+            std::fs::File::open(path)
+                .map_err(|error| self.unusable(format!("its {key} cannot be read: {error}")))?;
+        }
         let options = &self.0.options;
         let connected = within(CONNECT_TIME, async { Ok(options.connect().await) }).await;
         connected.map_err(|error| self.unusable(error))?.map_err(|error| {
             let cause = error.as_database_error().map_or(error.to_string(), |it| it.message().to_owned());
-            let is_of_tls = matches!(error, sqlx::Error::Tls(_)) || cause.contains("certificate");
+            let is_of_tls = matches!(error, sqlx::Error::Tls(_)) || cause.contains("UnknownIssuer");
             match options.get_ssl_mode() {
                 PgSslMode::VerifyFull | PgSslMode::VerifyCa if is_of_tls => self.unusable(format!(
                     "{cause}. Name the authority's certificate with ?sslrootcert=FILE in the URL, or go without TLS \

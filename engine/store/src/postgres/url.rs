@@ -30,7 +30,11 @@ pub(super) fn parse(text: &str) -> Result<PgConnectOptions, String> {
             && !url.path().contains('@')
             && url.query_pairs().all(|it| !it.0.contains('@'))
     };
-    let url = url.filter(is_whole).ok_or(FORM)?;
+    let mut url = url.filter(is_whole).ok_or(FORM)?;
+    // Every wait has a limit of its own here.
+    let kept: Vec<(String, String)> =
+        url.query_pairs().into_owned().filter(|it| it.0 != "connect_timeout").collect();
+    url.query_pairs_mut().clear().extend_pairs(kept);
     if url.host_str().is_some_and(|host| host.contains(',')) {
         return Err("it names several hosts; give one address that leads to the primary".to_owned());
     }
@@ -58,6 +62,13 @@ pub(super) fn parse(text: &str) -> Result<PgConnectOptions, String> {
     Ok(options.ssl_mode(mode).application_name(&name).extra_float_digits(None).disable_statement_logging())
 }
 
+/// The certificates and the key that the URL names, each with its parameter.
+pub(super) fn files(text: &str) -> Vec<(String, String)> {
+    let pairs: Vec<_> =
+        Url::parse(text).map(|url| url.query_pairs().into_owned().collect()).unwrap_or_default();
+    pairs.into_iter().filter(|(key, _)| ["sslrootcert", "sslcert", "sslkey"].contains(&&**key)).collect()
+}
+
 /// With no user and no password.
 pub(super) fn describe(options: &PgConnectOptions) -> String {
     let host = options.get_socket().map_or(options.get_host().to_owned(), |it| it.display().to_string());
@@ -75,7 +86,7 @@ mod tests {
             ("postgres://db.example/k?sslmode=disable", "Disable"),
             ("postgres://db.example/k?sslmode=require", "Require"),
             ("postgres://db.example/k?sslmode=require&sslrootcert=ca.pem", "VerifyCa"),
-            ("postgresql://127.0.0.1/k", "Prefer"),
+            ("postgresql://127.0.0.1/k?connect_timeout=5", "Prefer"),
             ("postgres://localhost/k?sslrootcert=ca.pem", "VerifyFull"),
             ("postgres:///k?host=/run/postgresql", "Prefer"),
         ] {

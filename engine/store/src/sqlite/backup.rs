@@ -6,7 +6,7 @@ use std::path::Path;
 use kastellan_records::StoreResult;
 use sqlx::{ConnectOptions, Connection, query};
 
-use super::{SqliteStore, beside, create_private, inspect, options, unusable};
+use super::{IF_DAMAGED, SqliteStore, beside, create_private, inspect, options, unusable};
 use crate::error::failed;
 
 impl SqliteStore {
@@ -30,7 +30,7 @@ impl SqliteStore {
         match inspect(backup, size_bytes).await {
             Ok(0) => Err(unusable(backup, "it is empty")),
             Ok(_) => Self::backup(backup, destination).await,
-            Err(cause) => Err(unusable(backup, cause)),
+            Err(cause) => Err(unusable(backup, cause.replace(IF_DAMAGED, ""))),
         }
     }
 }

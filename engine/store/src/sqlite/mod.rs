@@ -37,6 +37,8 @@ const APPLICATION_ID: i64 = 0x4b53_544c;
 /// Reading every page of a larger file would delay the start by seconds.
 const FULL_CHECK_BYTES: u64 = 64 << 20;
 
+const IF_DAMAGED: &str = "; restore a backup, or move it away to start afresh";
+
 const READERS: u32 = 4;
 
 /// The mode of every file: settings may hold secrets.
@@ -190,8 +192,7 @@ async fn connect(path: &Path) -> StoreResult<SqlitePool> {
 
 /// Gives the schema's version, and writes nothing.
 async fn inspect(path: &Path, size_bytes: u64) -> Result<usize, String> {
-    let damaged =
-        |cause: String| format!("it is damaged ({cause}); restore a backup, or move it away to start afresh");
+    let damaged = |cause: String| format!("it is damaged ({cause}){IF_DAMAGED}");
     let failed = |error: sqlx::Error| {
         damaged(error.as_database_error().map_or(error.to_string(), |it| it.message().into()))
     };

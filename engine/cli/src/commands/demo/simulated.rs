@@ -177,7 +177,7 @@ async fn live_through_the_past(
     // A sampler saves all that it has when it is stopped.
     let stopped = CancellationToken::new();
     stopped.cancel();
-    sampler.run(stopped).await;
+    sampler.run(0.0, stopped).await;
     store.close().await;
     Ok(sim.snapshot())
 }

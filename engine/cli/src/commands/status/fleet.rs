@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::exit::bad_input;
 use crate::output::{self, Table, known};
-use crate::session::{Reading, Session, escape};
+use crate::session::{self, Reading, Session, escape};
 use crate::target::Target;
 
 const SAMPLED_AT_ONCE: usize = 16;
@@ -28,12 +28,8 @@ pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Opti
         // After a rename, the former name is listed without an address until its runs have ended.
         if !is_several(clusters.iter().filter(|it| it.bootstrap_servers.is_some() || it.simulated).count()) {
             return Ok(None);
-        } else if !asks_now {
-            return Ok(Some(clusters));
         }
-        let samples = futures::stream::iter(&clusters).map(|it| sample(&session, &it.summary.name));
-        samples.buffer_unordered(SAMPLED_AT_ONCE).count().await;
-        return session.clusters().await.map(Some);
+        return if asks_now { sample_all(&session).await.map(Some) } else { Ok(Some(clusters)) };
     }
     let mut names: Vec<String> = target.load_config()?.engine.clusters.into_keys().collect();
     names.retain(|name| target.means_cluster(name));
@@ -45,11 +41,21 @@ pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Opti
             target.cluster.as_deref().unwrap_or_default()
         )));
     }
+    if target.existing_folder()?.is_some() {
+        return session::with(target, async |session| sample_all(session).await.map(Some)).await;
+    }
     let clusters = futures::stream::iter(names).map(|name| sample_alone(target, name));
     if !target.json {
-        output::note("No server is running here, so findings and freezes are not shown.");
+        output::note("There is no data folder here, so findings and freezes are not shown.");
     }
     Ok(Some(clusters.buffered(SAMPLED_AT_ONCE).collect().await))
+}
+
+async fn sample_all(session: &Session) -> anyhow::Result<Vec<Cluster>> {
+    let clusters = session.clusters().await?;
+    let samples = futures::stream::iter(&clusters).map(|it| sample(session, &it.summary.name));
+    samples.buffer_unordered(SAMPLED_AT_ONCE).count().await;
+    session.clusters().await
 }
 
 /// A failure shows in the cluster's health.
@@ -57,7 +63,7 @@ async fn sample(session: &Session, name: &str) {
     let _ = session.post::<IgnoredAny>(&format!("/v1/clusters/{}/sample", escape(name)), &json!({})).await;
 }
 
-/// With no server, and so with no word on what only the database knows.
+/// With no data folder, and so with no word on what only the database knows.
 async fn sample_alone(target: &Target, name: String) -> Cluster {
     let target = Target { cluster: Some(name.clone()), ..target.clone() };
     let sampled = async {
