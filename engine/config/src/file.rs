@@ -11,6 +11,9 @@ use crate::fleet::is_pattern;
 use crate::values::{Fault, read_text};
 use crate::{ConfigError, syntax};
 
+/// Added at the end of a file, they would fall into its last table.
+const TOP_KEYS: [&str; 6] = ["include", "listen", "policy_dir", "data_dir", "database", "history"];
+
 pub(crate) struct File {
     /// As errors show it. A config that is only a text has none.
     pub name: Option<String>,
@@ -100,6 +103,9 @@ fn reword(message: &str) -> String {
             let known: Vec<&str> = quoted.collect();
             match kastellan_input::suggest(key, known.iter().copied()) {
                 Some(close) => format!("there is no such key; did you mean {close}?"),
+                None if TOP_KEYS.contains(&key) => {
+                    "it belongs at the top, before the first [table]".to_owned()
+                }
                 None => format!("there is no such key; the keys here are {}", known.join(", ")),
             }
         }

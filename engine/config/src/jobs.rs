@@ -15,6 +15,9 @@ use crate::settings::{lay_over, read_settings, to_json, to_object};
 use crate::values::{Fault, Flag, List, Within, WrittenGrants, among, approval, grants, positive};
 use crate::{EngineConfig, JobConfig, JobEvents, fleet};
 
+/// With more, the default jobs are spread over the seconds of their minute.
+const CLUSTERS_AT_ONCE: usize = 10;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WrittenJob {
@@ -53,11 +56,15 @@ pub(crate) struct WrittenJob {
 }
 
 /// A cluster that has a job of its own for one of these policies does not get the default one.
-pub(crate) fn add_default_jobs(jobs: &mut BTreeMap<String, JobConfig>, cluster: &str) {
+pub(crate) fn add_default_jobs(jobs: &mut BTreeMap<String, JobConfig>, cluster: &str, clusters: usize) {
+    // From the name alone, so that another cluster's coming or going changes no schedule.
+    let second = cluster.bytes().fold(0, |sum, byte| (sum * 31 + u32::from(byte)) % 59);
+    let second = if clusters > CLUSTERS_AT_ONCE { format!("{second} ") } else { String::new() };
     for DefaultJob { policy, schedule, on_region_change } in default_jobs() {
         if !jobs.values().any(|job| job.covers(cluster) && job.policy == *policy) {
             let name = if cluster == "default" { policy.to_owned() } else { format!("{cluster}-{policy}") };
-            let (schedule, on_region_change) = (schedule.parse().ok(), *on_region_change);
+            let (schedule, on_region_change) =
+                (format!("{second}{schedule}").parse().ok(), *on_region_change);
             jobs.entry(name).or_insert(JobConfig {
                 schedule,
                 on_region_change,
@@ -112,7 +119,7 @@ impl WrittenJob {
                          together in a list of their own, as in clusters = [\"staging\", [\"eu\", \"us\"]]";
             return Err(cause).within("max_parallel_clusters");
         }
-        let mut settings = match self.settings_file {
+        let mut settings = match &self.settings_file {
             Some(file) => read_settings(&folder.join(file)).within("settings_file")?,
             None => Default::default(),
         };
@@ -136,6 +143,7 @@ impl WrittenJob {
             max_parallel_clusters: at_once,
             stop_on_failure: self.stop_on_failure.is_none_or(|flag| flag.0),
             base_dir: folder.to_owned(),
+            settings_file: self.settings_file,
             trigger_settings: self.trigger_settings.trimmed(),
             grants,
             events,

@@ -131,7 +131,9 @@ impl Config {
                 job.resolve(engine, folder).map(|job| drop(engine.jobs.insert(name.to_owned(), job)))
             },
         )?;
-        with_default_jobs.iter().for_each(|cluster| add_default_jobs(&mut engine.jobs, cluster));
+        for cluster in &with_default_jobs {
+            add_default_jobs(&mut engine.jobs, cluster, with_default_jobs.len());
+        }
         each_section(
             files,
             "tokens",
@@ -161,7 +163,7 @@ impl Config {
     pub fn for_source(name: &str, source: ClusterSource) -> Self {
         let mut config = Self::default();
         config.engine.clusters.insert(name.to_owned(), ClusterConfig::new(source));
-        add_default_jobs(&mut config.engine.jobs, name);
+        add_default_jobs(&mut config.engine.jobs, name, 1);
         config
     }
 }

@@ -153,6 +153,8 @@ pub struct JobConfig {
     pub settings: serde_json::Map<String, serde_json::Value>,
     /// The folder that paths in `settings` are relative to.
     pub base_dir: PathBuf,
+    /// As it is written. Its content is in `settings`.
+    pub settings_file: Option<PathBuf>,
     /// The settings that a trigger may set, as dotted paths; `*` allows all.
     pub trigger_settings: Vec<String>,
     /// On top of those that a built-in policy has; a kind named here is limited to the topics named here.
@@ -197,6 +199,7 @@ impl JobConfig {
             accept_offline: TopicPatterns::default(),
             settings: serde_json::Map::new(),
             base_dir: PathBuf::new(),
+            settings_file: None,
             trigger_settings: Vec::new(),
             grants: Grants::default(),
             relax: BTreeSet::new(),

@@ -209,6 +209,12 @@ impl SecretSource {
             Shape::Table(WrittenSource { env: Some(name), file: None }) => {
                 Ok(Self::Env(name.trim().to_owned()))
             }
+            Shape::Table(WrittenSource { env: None, file: Some(file) })
+                if file.to_string_lossy().contains("://") =>
+            {
+                Err("file takes a path, and this is a URL; write the URL itself, without { file = ... }"
+                    .into())
+            }
             Shape::Table(WrittenSource { env: None, file: Some(file) }) => Ok(Self::File(folder.join(file))),
             _ => Err("write the text itself, { env = \"NAME\" } or { file = \"path\" }".into()),
         }
@@ -217,9 +223,15 @@ impl SecretSource {
     pub fn read(&self) -> Result<Secret, String> {
         let text = match self {
             Self::Text(text) => text.0.clone(),
-            Self::Env(name) => {
-                std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?
-            }
+            Self::Env(name) => std::env::var(name).map_err(|_| {
+                // A template may have put the variable's value in the place of its name.
+                match name.chars().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_') {
+                    true => format!("the environment variable {name} is not set"),
+                    false => {
+                        "its environment variable is not set; env takes a name, such as MY_SECRET".into()
+                    }
+                }
+            })?,
             Self::File(file) => read_text(file, kastellan_input::file::MAX_CONFIG_BYTES)
                 .map_err(|cause| format!("{}: {cause}", file.display()))?,
         };

@@ -106,3 +106,32 @@ fn without_the_secrets_all_else_is_still_checked() {
         load(&[("k.toml", &config("veiwer"))], Secrets::Skip).unwrap_err().contains("did you mean viewer?")
     );
 }
+
+#[test]
+fn a_secret_that_stands_in_the_place_of_its_source_is_not_shown() {
+    for source in ["env = 'postgres://u:Hush@db/k'", "env = 'Hush0123'", "file = 'postgres://u:Hush@db/k'"] {
+        let error =
+            load(&[("k.toml", &format!("webhooks.chat.url = {{ {source} }}"))], Secrets::Read).unwrap_err();
+        assert!(
+            error.starts_with("k.toml: line 1: webhooks.chat.url: ") && !error.contains("Hush"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_top_level_key_below_a_table_is_sent_to_the_top() {
+    assert!(stages("cluster = 'staging'\ndatabase = 'x'").unwrap_err().contains("belongs at the top"));
+}
+
+#[test]
+fn the_default_jobs_of_many_clusters_are_spread_over_their_minute() {
+    let schedules = |clusters: usize| {
+        let text: String = (0..clusters).map(|it| format!("clusters.c{it}.snapshot = 's'\n")).collect();
+        let jobs = load(&[("k.toml", &text)], Secrets::Read).unwrap().engine.jobs.into_values();
+        let schedules = jobs.filter(|job| job.policy == "audit").map(|job| job.schedule.unwrap().to_string());
+        schedules.collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(Vec::from_iter(schedules(10)), ["*/15 * * * *"]);
+    assert!(schedules(100).len() > 40 && schedules(100).iter().all(|it| it.ends_with(" */15 * * * *")));
+}

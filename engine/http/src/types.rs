@@ -215,7 +215,7 @@ pub struct Cluster {
     pub simulated: bool,
     /// Why new changes are refused, if they are.
     pub frozen: Option<String>,
-    /// The server was started from a backup, and changes nothing until a cluster is unfrozen.
+    /// The server was started from a backup, and changes nothing on this cluster until it is unfrozen.
     pub restored: bool,
     /// By broker id.
     pub marks: BTreeMap<String, Vec<Mark>>,

@@ -16,6 +16,8 @@ pub struct ClusterRecord {
     pub marks: Marks,
     /// Why an operator froze it.
     pub frozen: Option<String>,
+    /// What is remembered of it comes from a backup, and no operator has yet allowed changes to it.
+    pub restored: bool,
     /// Kept, so that it also holds for a command that is given no config.
     pub approval: ApprovalRule,
     /// As last configured, to notice a change.

@@ -44,7 +44,8 @@ async fn check_job(name: &str, job: &JobConfig, catalog: &Catalog, limits: Limit
                 || job.trigger_settings.is_empty()
                 || !is_missing(&error.to_string(), job) =>
         {
-            Err(fault("settings", error.to_string(), !entry.builtin))
+            let file = job.settings_file.as_ref().map(|file| format!(" (see also {})", file.display()));
+            Err(fault("settings", format!("{error}{}", file.unwrap_or_default()), !entry.builtin))
         }
         _ => Ok(()),
     }

@@ -84,6 +84,22 @@ impl Node {
         }
     }
 
+    /// For a command that leads: ends when a server has started on its database.
+    pub async fn wanted_by_a_server(&self) {
+        match self.assembly().term.clone() {
+            Some(term) => term.wanted().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// For a command that leads: leaves its runs to a server, and from then on only reads.
+    pub async fn hand_over(&self) -> anyhow::Result<()> {
+        let former = self.assembly();
+        self.reassemble(None, Mode::Standby).await?;
+        self.let_go(&former).await;
+        Ok(())
+    }
+
     /// Says how things stand.
     async fn campaign(
         &self,
@@ -105,7 +121,10 @@ impl Node {
                 if self.assembly().term.is_some() {
                     self.reassemble(None, Mode::Standby).await?;
                 }
-                let Candidate { host, data_dir, .. } = leader.candidate;
+                let Candidate { host, data_dir, url } = leader.candidate;
+                if url.is_none() {
+                    shared.postgres.ask_to_hand_over(leader.epoch).await?;
+                }
                 Ok(Some(format!("standing by: {host}:{data_dir} is the leader, with epoch {}", leader.epoch)))
             }
             Seat::Contested => Ok(None),

@@ -145,8 +145,10 @@ impl Node {
         let assembly = Assembly::open(catalog, config, database, term, mode).await?;
         self.0.front.switch_to(assembly.clone());
         let former = std::mem::replace(&mut *self.0.assembly.write(), assembly);
-        tokio::spawn(async move { former.close().await });
-        self.keep_sampling();
+        if self.0.serves {
+            tokio::spawn(async move { former.close().await });
+            self.keep_sampling();
+        }
         Ok(())
     }
 
@@ -252,11 +254,14 @@ impl Node {
 
     /// Lets actions under way finish, and frees the data folder.
     pub async fn stop(&self) {
+        self.let_go(&self.assembly()).await;
+    }
+
+    pub(crate) async fn let_go(&self, assembly: &Assembly) {
         // Other commands must find the socket closed, and not an engine that is half gone.
         if let Some(folder) = &self.0.folder {
             folder.close_socket().await;
         }
-        let assembly = self.assembly();
         // Whatever a former leader is still waiting for, it can neither send nor store.
         if assembly.term.as_ref().is_none_or(|term| term.is_held()) {
             assembly.close().await;

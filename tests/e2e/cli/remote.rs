@@ -96,7 +96,7 @@ fn every_command_works_with_a_server_alone() {
     run(&format!("runs rollback {moved} --wait")).success();
     run("brokers forget 3").exits(1).says("broker 3 is alive");
     run("clusters forget test").success();
-    for line in ["serve", "demo"] {
+    for line in ["serve", "demo", "database import", "restore restored.db"] {
         run(line).exits(2).says("leave out --server");
     }
 

@@ -90,7 +90,7 @@ fn a_body_or_a_queue_past_its_limit_is_refused() {
     for _ in 0..2 {
         server.http.send("POST", TRIGGER, padded(1_024)).status(202);
     }
-    refused(server.http.post(TRIGGER, Value::Null), 429, "2 runs are unfinished");
+    refused(server.http.post(TRIGGER, Value::Null), 429, "2 unfinished runs are the limit");
 }
 
 #[test]

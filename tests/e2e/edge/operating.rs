@@ -145,6 +145,7 @@ fn metrics_show_runs_leases_and_progress_and_all_that_the_alerts_name() {
     let alerts = std::fs::read_to_string(repository("dist/alerts.yml")).unwrap();
     let words = alerts.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
     for name in words.filter(|word| word.starts_with("kastellan_") && *word != "kastellan_job") {
-        wait_until(name, || server.http.get("/metrics").body.contains(&format!("\n{name}{{")));
+        let is_it = |line: &str| line.split(['{', ' ']).next() == Some(name);
+        wait_until(name, || server.http.get("/metrics").body.lines().any(is_it));
     }
 }

@@ -35,7 +35,7 @@ impl<'a> Migration<'a> {
     }
 
     /// Moves broker 1's replicas to the empty broker 4.
-    fn settings(&self, rate: &str) -> Value {
+    pub fn settings(&self, rate: &str) -> Value {
         json!({"plan": self.topic.plan(&self.targets), "throttle": {"initial": rate}, "max_moves_per_broker": 3})
     }
 

@@ -101,3 +101,22 @@ fn status_and_freeze_work_across_clusters_with_a_server_and_without() {
         "- - - -"
     );
 }
+
+#[test]
+fn a_restored_backup_is_released_one_cluster_at_a_time_and_a_dead_one_holds_up_no_other() {
+    let kastellan = fleet(&dead("gone"));
+    kastellan.run(&["freeze", "--cluster", "staging"]).success();
+    kastellan.run(&["backup", "backup.db"]).success();
+    let kastellan = kastellan.env("KASTELLAN_DATA_DIR", "restored");
+    kastellan.run(&["restore", "backup.db"]).success();
+    let held = || {
+        let clusters = kastellan.run(&["clusters", "list", "--json"]).success().json();
+        let held = clusters["items"].as_array().unwrap().iter().filter(|it| it["frozen"].is_string());
+        column(&json!({ "items": held.collect::<Vec<_>>() }), "name")
+    };
+    kastellan.run(&["unfreeze", "--cluster", "staging"]).success();
+    assert_eq!(held(), "gone prod-eu prod-us");
+    kastellan.run(&["jobs", "run", "leaders", "--cluster", "staging"]).success();
+    kastellan.run(&["unfreeze", "--cluster", "prod-*"]).success();
+    assert_eq!(held(), "gone");
+}

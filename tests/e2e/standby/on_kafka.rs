@@ -41,6 +41,23 @@ fn a_standby_finishes_the_migration_of_a_leader_that_is_cut_off_from_the_databas
 
 #[test]
 #[ignore = "needs Kafka"]
+fn a_command_hands_its_migration_to_a_server_that_starts_and_follows_it_to_its_end() {
+    let (kafka, database) = (TestCluster::shared(), TestPostgres::start());
+    let migration = Migration::new(&kafka, 6, 8 * MB);
+    let [laptop, other] = [(); 2].map(|()| on(&kafka, &database.url, MOVE_JOB));
+    kafka.wait_until_earlier_copies_are_forgotten();
+    laptop.write("plan.json", migration.settings("")["plan"].to_string());
+    let command = laptop.spawn(&["run", "migrate", "--set", "plan=plan.json", "--set", "throttle=500KB/s"]);
+    migration.wait_until_copying();
+    let server = lead(&other);
+    command.wait_for_output("takes over from this command");
+    server.http.post("/v1/runs/1/throttle", json!({"rate": "100MB/s"})).status(200);
+    assert!(!command.wait().success().stderr.contains("no server"));
+    migration.assert_done();
+}
+
+#[test]
+#[ignore = "needs Kafka"]
 fn slow_a_standby_follows_the_hook_of_a_killed_leader_and_restarts_no_broker_twice() {
     let (kafka, database, shared) = (TestCluster::shared(), TestPostgres::start(), Kastellan::new());
     let _topic = kafka.topic("rolled", [[4, 2, 3], [1, 2, 3]]);

@@ -30,6 +30,8 @@ pub enum Stance {
     Started,
     /// It carries on with a run, whose log so far is old news.
     CarriesOn,
+    /// It started the run, and does not wait for an approval.
+    Hurries,
     /// It only looks.
     Watches,
 }
@@ -100,7 +102,7 @@ struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     fn new(session: &'a Session, id: RunId, stance: Stance) -> Self {
-        let seen = (stance == Stance::Started).then_some(0);
+        let seen = matches!(stance, Stance::Started | Stance::Hurries).then_some(0);
         Self {
             session,
             id,
@@ -116,14 +118,14 @@ impl<'a> Follower<'a> {
 
     async fn until_it_ends(&mut self) -> anyhow::Result<()> {
         let (mut pause, mut away_since) = (FIRST_POLL, None);
-        let own_engine = self.session.node();
-        let mut milestones = own_engine.as_ref().map(|node| node.engine().subscribe());
+        let mut milestones = self.session.node().map(|node| node.engine().subscribe());
         loop {
             if self.stance == Stance::Watches && self.session.node().is_some() {
                 return Ok(());
             }
             match self.look().await {
                 Ok(state) if state.is_final() => return Ok(()),
+                Ok(RunState::AwaitingApproval) if self.stance == Stance::Hurries => return Ok(()),
                 Ok(_) => away_since = None,
                 Err(error) if error.is::<NoAnswer>() => {
                     if away_since.is_none() {
@@ -135,7 +137,7 @@ impl<'a> Follower<'a> {
                 }
                 Err(error) => return Err(error),
             }
-            match &mut milestones {
+            match milestones.as_mut().filter(|_| self.session.node().is_some()) {
                 // An engine in this process says at once that a run has ended.
                 Some(milestones) => drop(tokio::time::timeout(pause, milestones.recv()).await),
                 None => tokio::time::sleep(pause).await,

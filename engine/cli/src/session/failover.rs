@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
 use kastellan_http::Problem;
+use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use super::transport::{Call, NoAnswer, Transport};
@@ -76,6 +77,30 @@ impl Session {
             silent_servers = 0;
             self.turn_to_next(&given)?;
             tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// A command that leads would keep every schedule waiting, and could not be reached from other machines.
+    pub(super) async fn give_way_to_a_server(&self, done: &CancellationToken) {
+        let wanted = async {
+            // The data folder may pass to this process at any time.
+            loop {
+                match self.node() {
+                    Some(node) => break node.wanted_by_a_server().await,
+                    None => tokio::time::sleep(PROBE_EVERY).await,
+                }
+            }
+        };
+        let Some(node) = done.run_until_cancelled(wanted).await.and_then(|()| self.node()) else { return };
+        let own = std::mem::replace(&mut *self.transport.lock(), Arc::new(Transport::Standby(node.clone())));
+        match node.hand_over().await {
+            Ok(()) => output::note("A server has started, and takes over from this command."),
+            Err(error) => {
+                *self.transport.lock() = own;
+                output::note(format_args!(
+                    "warning: this command could not hand over to a server: {error:#}"
+                ));
+            }
         }
     }
 

@@ -13,6 +13,7 @@ use kastellan_records::RunId;
 use kastellan_runtime::Mode;
 use kastellan_server::{Database, Folder, Lock, Node};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 pub use self::calls::Conflict;
 pub use self::calls::escape;
@@ -40,7 +41,12 @@ pub async fn with<T>(
     work: impl AsyncFnOnce(&Session) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let session = Session::open(target).await?;
-    let result = work(&session).await;
+    let done = CancellationToken::new();
+    let work = async {
+        let _done = done.clone().drop_guard();
+        work(&session).await
+    };
+    let (result, ()) = tokio::join!(work, session.give_way_to_a_server(&done));
     if let Some(node) = session.transport().node() {
         node.stop().await;
         warn_of_unfinished(node);

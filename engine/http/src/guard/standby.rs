@@ -36,7 +36,9 @@ fn refusal(leader: Option<Leader>) -> Problem {
         Some(Leader { host, is_server: true, .. }) => {
             format!("the leader is the server on {host}, which listens only on that machine")
         }
-        Some(Leader { host, .. }) => format!("a kastellan command on {host} leads until it has ended"),
+        Some(Leader { host, .. }) => {
+            format!("a kastellan command on {host} leads until it ends or a server starts")
+        }
         None => "no server leads at this moment, so try again in a few seconds".to_owned(),
     };
     let problem =

@@ -56,15 +56,25 @@ pub(super) fn needs_control(caller: &Caller, role: Role, cluster: &str) -> Answe
 }
 
 fn show(api: &Api, view: ClusterView) -> Cluster {
-    let ClusterView { name, id, simulated, frozen, needs_approval, marks, mover, leases, pending_leases } =
-        view;
+    let ClusterView {
+        name,
+        id,
+        simulated,
+        frozen,
+        restored,
+        needs_approval,
+        marks,
+        mover,
+        leases,
+        pending_leases,
+    } = view;
     let bootstrap_servers =
         api.engine().config().clusters.get(&name).and_then(|config| match &config.source {
             ClusterSource::Kafka { bootstrap_servers, .. } => Some(bootstrap_servers.clone()),
             ClusterSource::Snapshot(_) => None,
         });
     let summary = api.sampler(&name).map(|sampler| sampler.summary()).unwrap_or_default();
-    let (summary, restored) = (ClusterSummary { name, ..summary }, api.engine().is_restored());
+    let summary = ClusterSummary { name, ..summary };
     Cluster {
         summary,
         id,
@@ -204,7 +214,7 @@ async fn freeze_cluster(
 
 /// Allow changes to a cluster again
 ///
-/// It also lets a server that was started from a backup act.
+/// It also lets a server that was started from a backup act on that cluster.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/unfreeze", tag = "clusters", responses(Shown))]
 async fn unfreeze_cluster(
     State(api): State<Api>,
@@ -213,7 +223,7 @@ async fn unfreeze_cluster(
 ) -> Answer<Json<Cluster>> {
     needs_control(&caller, Role::Admin, &cluster)?;
     visible_cluster(&api, &caller, &cluster)?;
-    if api.engine().is_restored() {
+    if api.engine().cluster(Some(&cluster))?.restored {
         caller.needs_everything()?;
     }
     let view = api.engine().freeze(&cluster, None).await?;

@@ -94,7 +94,9 @@ async fn trigger_job(
     let mut clusters = config.jobs.get(&job).into_iter().flat_map(|job| job.clusters());
     match &cluster {
         Some(only) => caller.needs_cluster(only)?,
-        None => clusters.try_for_each(|cluster| caller.needs_cluster(cluster))?,
+        None => clusters.try_for_each(|cluster| caller.needs_cluster(cluster)).map_err(|refusal| {
+            Problem { detail: format!("{}; name one of the job's clusters", refusal.detail), ..refusal }
+        })?,
     }
     if preempt {
         // It stops the runs of other jobs.

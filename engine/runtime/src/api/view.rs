@@ -195,6 +195,7 @@ pub struct ClusterView {
     pub simulated: bool,
     /// Why new changes are refused, if they are.
     pub frozen: Option<String>,
+    pub restored: bool,
     pub needs_approval: bool,
     /// By broker id.
     pub marks: BTreeMap<String, Vec<Mark>>,

@@ -100,7 +100,7 @@ impl Clusters {
         self.by_id.lock().entry(id.to_owned()).or_insert_with(new).clone()
     }
 
-    fn all(&self) -> Vec<Arc<ManagedCluster>> {
+    pub fn all(&self) -> Vec<Arc<ManagedCluster>> {
         self.by_name.read().values().cloned().collect()
     }
 
@@ -215,6 +215,7 @@ impl Clusters {
                 moved.push(lease);
             }
         }
+        let is_first_name = self.count_names(|other| other.id().as_deref() == Some(id)) == 0;
         let hand_over = |name: &mut ClusterRecord, shared: &mut ClusterRecord| {
             name.id = Some(id.to_owned());
             name.address = address.or(name.address.take());
@@ -222,6 +223,7 @@ impl Clusters {
                 shared.marks.entry(broker).or_default().extend(marks);
             }
             shared.approval = shared.approval.max(std::mem::take(&mut name.approval));
+            shared.restored |= std::mem::take(&mut name.restored) && is_first_name;
             name.frozen.take().inspect(|reason| shared.freeze(reason));
             if std::mem::take(&mut name.claim) == Claim::Written {
                 shared.claim = Claim::Written;

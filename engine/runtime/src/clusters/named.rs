@@ -318,6 +318,7 @@ impl ManagedCluster {
             id: self.id(),
             simulated: self.config().is_some_and(|it| matches!(it.source, ClusterSource::Snapshot(_))),
             frozen: self.frozen(),
+            restored: state.record.read(|record| record.restored),
             needs_approval: self.approval() != ApprovalRule::None,
             marks: (self.marks().into_iter())
                 .map(|(broker, marks)| (broker.to_string(), marks.into_iter().collect()))

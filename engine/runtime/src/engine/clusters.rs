@@ -33,8 +33,8 @@ impl Engine {
     }
 
     fn view(&self, cluster: &ManagedCluster) -> ClusterView {
-        let view = cluster.view();
-        ClusterView { frozen: self.is_restored().then(|| RESTORED.to_owned()).or(view.frozen), ..view }
+        let (view, restored) = (cluster.view(), self.runner().identity.is_restored_on(cluster));
+        ClusterView { frozen: restored.then(|| RESTORED.to_owned()).or(view.frozen), restored, ..view }
     }
 
     pub fn reader(&self, name: Option<&str>) -> EngineResult<Reader> {
@@ -106,7 +106,7 @@ impl Engine {
     }
 
     /// With a reason, refuses all new changes to the cluster. With none, allows them again, and lets a store
-    /// that was restored from a backup act.
+    /// that was restored from a backup act on it.
     pub async fn freeze(&self, name: &str, reason: Option<String>) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
         let reason = reason.map(|reason| crate::printable(&reason, 500));
@@ -121,8 +121,10 @@ impl Engine {
                  try again when it answers"
             )));
         }
-        if reason.is_none() && self.is_restored() {
-            self.unbroken(async |engine| leases::accept_restore(engine.runner()).await).await?;
+        if reason.is_none() && self.runner().identity.is_restored_on(&cluster) {
+            let cluster = cluster.clone();
+            self.unbroken(async move |engine| leases::accept_restore(engine.runner(), &cluster).await)
+                .await?;
         }
         let was_frozen = cluster.state().record.read(|record| record.frozen.is_some());
         let news = match &reason {

@@ -19,8 +19,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
 impl Engine {
-    /// A command that is sure to be refused leaves no run.
+    /// A command that is sure to be refused leaves no run. One that awaits approval already gives that run.
     pub async fn command(&self, cluster: &str, command: Command, origin: Origin) -> EngineResult<RunSummary> {
+        if let Some(id) = self.awaiting_approval(cluster, &command).await? {
+            return self.summary(id).await;
+        }
         let (runner, cluster) = (self.runner(), self.find(Some(cluster))?);
         identify(runner, &cluster).await?;
         match command {
@@ -99,10 +102,7 @@ impl Engine {
     }
 
     async fn complete(&self, name: &str, command: Command, origin: Origin) -> EngineResult<RunId> {
-        let id = match self.awaiting_approval(name, &command).await? {
-            Some(id) => id,
-            None => self.command(name, command, origin).await?.id,
-        };
+        let id = self.command(name, command, origin).await?.id;
         let ended = async {
             while let Some(run) = self.runner().runs.get(id).filter(|run| !run.has_ended()) {
                 if run.awaits_approval() {

@@ -62,7 +62,7 @@ impl Engine {
 
     async fn act_on_health(&self, cluster: &ManagedCluster) -> StoreResult<()> {
         let (runner, config) = (self.runner(), self.config());
-        if !cluster.is_configured() || self.is_restored() {
+        if !cluster.is_configured() || runner.identity.is_restored_on(cluster) {
             return Ok(());
         }
         // Before the findings are brought up to date, so that they are at least as new as this.

@@ -33,7 +33,7 @@ pub(crate) fn block(runner: &Runner, run: &ActiveRun) -> Option<Block> {
 
 /// Why nothing new may be done to the cluster.
 pub(crate) fn freeze(runner: &Runner, cluster: &ManagedCluster) -> Option<String> {
-    if runner.identity.is_restored() {
+    if runner.identity.is_restored_on(cluster) {
         return Some(RESTORED.to_owned());
     }
     if let Some(why) = cluster.frozen() {

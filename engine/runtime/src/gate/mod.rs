@@ -125,11 +125,11 @@ pub(crate) struct Gate<'a> {
 impl<'a> Gate<'a> {
     /// Waits for the cluster's other changes, and makes sure that it is the right cluster.
     pub async fn enter(runner: &'a Runner, cluster: &'a Arc<ManagedCluster>) -> HostResult<Self> {
-        if runner.identity.is_restored() {
-            return Err(HostError::new(ErrorCode::Blocked, RESTORED));
-        }
         // Before the lock, so that runs on a dead cluster do not wait out each other's timeouts.
         identify(runner, cluster).await?;
+        if runner.identity.is_restored_on(cluster) {
+            return Err(HostError::new(ErrorCode::Blocked, RESTORED));
+        }
         Ok(Self::enter_locally(runner, cluster).await)
     }
 

@@ -101,7 +101,7 @@ pub(crate) fn reconcile_due(runner: &Runner, cluster: &ManagedCluster) -> Option
     let state = cluster.state();
     let publishing = state.must_publish();
     let in_ledger = state.leases.any(|_| true) || (state.is_claimed() && state.mover.holder().is_some());
-    if runner.identity.is_restored() || !(in_ledger || publishing) {
+    if runner.identity.is_restored_on(cluster) || !(in_ledger || publishing) {
         return None;
     }
     let waiting = publishing || state.leases.any(|lease| lease.released || takeover::is_inherited(lease));

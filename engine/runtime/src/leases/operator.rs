@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kastellan_model::Scope;
+use kastellan_model::host::ErrorCode;
 use kastellan_model::host::HostResult;
 use kastellan_records::{Lease, LeaseKind, RunStatus};
 
@@ -29,7 +30,7 @@ pub(crate) async fn release_chosen(
     let mut released = Released::default();
     let gate = match Gate::enter(runner, cluster).await {
         Ok(gate) => gate,
-        Err(_) if choice.abandon && !runner.identity.is_restored() => {
+        Err(error) if choice.abandon && error.code != ErrorCode::Blocked => {
             let gate = Gate::enter_locally(runner, cluster).await;
             gate.leases().release(chosen).await?;
             released.abandoned = gate.leases().abandon().await?;

@@ -1,6 +1,7 @@
 //! Takes a cluster from another Kastellan: at an operator's word, or as the restored backup of that one.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kastellan_model::host::HostResult;
 use kastellan_model::{Scope, keys};
@@ -9,7 +10,7 @@ use kastellan_records::{Claim, Lease, Write};
 use super::Leases;
 use super::ledger::{Book, entry};
 use super::throttles::copies_between_dirs;
-use crate::clusters::identify;
+use crate::clusters::{ManagedCluster, identify};
 use crate::gate::Gate;
 use crate::{EngineResult, Runner};
 
@@ -92,20 +93,28 @@ impl Leases<'_> {
     }
 }
 
-/// Lets a store that was restored from a backup act, in its original's place. What it remembers of unfinished
-/// work is out of date, so its runs are paused.
-pub(crate) async fn accept_restore(runner: &Runner) -> EngineResult<()> {
-    for run in runner.runs.all().iter().filter(|run| !run.is_ending()) {
+/// Lets a store that was restored from a backup act on one cluster, in its original's place. What it remembers of
+/// unfinished work is out of date, so that cluster's runs are paused.
+pub(crate) async fn accept_restore(runner: &Runner, cluster: &Arc<ManagedCluster>) -> EngineResult<()> {
+    runner.identity.renew_if_restored(&*runner.journal, &runner.clusters).await?;
+    let has_ledger = |name: &ManagedCluster| name.line().is_ok_and(|line| line.has_ledger());
+    if has_ledger(cluster) {
+        identify(runner, cluster).await?;
+    }
+    let names = runner.clusters.in_use(&runner.runs);
+    let name = names.iter().find(|name| name.is(cluster) && has_ledger(name)).unwrap_or(cluster);
+    let gate = Gate::enter_locally(runner, name).await;
+    if !runner.identity.is_restored_on(name) {
+        return Ok(());
+    }
+    for run in runner.runs.on(name).iter().filter(|run| !run.is_ending()) {
         let reason = "restored from a backup; check that it is still wanted, then resume or cancel it";
         run.update(runner, Vec::new(), |status| status.paused = Some(reason.to_owned())).await?;
     }
-    runner.identity.renew(&*runner.journal).await?;
-    let clusters = runner.clusters.in_use(&runner.runs);
-    for cluster in clusters.iter().filter(|cluster| cluster.line().is_ok_and(|line| line.has_ledger())) {
-        identify(runner, cluster).await?;
-        Gate::enter_locally(runner, cluster).await.leases().succeed_original().await?;
+    if has_ledger(name) {
+        gate.leases().succeed_original().await?;
     }
-    runner.identity.accept_restore(&*runner.journal).await?;
-    clusters.iter().for_each(|cluster| cluster.state().wake.notify_one());
+    gate.state.record.update(&*runner.journal, |record| record.restored = false).await?;
+    gate.state.wake.notify_one();
     Ok(())
 }

@@ -38,7 +38,7 @@ fn next(runner: &Runner, run: &ActiveRun) -> Next {
         // A dry run's own clock skips to its start.
         start_at: run.spec.start_at.filter(|_| !run.spec.dry_run),
         behind_others: rollout::must_wait(runner, run),
-        restored: runner.identity.is_restored() && runner.runs.was_recovered(run.id),
+        restored: runner.identity.is_restored_on(&run.cluster) && runner.runs.was_recovered(run.id),
         not_before: run.alarm.not_before(),
         has_news: run.alarm.has_news(gate::block(runner, run).map(|block| block.reason)),
         look_at: window_edge.into_iter().chain(watch::due(runner, run)).min(),
@@ -71,6 +71,9 @@ pub(crate) async fn advance(runner: &Arc<Runner>, run: &Arc<ActiveRun>) {
 
 async fn perform(runner: &Arc<Runner>, run: &Arc<ActiveRun>, work: Work) -> HostResult<()> {
     match work {
+        Work::Start if rollout::has_left_its_job(runner, run) => {
+            rollout::leave_out(runner, run).await.map_err(unjournaled)
+        }
         Work::Start => start(runner, run).await,
         Work::Rehearse | Work::Step if !runner.journal.has_room().await => wait_for_room(runner, run).await,
         Work::Rehearse => dry_run::rehearse(runner, run).await,

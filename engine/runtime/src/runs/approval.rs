@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kastellan_config::ApprovalRule;
 use kastellan_model::host::{HostResult, Level};
 use kastellan_model::{Cluster, Scope};
-use kastellan_records::{ActionOutcome, Approval, NoticeKind, Part, Phase, RunStatus};
+use kastellan_records::{Action, ActionOutcome, Approval, NoticeKind, Part, Phase, RunStatus};
 
 use super::cleanup::notice;
 use super::{ActiveRun, dry_run, json_part, read_part};
@@ -25,7 +25,10 @@ pub(super) async fn ask(
 ) -> HostResult<()> {
     let Some(foreseen) = dry_run::foresee(runner, run).await? else { return Ok(()) };
     let mut preview = foreseen.preview;
-    let needs_consent = |change: &dyn Change| change.consent() != Consent::Free;
+    // A run that only cancels or throttles would otherwise be approved unseen.
+    let is_free = |change: &dyn Change| change.consent() == Consent::Free;
+    let shows_all = foreseen.actions.iter().filter_map(changes::read).all(|it| is_free(&*it));
+    let needs_consent = |change: &dyn Change| shows_all || !is_free(change);
     let with_change =
         |action| changes::read(&action).filter(|it| needs_consent(&**it)).map(|it| (action, it));
     let (mut actions, shown): (Vec<_>, Vec<_>) = foreseen.actions.into_iter().filter_map(with_change).unzip();
@@ -55,9 +58,16 @@ pub(super) async fn ask(
         let bounded =
             change.consent() == Consent::UpTo && proposed.limit(entry.kind, &entry.target).is_some();
         if !bounded && !proposed.allow(&*change, &topics) {
-            preview.count(&*change);
             proposed.add(&*change, &topics);
-            actions.insert(0, entry.into_action(0, runner.now()));
+            let action = entry.into_action(0, runner.now());
+            // The removal of another tool's throttle is stored as a lease's is, and unlike that needs consent.
+            let is_shown = |it: &Action| {
+                (it.kind, &it.target, &it.after) == (action.kind, &action.target, &action.after)
+            };
+            if !(shows_all && actions.iter().any(is_shown)) {
+                preview.count(&*change);
+                actions.insert(0, action);
+            }
         }
     }
     let awaited = question

@@ -59,18 +59,36 @@ pub(super) async fn skip_the_rest(runner: &Runner, run: &ActiveRun, outcome: Run
     let how = if outcome == RunState::Cancelled { "was cancelled" } else { "failed" };
     let reason = format!("run {} on {} {how}", run.id, run.spec.cluster);
     for other in runner.runs.rollout_of(run) {
-        let skip = |status: &mut RunStatus| {
-            let is_queued = status.phase == Phase::Queued;
-            status.end(RunState::Skipped, runner.now());
-            status.reason = Some(reason.clone());
-            is_queued
-        };
-        if other.update_if(runner, Vec::new(), skip).await? {
-            runner.runs.announce(&other.record());
-            runner.runs.retire(other.id);
-            other.alarm.wake();
-        }
+        skip_if_queued(runner, &other, &reason).await?;
     }
+    Ok(())
+}
+
+async fn skip_if_queued(runner: &Runner, run: &ActiveRun, reason: &str) -> StoreResult<()> {
+    let skip = |status: &mut RunStatus| {
+        let is_queued = status.phase == Phase::Queued;
+        status.end(RunState::Skipped, runner.now());
+        status.reason = Some(reason.to_owned());
+        is_queued
+    };
+    if run.update_if(runner, Vec::new(), skip).await? {
+        runner.runs.announce(&run.record());
+        runner.runs.retire(run.id);
+        run.alarm.wake();
+    }
+    Ok(())
+}
+
+/// Whether the config has taken the run's cluster out of the job since the rollout began.
+pub(super) fn has_left_its_job(runner: &Runner, run: &ActiveRun) -> bool {
+    let config = runner.config();
+    let job = run.spec.rollout.and(run.spec.job.as_ref()).and_then(|job| config.jobs.get(job));
+    job.is_some_and(|job| !job.covers(&run.spec.cluster))
+}
+
+pub(super) async fn leave_out(runner: &Runner, run: &ActiveRun) -> StoreResult<()> {
+    skip_if_queued(runner, run, &format!("its job no longer has the cluster {}", run.spec.cluster)).await?;
+    pass_the_turn(runner, run);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! An operator's commands are runs, and pass the gate.
 
 use kastellan_model::{ClusterWriter, keys};
-use kastellan_records::{FailureKind, Part, RunId};
+use kastellan_records::{Action, FailureKind, Part, RunId};
 use serde_json::Value;
 
 use super::world::*;
@@ -10,11 +10,14 @@ use crate::runs::{self, Checked, read_part};
 use crate::{Command, Origin};
 
 impl World {
-    async fn command(&mut self, command: Command) -> RunId {
+    async fn start_command(&self, command: Command) -> RunId {
         let mut checked = Checked::of_task(&self.runner, "test", command.name(), Origin::default());
         checked.spec.grants = command.grants();
-        let run =
-            runs::create(&self.runner, checked.after(Task::Command(command)), Vec::new()).await.unwrap().id;
+        runs::create(&self.runner, checked.after(Task::Command(command)), Vec::new()).await.unwrap().id
+    }
+
+    async fn command(&mut self, command: Command) -> RunId {
+        let run = self.start_command(command).await;
         self.finish(run).await;
         run
     }
@@ -68,5 +71,23 @@ async fn a_command_leaves_a_runs_moves_alone_and_is_refused_by_a_freeze_and_by_a
                 (vec![], &throttled)
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn whoever_approves_a_command_is_shown_what_it_does() {
+    let mut world = World::new(small_cluster()).await;
+    world.rig.sim.reassign(&[(id("a", 0), on(&[1, 4]))]).await.unwrap();
+    world.config.clusters.get_mut("test").unwrap().approval = Some(kastellan_model::ApprovalRule::Manual);
+    world.restart().await;
+    for (command, changes) in [(cancel_all(), 1), (clear(), 2)] {
+        let run = world.start_command(command).await;
+        world.runner.tick().await;
+        let preview: crate::Preview = read_part(&*world.rig, run, Part::Preview).await.unwrap().unwrap();
+        runs::approve(&world.runner, &world.active(run), "ops", None).await.unwrap();
+        world.succeed(run).await;
+        let subjects = |actions: Vec<Action>| Vec::from_iter(actions.into_iter().map(|it| it.subject));
+        assert_eq!((preview.changes.len() as u64, preview.action_counts.values().sum()), (changes, changes));
+        assert_eq!(subjects(preview.changes), subjects(world.rig.journal.actions(run, |_| true)));
     }
 }

@@ -153,7 +153,7 @@ impl Schedule {
             let (runner, cluster) = (&self.world.runner, self.world.cluster());
             let choice = LeaseChoice { take_over: true, ..LeaseChoice::default() };
             let outcome = match from_backup {
-                true => leases::accept_restore(runner).await,
+                true => leases::accept_restore(runner, &cluster).await,
                 false => leases::release_chosen(runner, &cluster, choice).await.map(drop),
             };
             let Err(error) = outcome else { break };

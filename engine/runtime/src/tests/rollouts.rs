@@ -125,3 +125,19 @@ async fn a_clusters_rule_holds_without_its_config_until_a_config_lifts_it() {
         assert_eq!(world.status(run).state, expected, "{name}, {approval:?}");
     }
 }
+
+#[tokio::test]
+async fn a_cluster_that_has_left_the_job_before_its_turn_is_skipped() {
+    let (mut world, (request, _)) = (fleet().await, rollout("", true));
+    let job = kastellan_config::JobConfig {
+        stages: request.fleet.unwrap().stages,
+        ..kastellan_config::JobConfig::new("audit", "")
+    };
+    world.config.jobs.insert("j".into(), job.clone());
+    world.restart().await;
+    let cause = crate::scheduler::Cause::Event("a test".into());
+    crate::scheduler::start_job(&world.runner, "j", &job, cause, Vec::new()).await.unwrap();
+    world.config.jobs.get_mut("j").unwrap().stages[1].remove(0);
+    world.runner.configure(world.config.clone()).unwrap();
+    assert_eq!(outcomes(&mut world).await, "succeeded skipped succeeded succeeded succeeded");
+}

@@ -95,7 +95,7 @@ async fn an_engine_started_from_a_backup_changes_nothing_until_it_is_told_to() {
     assert_eq!(backup.run(reading).await.unwrap().unwrap().status.state, RunState::Succeeded);
     assert_eq!((world.overrides().await, backup.counts(RunId(1)).await.unwrap()), (throttled, counts));
 
-    crate::leases::accept_restore(&runner).await.unwrap();
+    crate::leases::accept_restore(&runner, &runner.clusters.all()[0]).await.unwrap();
     crate::runs::resume(&runner, &runner.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
     play(&runner, &world.clock, 600).await;
     assert!(world.replicas().await == planned() && !backup.recover().await.unwrap().restored);
@@ -111,7 +111,7 @@ async fn a_restored_backup_takes_the_cluster_from_an_original_that_is_still_runn
     let backup = SqliteStore::open(&folder.path().join("backup.db")).await.unwrap();
     let restored = runner_on(&world, &backup).await;
     let (throttled, started) = (world.overrides().await, store.moves(RunId(1), 0, 99).await.unwrap().len());
-    crate::leases::accept_restore(&restored).await.unwrap();
+    crate::leases::accept_restore(&restored, &restored.clusters.all()[0]).await.unwrap();
     crate::runs::resume(&restored, &restored.runs.get(RunId(1)).unwrap(), "ops").await.unwrap();
     tokio::join!(restored.tick(), original.tick());
     assert_eq!(world.overrides().await, throttled);

@@ -17,7 +17,9 @@ CREATE TABLE leader (
     candidate TEXT NOT NULL,
     expires_at TIMESTAMPTZ NOT NULL,
     -- Until then a request of this leader's may still be under way in Kafka.
-    quiet_at TIMESTAMPTZ NOT NULL
+    quiet_at TIMESTAMPTZ NOT NULL,
+    -- A server has asked this leader, a command, to hand over.
+    wanted BOOLEAN NOT NULL DEFAULT false
 );
 INSERT INTO leader VALUES (0, 0, '{}', now(), now());
 

@@ -86,7 +86,7 @@ impl Postgres {
         }
         let (id, asked) = (TermId { epoch: last.epoch + 1, token: fastrand::i64(..) }, Moment::now());
         let won = self.ask::<(i64,)>(sql!(
-            "UPDATE leader SET epoch = $1, token = $2, candidate = $3,
+            "UPDATE leader SET epoch = $1, token = $2, candidate = $3, wanted = false,
                                expires_at = clock_timestamp() + $4 * interval '1 ms',
                                quiet_at = clock_timestamp() + $5 * interval '1 ms'
              WHERE epoch = $1 - 1 AND expires_at <= clock_timestamp() RETURNING epoch",
@@ -110,18 +110,29 @@ impl Postgres {
         Ok(Seat::Won(term))
     }
 
-    /// False if the term is over.
-    async fn set_times(&self, id: TermId, expires_in: Duration, quiet_in: Duration) -> StoreResult<bool> {
-        let set = self.ask::<(i64,)>(sql!(
+    /// That leader learns of it at its next renewal, through [`Term::wanted`].
+    pub async fn ask_to_hand_over(&self, epoch: i64) -> StoreResult<()> {
+        let text = "UPDATE leader SET wanted = true WHERE epoch = $1 AND NOT wanted RETURNING epoch";
+        self.ask::<(i64,)>(sql!(text, epoch)).await.map(drop)
+    }
+
+    /// Gives whether another wants the lead; `None` if the term is over.
+    async fn set_times(
+        &self,
+        id: TermId,
+        expires_in: Duration,
+        quiet_in: Duration,
+    ) -> StoreResult<Option<bool>> {
+        let set = self.ask::<(bool,)>(sql!(
             "UPDATE leader SET expires_at = clock_timestamp() + $3 * interval '1 ms',
                                quiet_at = clock_timestamp() + $4 * interval '1 ms'
-             WHERE epoch = $1 AND token = $2 AND expires_at > clock_timestamp() RETURNING epoch",
+             WHERE epoch = $1 AND token = $2 AND expires_at > clock_timestamp() RETURNING wanted",
             id.epoch,
             id.token,
             millis(expires_in),
             millis(quiet_in),
         ));
-        Ok(set.await?.is_some())
+        Ok(set.await?.map(|(wanted,)| wanted))
     }
 
     async fn keep_renewing(&self, term: &Term) {
@@ -133,11 +144,14 @@ impl Postgres {
                 return;
             }
             match self.set_times(term.id, GRANTED_FOR, QUIET_AFTER).await {
-                Ok(true) => {
+                Ok(Some(is_wanted)) => {
                     term.renew(asked);
+                    if is_wanted {
+                        term.wanted.cancel();
+                    }
                     pause = RENEW_EVERY;
                 }
-                Ok(false) => return term.end("its term has run out in the database"),
+                Ok(None) => return term.end("its term has run out in the database"),
                 Err(error) if std::mem::replace(&mut pause, RETRY_AFTER) == RENEW_EVERY => {
                     tracing::warn!(%error, "the leader's term could not be renewed; trying again");
                 }

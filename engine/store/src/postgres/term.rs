@@ -54,11 +54,12 @@ pub struct Term {
     /// Each request under way holds a copy.
     under_way: Arc<()>,
     ended: CancellationToken,
+    pub(super) wanted: CancellationToken,
 }
 
 impl Term {
     pub(super) fn new(id: TermId, asked: Moment, quiet_at: Instant) -> Arc<Self> {
-        let (under_way, ended) = Default::default();
+        let (under_way, ended, wanted) = Default::default();
         Arc::new_cyclic(|own| Self {
             id,
             own: own.clone(),
@@ -66,6 +67,7 @@ impl Term {
             quiet_at,
             under_way,
             ended,
+            wanted,
         })
     }
 
@@ -100,6 +102,11 @@ impl Term {
     /// Waits until the last leader's requests are over.
     pub async fn quiet(&self) {
         tokio::time::sleep_until(self.quiet_at.into()).await;
+    }
+
+    /// Waits until a server asks for the lead.
+    pub async fn wanted(&self) {
+        self.wanted.cancelled().await;
     }
 
     pub async fn ended(&self) {

@@ -16,6 +16,7 @@ use super::runs::{self, LiveRun, Summary};
 use super::throttles::{self, Outcome};
 use super::{join, plural, say};
 use crate::exit::{Exit, bad_input};
+use crate::launch::Stance;
 use crate::output;
 use crate::session::{self, Session};
 use crate::target::Target;
@@ -151,7 +152,7 @@ async fn cancel_foreign(
                 .map(|replica| ReplicaId { partition: now.id.clone(), broker: replica.broker });
             moves.replicas.extend(ids);
         }
-        let run = runs::command(session, &path, &json!(moves)).await?;
+        let run = runs::command(session, &path, &json!(moves), Stance::Started).await?;
         refused.extend(
             Vec::deserialize(&run.report()["refused"]).context("the run's report is another release's")?,
         );

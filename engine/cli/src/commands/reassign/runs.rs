@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::files::{self, Plan};
-use crate::launch::{self, Followed};
+use crate::launch::{self, Accepted, Followed, Stance};
 use crate::session::{self, Conflict, Session, escape};
+use crate::signals::Signals;
 use crate::target::Target;
 
 #[derive(Deserialize)]
@@ -66,8 +67,20 @@ pub async fn live(target: &Target) -> anyhow::Result<Vec<LiveRun>> {
 }
 
 /// Starts the run of an operator's command, and fails unless that succeeds.
-pub async fn command(session: &Session, path: &str, body: &Value) -> anyhow::Result<Followed> {
-    let run = launch::start(session, path, body, true).await?;
+pub async fn command(
+    session: &Session,
+    path: &str,
+    body: &Value,
+    stance: Stance,
+) -> anyhow::Result<Followed> {
+    let mut signals = Signals::catch()?;
+    session.admit_others();
+    let Accepted { id } = session.post(path, body).await?;
+    launch::follow(session, id, stance, &mut signals).await?;
+    let run = Followed::fetch(session, id).await?;
+    if run.view.summary.state == RunState::AwaitingApproval {
+        return Err(Conflict(format!("run {id} awaits approval; see `kastellan runs show {id}`")).into());
+    }
     let (Some(error), summary) = (run.error(), &run.view.summary) else { return Ok(run) };
     let message = format!("run {}: {error}", summary.id);
     // A freeze or a claim can come between the request and the run.

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::files::Plan;
 use super::live::{Live, Topics, topics_of};
 use super::{join, plural, runs, say};
+use crate::launch::Stance;
 use crate::output;
 use crate::session::{self, Conflict, Session};
 use crate::target::Target;
@@ -65,8 +66,8 @@ async fn clear(session: &Session, topics: &Topics<'_>, found: &[ThrottleValue]) 
         )
         .into());
     }
-    let run =
-        runs::command(session, &format!("{cluster}/throttles/clear"), &json!({ "topics": topics })).await?;
+    let (path, body) = (format!("{cluster}/throttles/clear"), json!({ "topics": topics }));
+    let run = runs::command(session, &path, &body, Stance::Hurries).await?;
     for action in run.view.actions.iter().filter(|action| action.outcome == ActionOutcome::Applied) {
         output::note(format_args!(
             "run {} removed {} = {}",
