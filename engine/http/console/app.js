@@ -87,7 +87,10 @@ async function load(asked, argument) {
   ]);
   const named = route.param("cluster");
   const path = asked || (clusters.items.length > 1 && !named ? "fleet" : "cluster");
-  const withRole = (/** @type {Page} */ page) => ({ ...page, body: [h("div", {}, standbyBanner(me)), page.body] });
+  const withRole = (/** @type {Page} */ page) => ({
+    ...page,
+    body: [h("div", {}, standbyBanner(me)), page.body],
+  });
   if (path === "fleet") {
     patch(bar, navigation(path, me, clusters.items, null, 0));
     return withRole(await fleetPage(me, clusters.items));
@@ -104,7 +107,9 @@ async function load(asked, argument) {
   const [, , list, one] = PAGES.find(([own]) => own === path) ?? [];
   const page = argument ? one : list;
   if (!page) throw new ApiError(404, "The console has no such page.");
-  return withRole(await page({ me, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` }));
+  return withRole(
+    await page({ me, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` }),
+  );
 }
 
 /** @param {Me} me */
@@ -132,12 +137,7 @@ function present(place, { title, body }) {
 }
 
 function brand() {
-  return h(
-    "a.brand",
-    { href: "#/" },
-    h("img", { src: "console/icon.svg", alt: "" }),
-    "Kastellan",
-  );
+  return h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "Kastellan");
 }
 
 /** @param {string} path @param {Me} me @param {Cluster[]} clusters @param {Maybe<Cluster>} cluster @param {number} waiting */
@@ -149,7 +149,9 @@ function navigation(path, me, clusters, cluster, waiting) {
     return h("a", { href: route.to(own), "aria-current": own === here && "page" }, label, count);
   });
   const onchange = (/** @type {{target: HTMLSelectElement}} */ { target: { value } }) =>
-    (location.hash = route.to(value ? (here === "fleet" ? "cluster" : here) : "fleet", "", { cluster: value }));
+    (location.hash = route.to(value ? (here === "fleet" ? "cluster" : here) : "fleet", "", {
+      cluster: value,
+    }));
   const options = clusters.map(({ name, health }) =>
     h(
       "option",
@@ -166,8 +168,17 @@ function navigation(path, me, clusters, cluster, waiting) {
     : h("span.muted", {}, `v${me.version}`);
   const chooser =
     (clusters.length > 1 || !cluster) &&
-    h("select", { "aria-label": "Cluster", onchange }, h("option", { value: "", selected: !cluster }, "All clusters"), options);
-  return [brand(), h("nav", { "aria-label": "Pages" }, here !== "fleet" && links), h("div.row", {}, chooser, who)];
+    h(
+      "select",
+      { "aria-label": "Cluster", onchange },
+      h("option", { value: "", selected: !cluster }, "All clusters"),
+      options,
+    );
+  return [
+    brand(),
+    h("nav", { "aria-label": "Pages" }, here !== "fleet" && links),
+    h("div.row", {}, chooser, who),
+  ];
 }
 
 function signIn() {

@@ -39,7 +39,10 @@ export async function fleetPage(me, clusters) {
 /** @param {Cluster[]} clusters */
 function clusterTable(clusters) {
   return table(clusters, [
-    ["Cluster", ({ name }) => h("a", { href: route.to("cluster", "", { cluster: name }) }, h("strong", {}, name))],
+    [
+      "Cluster",
+      ({ name }) => h("a", { href: route.to("cluster", "", { cluster: name }) }, h("strong", {}, name)),
+    ],
     [
       "Health",
       (cluster) => [
@@ -54,7 +57,10 @@ function clusterTable(clusters) {
       ],
     ],
     ["Findings", findings],
-    [">Brokers", (it) => (it.brokers == null ? show.UNKNOWN : `${show.count(it.live_brokers)} of ${it.brokers}`)],
+    [
+      ">Brokers",
+      (it) => (it.brokers == null ? show.UNKNOWN : `${show.count(it.live_brokers)} of ${it.brokers}`),
+    ],
     [">Offline", (it) => show.count(it.offline_partitions)],
     [">Under-replicated", (it) => show.count(it.under_replicated_partitions)],
     [">Moving", (it) => show.count(it.moving_partitions)],

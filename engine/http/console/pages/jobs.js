@@ -21,7 +21,10 @@ export async function jobsPage({ me, cluster }) {
   const startJob = (/** @type {Job} */ job) => {
     const policy = policies.items.find(({ name }) => name === job.policy);
     return (
-      mayOperate(me) && policy && !policy.compiling && startButton(job.name, () => askToRunJob(job, policy, cluster.name))
+      mayOperate(me) &&
+      policy &&
+      !policy.compiling &&
+      startButton(job.name, () => askToRunJob(job, policy, cluster.name))
     );
   };
   const jobTable = table(

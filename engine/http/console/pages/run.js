@@ -186,8 +186,7 @@ function controls(run, path, hasMoves) {
   const name = runName(run);
   if (run.dry_run && run.finished_at) return null;
   if (run.finished_at) return hasMoves && button("Roll back", () => askRollback(name, path));
-  const steer = (/** @type {"cancel" | "pause" | "resume"} */ verb) => () =>
-    post(`${path}/${verb}`);
+  const steer = (/** @type {"cancel" | "pause" | "resume"} */ verb) => () => post(`${path}/${verb}`);
   const awaitsApproval = run.state === "awaiting-approval";
   const cancel = () =>
     ask(
