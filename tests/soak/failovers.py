@@ -125,14 +125,16 @@ def start_both_together(world: World, _rng: Random) -> Steps:
 
 
 def lose_leader_in_a_hook(world: World, rng: Random) -> Steps:
-    """A roll moves the leaders of every topic, so it waits until no other request has one."""
+    """A roll moves the leaders of every topic, so it first ends the other requests, and holds back new ones."""
     pair, node = pair_of(world), rng.choice(BROKERS)
-    if world.draining is not None:
-        raise NotNow
-    with holding_the_leader(world), world.holding("nodes", "drain", "freeze", *TOPICS):
-        for other in world.runs.unfinished():
-            other.post("cancel")
-        yield from until("the other requests to end", lambda: not world.runs.unfinished(), QUEUE_SECS)
+    with holding_the_leader(world), world.reserving("nodes", "drain", "freeze", *TOPICS) as are_free:
+        deadline = time.time() + QUEUE_SECS
+        while not are_free() or world.runs.unfinished():
+            if time.time() > deadline:
+                raise Failure("the other requests have not ended, though they were cancelled")
+            for other in world.runs.unfinished():
+                other.post("cancel")
+            yield 2
         what, calls = f"roll broker {node}", pair.restarts.read_text()
         with world.disturbing(what):
             request = world.runs.ask(what, [*TOPICS, *INTERNAL_TOPICS], pair.instance)

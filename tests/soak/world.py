@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
@@ -36,6 +36,7 @@ class World:
         self._binary, self._folder = binary, folder
         self._numbers = itertools.count(1)
         self._held: set[str] = set()
+        self._reserved: set[str] = set()
         self.primary = self.new_server("primary", "soak")
 
     def say(self, text: str) -> None:
@@ -73,7 +74,7 @@ class World:
             for topic in baseline.TOPICS
             if not (
                 self.runs.is_taken(topic)
-                or topic in self._held
+                or topic in self._held | self._reserved
                 or self.watcher.is_copying_between_dirs(topic)
             )
             and (view := self.watcher.topics.get(topic))
@@ -85,6 +86,8 @@ class World:
 
     def draw_run(self, rng: Random) -> Request:
         """An unfinished request that moves data. One that is at work comes first."""
+        if self._reserved:
+            raise NotNow
         self.serving()
         requests = [it for it in self.runs.unfinished() if it.max_bytes_per_sec and not it.paused]
         if not requests:
@@ -109,13 +112,22 @@ class World:
         freeze   The primary's freeze.
         drain    Kafka's internal topics, and the cordon.
         """
-        if self._held.intersection(names):
+        if self._held.intersection(names) or self._reserved.intersection(names):
             raise NotNow
         self._held.update(names)
         try:
             yield
         finally:
             self._held.difference_update(names)
+
+    @contextmanager
+    def reserving(self, *names: str) -> Iterator[Callable[[], bool]]:
+        """Lets nobody else take them, or steer a run. Gives a test of whether those who hold them have let go."""
+        self._reserved.update(names)
+        try:
+            yield lambda: not self._held.intersection(names)
+        finally:
+            self._reserved.difference_update(names)
 
     @contextmanager
     def disturbing(self, why: str) -> Iterator[None]:
