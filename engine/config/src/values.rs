@@ -220,6 +220,11 @@ impl SecretSource {
         }
     }
 
+    /// One that stands in the config itself always is.
+    pub fn is_read(&self, secrets: Secrets) -> bool {
+        secrets == Secrets::Read || matches!(self, Self::Text(_))
+    }
+
     pub fn read(&self) -> Result<Secret, String> {
         let text = match self {
             Self::Text(text) => text.0.clone(),
@@ -246,8 +251,7 @@ pub(crate) fn secret(
     secrets: Secrets,
 ) -> Result<Option<Secret>, Fault> {
     let source = SecretSource::new(written, folder)?;
-    let is_read = secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
-    Ok(is_read.then(|| source.read()).transpose()?)
+    Ok(source.is_read(secrets).then(|| source.read()).transpose()?)
 }
 
 pub(crate) fn check_header(name: &str, value: Option<&Secret>) -> Result<(), &'static str> {

@@ -1,7 +1,7 @@
 //! `kastellan check`: all that can be known of a config without asking a cluster.
 
 use kastellan_catalog::{CatalogError, Listing};
-use kastellan_config::{ClusterSource, SecretSource, Secrets};
+use kastellan_config::{ClusterSource, Secrets};
 use kastellan_http::Checked;
 use kastellan_model::{Clock, SystemClock};
 use kastellan_runtime::JobView;
@@ -62,9 +62,7 @@ async fn of_file(target: &Target, secrets: Secrets) -> anyhow::Result<Verdict> {
     if target.config.is_none() && engine.clusters.is_empty() {
         return Err(bad_input("there is no kastellan.toml here; name the config with --config"));
     }
-    let is_read =
-        |source: &&SecretSource| secrets == Secrets::Read || matches!(source, SecretSource::Text(_));
-    config.database.iter().filter(is_read).try_for_each(check_database)?;
+    config.database.iter().filter(|source| source.is_read(secrets)).try_for_each(check_database)?;
     let sources = engine.clusters.iter().map(|(name, cluster)| {
         let mut source = cluster.source.clone();
         if let (ClusterSource::Kafka { command_config, .. }, Secrets::Skip) = (&mut source, secrets) {

@@ -203,6 +203,16 @@ pub async fn read_files_for(session: &Session, policy: &str, settings: &mut Sett
 
 /// Posts a request that starts a run. With no server to leave it to, it is followed whatever `wait` says.
 pub async fn start(session: &Session, path: &str, body: &Value, wait: bool) -> anyhow::Result<Followed> {
+    start_as(session, path, body, wait, Stance::Started).await
+}
+
+pub async fn start_as(
+    session: &Session,
+    path: &str,
+    body: &Value,
+    wait: bool,
+    stance: Stance,
+) -> anyhow::Result<Followed> {
     if session.is_transient() {
         // Nothing needs cleaning up, so a signal may end the process.
         let Accepted { id } = session.post(path, body).await?;
@@ -213,7 +223,7 @@ pub async fn start(session: &Session, path: &str, body: &Value, wait: bool) -> a
     session.admit_others();
     let Accepted { id } = session.post(path, body).await?;
     if wait || !session.is_served() {
-        follow(session, id, Stance::Started, &mut signals).await?;
+        follow(session, id, stance, &mut signals).await?;
     }
     let run = Followed::fetch(session, id).await?;
     see_out(session, &run.view, &mut signals).await?;

@@ -5,9 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::files::{self, Plan};
-use crate::launch::{self, Accepted, Followed, Stance};
+use crate::launch::{self, Followed, Stance};
 use crate::session::{self, Conflict, Session, escape};
-use crate::signals::Signals;
 use crate::target::Target;
 
 #[derive(Deserialize)]
@@ -73,12 +72,9 @@ pub async fn command(
     body: &Value,
     stance: Stance,
 ) -> anyhow::Result<Followed> {
-    let mut signals = Signals::catch()?;
-    session.admit_others();
-    let Accepted { id } = session.post(path, body).await?;
-    launch::follow(session, id, stance, &mut signals).await?;
-    let run = Followed::fetch(session, id).await?;
+    let run = launch::start_as(session, path, body, true, stance).await?;
     if run.view.summary.state == RunState::AwaitingApproval {
+        let id = run.view.summary.id;
         return Err(Conflict(format!("run {id} awaits approval; see `kastellan runs show {id}`")).into());
     }
     let (Some(error), summary) = (run.error(), &run.view.summary) else { return Ok(run) };
