@@ -1,4 +1,4 @@
-# docs/kubernetes.md says how to build and run this image.
+# docs/guides/kubernetes.md says how to build and run this image.
 
 # The binary needs the glibc and OpenSSL that it was built against, so keep the two on one release of Debian.
 ARG BUILDER=rust:1.95-bookworm

@@ -1,4 +1,4 @@
-# docs/kubernetes.md has examples.
+# docs/guides/kubernetes.md has examples.
 
 image:
   # Required. No image is published: build the Containerfile, and push it to your own registry.

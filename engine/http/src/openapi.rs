@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn the_manual_names_every_route() {
-        let manual = include_str!("../../../docs/http.md");
+        let manual = include_str!("../../../docs/reference/http.md");
         for path in document()["paths"].as_object().unwrap().keys() {
             let short = path.replace("/v1/clusters/{cluster}/", "…/").replace("/v1/runs/{id}/", "…/");
             assert!(manual.contains(&format!("{short}`")), "{path}");

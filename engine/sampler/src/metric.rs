@@ -1,4 +1,4 @@
-//! The metrics by name: where each is found in a sample, and how its history is kept. See `docs/metrics.md`.
+//! The metrics by name: where each is found in a sample, and how its history is kept. See `docs/reference/metrics.md`.
 
 use kastellan_model::Reading;
 

@@ -245,7 +245,7 @@ async fn a_list_is_searched_sorted_and_paged_and_a_bad_query_says_why() {
 
 #[test]
 fn every_metric_is_documented() {
-    let page = include_str!("../../../docs/metrics.md");
+    let page = include_str!("../../../docs/reference/metrics.md");
     for metric in kastellan_sampler::metric::ALL {
         assert!(page.contains(&format!("`{}`", metric.name)), "{}", metric.name);
     }

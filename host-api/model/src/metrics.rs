@@ -58,7 +58,7 @@ impl Traffic {
     }
 }
 
-/// A metric that policies may read. `docs/metrics.md` says what each means.
+/// A metric that policies may read. `docs/reference/metrics.md` says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MetricName {
     pub name: &'static str,

@@ -59,7 +59,7 @@ fn inspect_shows_the_digest_the_settings_and_the_grants() {
 #[test]
 #[ignore = "installs tools"]
 fn the_tutorial_works_as_it_is_written() {
-    let page = fs::read_to_string(repository("docs/writing-policies.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/guides/writing-policies.md")).unwrap();
     let script: String =
         page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     let kastellan = Kastellan::new();

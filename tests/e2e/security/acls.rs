@@ -8,7 +8,7 @@ use super::Listener;
 
 /// Gives each column of the manual's table to a user of that name.
 fn grant_what_the_manual_lists(kafka: &TestCluster) {
-    let manual = std::fs::read_to_string(repository("docs/connecting.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/guides/connecting.md")).unwrap();
     let table = manual
         .lines()
         .skip_while(|line| !line.starts_with("| Resource"))

@@ -1,4 +1,4 @@
-//! The snapshot format: a cluster at one moment. `docs/snapshots.md` describes each key.
+//! The snapshot format: a cluster at one moment. `docs/reference/snapshots.md` describes each key.
 
 mod capture;
 mod check;
