@@ -11,6 +11,7 @@ const { chromium } = require("playwright-core");
 
 /** Long enough for a busy machine; a test that passes never waits it out. */
 const PATIENCE_MS = 120_000;
+const SOURCE = path.join(__dirname, "../../engine/http/console");
 const TOKENS = { admin: "admin-secret-0123456789", viewer: "viewer-secret-0123456789" };
 
 const TOKEN_CONFIG = `
@@ -71,6 +72,11 @@ async function start(config, files, { port = 0, tokens = TOKEN_CONFIG, provider 
   /** A tab, which fails its test on a script error, a breach of the security policy or a request to another site. */
   async function open(test, place, { role = "admin", ...options } = {}) {
     const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, ...options });
+    if (process.env.KASTELLAN_CONSOLE_FROM_SOURCE) {
+      await context.route(`${url}/console/**`, (route) =>
+        route.fulfill({ path: path.join(SOURCE, route.request().url().split("/console/")[1]) }),
+      );
+    }
     const page = await context.newPage();
     const faults = [];
     page.setDefaultTimeout(PATIENCE_MS);

@@ -1,7 +1,7 @@
 // The frame around the pages: signing in, navigation, and drawing the page again as the cluster changes.
 
 import { ApiError, get, post, token } from "./api.js";
-import { attempt } from "./dialog.js";
+import { attempt, setCluster } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { clock, sentence } from "./format.js";
 import { brokerPage } from "./pages/broker.js";
@@ -138,9 +138,13 @@ async function load(asked, argument) {
   const [, , list, one] = PAGES.find(([own]) => own === path) ?? [];
   const page = argument ? one : list;
   if (!page) throw new ApiError(404, "The console has no such page.");
-  return withRole(
-    await page({ me: meHere, cluster, argument, base: `/clusters/${encodeURIComponent(cluster.name)}` }),
-  );
+  const drawn = await page({
+    me: meHere,
+    cluster,
+    argument,
+    base: `/clusters/${encodeURIComponent(cluster.name)}`,
+  });
+  return withRole({ cluster: cluster.name, ...drawn });
 }
 
 /** @param {Me} me */
@@ -156,7 +160,8 @@ function standbyBanner({ standby }) {
 }
 
 /** @param {string} place @param {Page} page */
-function present(place, { title, body }) {
+function present(place, { title, body, cluster = "" }) {
+  setCluster(cluster);
   const hasMoved = place !== shown.place;
   patch(main, h("div", { "data-key": place }, body));
   document.title = `${title} · Kastellan`;

@@ -5,7 +5,20 @@ import { sentence } from "./format.js";
 import * as route from "./route.js";
 import { banner, prose } from "./widgets.js";
 
-/** @typedef {{text: string, kind?: string, act: () => Promise<unknown>}} Choice */
+/**
+ * A choice that is `refused` cannot be taken, and the dialog gives that reason.
+ * @typedef {{text: string, kind?: string, refused?: Maybe<string>, act: () => Promise<unknown>}} Choice
+ */
+
+let cluster = "";
+
+/** Names the cluster of the page on the screen, for the dialogs that it opens. @param {string} name Empty for none. */
+export function setCluster(name) {
+  cluster = name;
+}
+
+// A dialog belongs to the page that opened it. Over another page, it would seem to be about that one.
+addEventListener("hashchange", () => document.querySelectorAll("dialog").forEach((open) => open.close()));
 
 /**
  * The dialog stays open, with what was typed, until a choice succeeds. Enter in a field takes the first choice.
@@ -30,12 +43,19 @@ export function ask(title, body, choices) {
     route.refresh();
   };
   const close = h("button", { type: "button", onclick: () => dialog.close() }, "Close");
-  const buttons = choices.map(({ text, kind }, at) => h(`button.${kind ?? ""}`, { value: at }, text));
+  const buttons = choices.map(({ text, kind, refused }, at) =>
+    h(`button.${kind ?? ""}`, { value: at, disabled: Boolean(refused) }, text),
+  );
+  const refusals = choices.map(
+    ({ text, refused }) =>
+      refused && banner("warn", h("strong", {}, `“${text}” is not possible. `), prose(refused)),
+  );
   const form = h(
     "form",
     { onsubmit },
-    h("h2", {}, title),
+    h("div.row", {}, h("h2", {}, title), cluster && h("span.badge.plain.push", {}, `Cluster ${cluster}`)),
     h("div.body", {}, body),
+    refusals,
     failure,
     h("div.row.end", {}, close, buttons),
   );

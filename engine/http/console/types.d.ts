@@ -53,6 +53,8 @@ interface Page {
   title: string;
   body: Child;
   refreshMs?: number;
+  /** Which its dialogs name. By default, the chosen one. */
+  cluster?: string;
 }
 
 /** Of the `capacity` policy. To the API, a report is any JSON. */

@@ -37,8 +37,10 @@ const FILES: &[(&str, &str)] = &files![
     "pages/run.js",
     "pages/runs.js",
     "pages/throttle.js",
+    "refusals.js",
     "route.js",
     "sign-in.js",
+    "start.js",
     "table.js",
     "widgets.js",
 ];
