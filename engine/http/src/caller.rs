@@ -160,13 +160,18 @@ impl Caller {
         Problem::forbidden(format!("{when}{} is limited to the {what} [{own}]", self.title()))
     }
 
-    pub(crate) fn describe(&self) -> Me {
+    pub(crate) fn describe(&self, anonymous_grants: &Grants) -> Me {
         let scope = |it: &Rights| RoleScope {
             role: it.role.into(),
             jobs: it.jobs.clone(),
             clusters: it.clusters.clone(),
+            grants: match self.identity {
+                Identity::Local => None,
+                Identity::Anonymous => Some(anonymous_grants.clone()),
+                Identity::Token(_) | Identity::Person(_) => Some(it.grants.clone()),
+            },
         };
-        let RoleScope { role, jobs, clusters } = scope(self.strongest());
+        let RoleScope { role, jobs, clusters, .. } = scope(self.strongest());
         Me {
             name: self.name().to_owned(),
             role,

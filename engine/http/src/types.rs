@@ -136,6 +136,14 @@ pub struct Rollback {
     pub dry_run: bool,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewRetry {
+    pub dry_run: bool,
+    /// Wait for approval, even if the ended run did not. A rollback waits only if its run did.
+    pub needs_approval: bool,
+}
+
 /// Replaces the operator's bounds on a run's rates.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -293,6 +301,9 @@ pub struct RoleScope {
     pub jobs: Option<Vec<String>>,
     /// Null for all.
     pub clusters: Option<Vec<String>>,
+    /// The most that the caller's ad-hoc runs may have. `anonymous` also has a built-in policy's own. Null for no limit.
+    #[serde(default)]
+    pub grants: Option<Grants>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -121,6 +121,10 @@ impl Trigger {
 #[serde(rename_all = "kebab-case")]
 pub enum FailureKind {
     PolicyError,
+    /// The settings do not fit this cluster, as when they name a broker that it does not have.
+    BadSettings,
+    /// The policy has stopped short of its goal, as after a stalled move.
+    Incomplete,
     Trap,
     TimeLimit,
     MemoryLimit,
@@ -129,7 +133,7 @@ pub enum FailureKind {
     Denied,
     Guardrail,
     ClusterUnreachable,
-    /// Kafka refused a call.
+    /// Kafka refused a call, or does not offer what it needs.
     ClusterError,
 }
 
@@ -137,12 +141,14 @@ impl fmt::Display for FailureKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::PolicyError => "policy error",
-            Self::Trap => "trap",
-            Self::TimeLimit => "time limit",
-            Self::MemoryLimit => "memory limit",
-            Self::Limit => "limit",
-            Self::Denied => "denied",
-            Self::Guardrail => "guardrail",
+            Self::BadSettings => "wrong settings",
+            Self::Incomplete => "could not finish",
+            Self::Trap => "the policy crashed",
+            Self::TimeLimit => "the policy reached its time limit",
+            Self::MemoryLimit => "the policy reached its memory limit",
+            Self::Limit => "over a limit",
+            Self::Denied => "permission denied",
+            Self::Guardrail => "refused by a guardrail",
             Self::ClusterUnreachable => "cluster unreachable",
             Self::ClusterError => "cluster error",
         })
@@ -216,6 +222,9 @@ pub struct RunSpec {
     pub cleanup_deadline_secs: u64,
     pub preempt: bool,
     pub rollback_of: Option<RunId>,
+    /// The ended run whose settings it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<RunId>,
     /// Its first step is the host's own. With no digest, that is its only step.
     pub has_task: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

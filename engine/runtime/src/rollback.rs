@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kastellan_config::{ApprovalRule, builtin};
+use kastellan_config::builtin;
 use kastellan_input::{Assignment, Reassignment};
 use kastellan_model::host::{HostResult, RateBounds};
 use kastellan_model::{BrokerId, Guardrail, Partition, PartitionId, Scope};
@@ -17,7 +17,7 @@ use crate::text::some_of;
 use crate::{EngineError, EngineResult, Origin, PolicySource, RunRequest, Runner, Settings, changes};
 
 /// What the history shows in place of a policy, if the rollback moves nothing.
-const NAME: &str = "rollback";
+pub(crate) const NAME: &str = "rollback";
 
 /// An ended run, with all that it did.
 pub(crate) struct History {
@@ -65,19 +65,10 @@ pub(crate) async fn plan(
     let bounds = bounds(&run, &actions, own_pace.is_some());
     let mut request = RunRequest {
         cluster: Some(cluster.name.clone()),
-        grants: spec.grants.clone(),
-        relax: spec.relax.clone(),
-        windows: spec.windows.clone(),
-        approval: match (spec.needs_approval, spec.second_person) {
-            (_, true) => ApprovalRule::SecondPerson,
-            (true, _) => ApprovalRule::Manual,
-            _ => ApprovalRule::None,
-        },
-        cleanup_deadline: std::time::Duration::from_secs(spec.cleanup_deadline_secs),
         dry_run,
         origin: Origin { trigger: Trigger::Rollback, ..origin },
         rollback_of: Some(id),
-        ..RunRequest::new(PolicySource::Name(NAME.to_owned()), Settings::new())
+        ..RunRequest::like(spec, NAME, Settings::new())
     };
     let mut checked = if plan.partitions.is_empty() {
         Checked::bare(runs::spec_of(runner, &request, &cluster.name))

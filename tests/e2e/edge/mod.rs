@@ -6,6 +6,7 @@ mod operating;
 mod reassignments;
 mod reloading;
 mod removal;
+mod retries;
 mod routes;
 mod tokens;
 

@@ -1,6 +1,7 @@
 //! The routes. A handler's first comment line is its summary in the OpenAPI document.
 
 mod clusters;
+mod follow_up;
 mod history;
 mod installation;
 mod placement;
@@ -28,6 +29,7 @@ pub(crate) fn guarded() -> Routes {
         start::routes,
         history::routes,
         steer::routes,
+        follow_up::routes,
         policies::routes,
         clusters::routes,
         samples::routes,

@@ -51,6 +51,6 @@ async fn get_metrics(State(api): State<Api>, caller: Caller) -> Answer<impl Into
 
 /// Who the caller is, and what they may do
 #[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, description = "The caller", body = Me)))]
-async fn get_me(caller: Caller, standby: Option<Extension<Standby>>) -> Json<Me> {
-    Json(Me { standby: standby.map(|it| it.0), ..caller.describe() })
+async fn get_me(State(api): State<Api>, caller: Caller, standby: Option<Extension<Standby>>) -> Json<Me> {
+    Json(Me { standby: standby.map(|it| it.0), ..caller.describe(&api.access().config.grants) })
 }

@@ -1,4 +1,4 @@
-//! Jobs, and the three ways to start a run: from a job, ad hoc, and as a rollback.
+//! Jobs, and starting a run: from a job, or ad hoc.
 
 use axum::Json;
 use axum::extract::State;
@@ -7,18 +7,16 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use kastellan_config::Role;
 use kastellan_model::{GrantKind, Grants};
-use kastellan_records::RunId;
 use kastellan_runtime::{EngineError, JobTrigger, JobView, PolicySource, RunRequest, RunSummary};
 use kastellan_schedule::Windows;
 use utoipa::{IntoParams, IntoResponses};
 use utoipa_axum::routes;
 
 use super::Routes;
-use super::history::visible_run;
 use crate::caller::Identity;
 use crate::extract::{Asked, Body, Path};
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, List, NewJobRun, NewRun, Rollback};
+use crate::{Api, Caller, List, NewJobRun, NewRun};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -26,7 +24,6 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_job))
         .routes(routes!(trigger_job))
         .routes(routes!(create_run))
-        .routes(routes!(roll_back_run))
 }
 
 /// The run is stored, and will survive a crash
@@ -121,10 +118,8 @@ async fn create_run(
 ) -> Answer<Accepted> {
     let role = if asked.component.is_some() { Role::Admin } else { Role::Operator };
     let caller = caller.needs(role)?.needs_job(None)?;
-    if !(asked.relax.is_empty() && asked.accept_offline.is_empty() || caller.is_local()) {
-        return Err(Problem::forbidden(
-            "a request cannot relax a guardrail; a job in the config can, with relax or accept_offline",
-        ));
+    if !(asked.relax.is_empty() && asked.accept_offline.is_empty()) {
+        may_relax(&caller)?;
     }
     let mut request = RunRequest { origin, ..resolve(&api, asked).await? };
     let cluster = match request.cluster.take() {
@@ -141,6 +136,11 @@ async fn create_run(
         Err(EngineError::Forbidden(refusal)) => Err(beyond_ceiling(&caller, &refusal)),
         started => Ok(Accepted(started?)),
     }
+}
+
+pub(super) fn may_relax(caller: &Caller) -> Answer<()> {
+    let refusal = "a request cannot relax a guardrail; a job in the config can, with relax or accept_offline";
+    if caller.is_local() { Ok(()) } else { Err(Problem::forbidden(refusal)) }
 }
 
 /// The names of the policy's settings that take a file.
@@ -190,7 +190,12 @@ async fn resolve(api: &Api, asked: NewRun) -> Answer<RunRequest> {
 }
 
 /// The most that the caller's ad-hoc run of this policy may have.
-async fn ceiling(api: &Api, caller: &Caller, cluster: &str, policy: &PolicySource) -> Option<Grants> {
+pub(super) async fn ceiling(
+    api: &Api,
+    caller: &Caller,
+    cluster: &str,
+    policy: &PolicySource,
+) -> Option<Grants> {
     match caller.identity {
         Identity::Local | Identity::Token(_) | Identity::Person(_) => caller.grants_on(cluster),
         Identity::Anonymous => {
@@ -214,32 +219,4 @@ pub(super) fn beyond_ceiling(caller: &Caller, refusal: &str) -> Problem {
         Identity::Person(_) => format!("the rule in [sso] that lets {} do this", caller.name()),
     };
     Problem::forbidden(format!("{refusal}; to allow it, add it to the grants of {place} in the config"))
-}
-
-/// Undo a run's moves, cordons, lasting configs and quotas
-#[utoipa::path(post, path = "/v1/runs/{id}/rollback", tag = "runs", params(("id" = RunId, Path), IdempotencyKey),
-    request_body = Option<Rollback>, responses(Accepted))]
-async fn roll_back_run(
-    State(api): State<Api>,
-    caller: Caller,
-    Path(id): Path<RunId>,
-    Asked(origin): Asked,
-    Body(Rollback { dry_run }): Body<Rollback>,
-) -> Answer<Accepted> {
-    let caller = caller.needs(Role::Operator)?;
-    let run = visible_run(&api, &caller, id).await?;
-    // A rollback belongs to no job, so a caller who is limited to some could not follow or stop it.
-    let caller = caller.needs_job(None)?;
-    caller.needs_cluster(&run.spec.cluster)?;
-    // The rollback inherits the run's grants, and no job vouches for those of an ad-hoc run.
-    if let (Some(own), None, false) = (caller.grants_on(&run.spec.cluster), &run.spec.job, dry_run) {
-        let allowed = |kind: &GrantKind, pattern| {
-            own.0.get(kind).is_some_and(|most| most.is_all() || most.0.contains(pattern))
-        };
-        let mut grants = run.spec.grants.0.iter();
-        if let Some((kind, _)) = grants.find(|(kind, topics)| !topics.0.iter().all(|it| allowed(kind, it))) {
-            return Err(beyond_ceiling(&caller, &format!("a rollback of run {id} needs the grant {kind}")));
-        }
-    }
-    Ok(Accepted(api.engine().rollback(id, dry_run, origin).await?))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kastellan_model::BrokerId;
+use kastellan_model::host::RateBounds;
 use kastellan_records::{Action, RunError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,6 +13,9 @@ use utoipa::ToSchema;
 pub struct Preview {
     #[schema(required)]
     pub duration_secs: f64,
+    /// The operator's bounds under which it would take that long.
+    #[schema(required)]
+    pub throttle_bounds: RateBounds,
     #[schema(required)]
     pub bytes_to_copy: u64,
     /// Moves that `bytes_to_copy` and the duration leave out.

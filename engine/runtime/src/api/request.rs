@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kastellan_config::{ApprovalRule, JobConfig};
 use kastellan_model::{BrokerId, Grants, Guardrail, PartitionId, Timestamp, TopicPatterns};
-use kastellan_records::{RunId, Trigger};
+use kastellan_records::{RunId, RunSpec, Trigger};
 use kastellan_schedule::Windows;
 
 pub type Settings = serde_json::Map<String, serde_json::Value>;
@@ -119,6 +119,24 @@ impl RunRequest {
         }
     }
 
+    /// With what an earlier run was allowed, and when.
+    pub(crate) fn like(spec: &RunSpec, policy: &str, settings: Settings) -> Self {
+        Self {
+            cluster: Some(spec.cluster.clone()),
+            grants: spec.grants.clone(),
+            relax: spec.relax.clone(),
+            accept_offline: spec.accept_offline.clone(),
+            windows: spec.windows.clone(),
+            approval: match (spec.needs_approval, spec.second_person) {
+                (_, true) => ApprovalRule::SecondPerson,
+                (true, _) => ApprovalRule::Manual,
+                _ => ApprovalRule::None,
+            },
+            cleanup_deadline: Duration::from_secs(spec.cleanup_deadline_secs),
+            ..Self::new(PolicySource::Name(policy.to_owned()), settings)
+        }
+    }
+
     pub fn for_job(name: &str, job: &JobConfig) -> Self {
         Self {
             digests: job.digests.clone(),
@@ -151,6 +169,17 @@ pub struct JobTrigger {
     pub dry_run: bool,
     pub start_at: Option<Timestamp>,
     pub preempt: bool,
+    pub origin: Origin,
+}
+
+/// How an ended run is started again.
+#[derive(Clone, Debug, Default)]
+pub struct Retry {
+    pub dry_run: bool,
+    /// It waits for approval, even if the ended run did not.
+    pub needs_approval: bool,
+    /// As in [`RunRequest`]. A job's run has the job's grants.
+    pub grant_ceiling: Option<Grants>,
     pub origin: Origin,
 }
 

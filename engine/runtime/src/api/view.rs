@@ -7,7 +7,7 @@ use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
 use kastellan_records::{
-    Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, Stage, Trigger,
+    Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, RunStatus, Stage, Trigger,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,6 +38,12 @@ pub struct RunSummary {
     pub approval_comment: Option<String>,
     pub dry_run: bool,
     pub rollback_of: Option<RunId>,
+    /// The run whose rest it finishes, or the dry run that it runs for real.
+    #[serde(default)]
+    pub retry_of: Option<RunId>,
+    /// Whoever asked for it cannot approve it.
+    #[serde(default)]
+    pub needs_second_person: bool,
     /// For a job with several clusters.
     #[serde(default)]
     pub rollout: Option<Rollout>,
@@ -80,6 +86,8 @@ impl From<&Run> for RunSummary {
             rollout: spec.rollout,
             dry_run: spec.dry_run,
             rollback_of: spec.rollback_of,
+            retry_of: spec.retry_of,
+            needs_second_person: spec.second_person,
             slot: spec.slot,
             created_at: spec.created_at,
             start_at: spec.start_at,
@@ -87,10 +95,20 @@ impl From<&Run> for RunSummary {
             next_step_at: status.next_step_at,
             finished_at: status.finished_at,
             steps: status.steps,
-            progress: status.progress.as_ref().and_then(|json| serde_json::from_str(json.get()).ok()),
+            progress: progress(status),
             error: status.error.clone(),
         }
     }
+}
+
+/// A run that is held up or ending may take no steps, so its last rate and estimate no longer hold.
+fn progress(status: &RunStatus) -> Option<Value> {
+    let mut progress: Value = serde_json::from_str(status.progress.as_ref()?.get()).ok()?;
+    let is_held_up = status.state == RunState::Waiting && status.reason.is_some();
+    if let Some(figures) = progress.as_object_mut().filter(|_| is_held_up || status.phase.is_ending()) {
+        figures.retain(|key, _| !["bytes_per_sec", "seconds_left", "partitions"].contains(&key.as_str()));
+    }
+    Some(progress)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -140,6 +158,31 @@ impl RunView {
             log: Vec::new(),
         }
     }
+}
+
+/// What an ended run has done, and what can follow it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct RunOutcome {
+    /// The kind of its failure, in words.
+    pub label: Option<String>,
+    /// What it has changed, by its journal, in sentences. Empty for a dry run.
+    pub done: Vec<String>,
+    /// Whether it has made any change that outlasts it, or may have.
+    pub has_changed: bool,
+    /// Null if a new run with its settings makes no sense.
+    pub retry: Option<Offer>,
+    /// Null if it has done nothing that can be undone.
+    pub rollback: Option<Offer>,
+    /// The later runs that retry it or roll it back, oldest first.
+    pub followed_by: Vec<RunSummary>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Offer {
+    /// Why the server would refuse this caller a real run.
+    pub refused: Option<String>,
+    /// Why it would refuse a dry run.
+    pub dry_run_refused: Option<String>,
 }
 
 /// What a run's next step would start from; for a failed run, what the failed step started from.

@@ -52,11 +52,28 @@ impl JobView {
     }
 }
 
+fn is_allowed(allowed: &[String], path: &str) -> bool {
+    allowed.iter().any(|it| it == "*" || it == path || path.starts_with(&format!("{it}.")))
+}
+
+/// Those of the settings that are among `allowed`.
+pub(super) fn allowed_part(settings: Settings, allowed: &[String], prefix: &str) -> Settings {
+    let keep = |(key, value): (String, Value)| match (format!("{prefix}{key}"), value) {
+        (path, value) if is_allowed(allowed, &path) => Some((key, value)),
+        (path, Value::Object(inner)) => {
+            let inner = allowed_part(inner, allowed, &format!("{path}."));
+            (!inner.is_empty()).then_some((key, Value::Object(inner)))
+        }
+        _ => None,
+    };
+    settings.into_iter().filter_map(keep).collect()
+}
+
 /// Merges `given` over `settings`, and names the first path that is not among `allowed`.
 fn merge(settings: &mut Settings, given: Settings, allowed: &[String], prefix: &str) -> Result<(), String> {
     for (key, value) in given {
         let path = format!("{prefix}{key}");
-        let whole = allowed.iter().any(|it| it == "*" || *it == path || path.starts_with(&format!("{it}.")));
+        let whole = is_allowed(allowed, &path);
         let partly = allowed.iter().any(|it| it.starts_with(&format!("{path}.")));
         match (settings.get_mut(&key), value) {
             (Some(own), value) if *own == value => {}
@@ -76,7 +93,7 @@ fn merge(settings: &mut Settings, given: Settings, allowed: &[String], prefix: &
 }
 
 impl Engine {
-    fn job_config(&self, name: &str) -> EngineResult<JobConfig> {
+    pub(super) fn job_config(&self, name: &str) -> EngineResult<JobConfig> {
         let config = self.config();
         config.jobs.get(name).cloned().ok_or_else(|| {
             let close = kastellan_input::suggest(name, config.jobs.keys().map(String::as_str));
@@ -104,6 +121,10 @@ impl Engine {
 
     /// Outside the job's windows, the run waits for the next one before it changes anything.
     pub async fn trigger(&self, name: &str, trigger: JobTrigger) -> EngineResult<RunSummary> {
+        self.submit(self.triggered(name, trigger).await?).await
+    }
+
+    pub(super) async fn triggered(&self, name: &str, trigger: JobTrigger) -> EngineResult<RunRequest> {
         let JobTrigger { cluster, settings, dry_run, start_at, preempt, origin } = trigger;
         let job = match (self.job_config(name)?, cluster) {
             (job, None) => job,
@@ -137,7 +158,7 @@ impl Engine {
             })?;
             request.altered_by_trigger = request.settings != job.settings;
         }
-        self.submit(request).await
+        Ok(request)
     }
 }
 

@@ -5,6 +5,8 @@ mod commands;
 mod health;
 mod history;
 mod jobs;
+mod outcome;
+mod retry;
 mod runs;
 mod tasks;
 
@@ -48,8 +50,8 @@ struct Inner {
     /// The runs and the clusters that have a task.
     driven: Mutex<BTreeSet<RunId>>,
     reconciling: Mutex<BTreeSet<String>>,
-    /// Held while a rollback is worked out and stored, so that two cannot start together.
-    rolling_back: tokio::sync::Mutex<()>,
+    /// Held while a rollback or a retry is worked out and stored, so that two cannot start together.
+    following_up: tokio::sync::Mutex<()>,
     reconfigured: Notify,
     /// The config has changed, or a cluster has told its id.
     sweep_due: Notify,
@@ -70,7 +72,7 @@ impl Engine {
             }
             Runner::open(parts, store.clone(), config, Polling::REAL_TIME).await?
         };
-        let (tasks, stop, driven, reconciling, rolling_back, reconfigured, sweep_due) = Default::default();
+        let (tasks, stop, driven, reconciling, following_up, reconfigured, sweep_due) = Default::default();
         let inner = Inner {
             runner,
             store,
@@ -79,7 +81,7 @@ impl Engine {
             stop,
             driven,
             reconciling,
-            rolling_back,
+            following_up,
             reconfigured,
             sweep_due,
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_config::ApprovalRule;
-use kastellan_model::host::RateBounds;
+use kastellan_model::host::{Level, RateBounds};
 use kastellan_records::{Part, Run, RunId, RunSpec, StoreError};
 
 use super::{Engine, Mode};
@@ -26,7 +26,7 @@ impl Engine {
 
     /// Does what a server would have done by now: a broker with a cordon on a dropped log directory would refuse
     /// to set or remove the run's throttles.
-    async fn catch_up(&self, spec: &RunSpec) {
+    pub(super) async fn catch_up(&self, spec: &RunSpec) {
         if self.0.mode == Mode::Foreground
             && !spec.dry_run
             && !spec.grants.0.is_empty()
@@ -84,7 +84,7 @@ impl Engine {
     /// Undoes what run `id` changed, as a new run. What has been deleted, or changed again since, is left alone.
     pub async fn rollback(&self, id: RunId, dry_run: bool, origin: Origin) -> EngineResult<RunSummary> {
         self.unbroken(async move |engine| {
-            let (store, _alone) = (engine.store(), engine.0.rolling_back.lock().await);
+            let (store, _alone) = (engine.store(), engine.0.following_up.lock().await);
             // Before the plan is built, which would differ once the first rollback is under way.
             if let Some(key) = origin.stored_key(None)
                 && let Some(earlier) = store.run_by_idempotency_key(&key).await?
@@ -177,7 +177,14 @@ impl Engine {
         let tasks = self.0.tasks.clone();
         let bound = async move |runner: Arc<Runner>, run: Arc<ActiveRun>, by: String| {
             let reason = runs::bound_rates(&runner, &run, bounds, &by).await?;
-            tasks.spawn(async move { answer.send(runs::apply_bounds(&runner, &run, &reason).await) });
+            tasks.spawn(async move {
+                let applied = runs::apply_bounds(&runner, &run, &reason).await;
+                if let Err(error) = runs::retime(&runner, &run).await {
+                    let message = format!("the duration under the new bounds is unknown: {}", error.message);
+                    run.note(runner.now(), Level::Warn, message);
+                }
+                answer.send(applied)
+            });
             Ok(())
         };
         let summary = self.steer(id, by, bound).await?;

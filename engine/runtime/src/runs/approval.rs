@@ -12,7 +12,7 @@ use super::cleanup::notice;
 use super::{ActiveRun, dry_run, json_part, read_part};
 use crate::gate::{Change, Consent, Permits, approvals_given};
 use crate::journal::unjournaled;
-use crate::{EngineError, EngineResult, Runner, changes};
+use crate::{EngineError, EngineResult, Preview, Runner, changes};
 
 /// The changes that a run's view lists; its counts and its table of brokers cover all of them.
 const CHANGES_SHOWN: usize = 10_000;
@@ -88,6 +88,25 @@ pub(super) async fn ask(
         std::mem::replace(&mut status.phase, Phase::AwaitingApproval) == Phase::Working
     };
     run.update_if(runner, writes, wait).await.map(drop).map_err(unjournaled)
+}
+
+/// Foresees the duration again after the operator's bounds have changed. What awaits approval stays as it was shown.
+pub(crate) async fn retime(runner: &Arc<Runner>, run: &Arc<ActiveRun>) -> HostResult<()> {
+    let asked = run.status();
+    if asked.phase != Phase::AwaitingApproval {
+        return Ok(());
+    }
+    let Some(foreseen) = dry_run::foresee(runner, run).await? else { return Ok(()) };
+    let shown: Option<Preview> =
+        read_part(&*runner.journal, run.id, Part::Preview).await.map_err(unjournaled)?;
+    let Some(shown) = shown else { return Ok(()) };
+    let Preview { duration_secs, throttle_bounds, .. } = foreseen.preview;
+    let preview = Preview { duration_secs, throttle_bounds, error: foreseen.error, ..shown };
+    let is_current = |status: &mut RunStatus| {
+        (status.phase, &status.approval, status.bounds) == (asked.phase, &asked.approval, throttle_bounds)
+    };
+    let writes = vec![json_part(run.id, Part::Preview, &preview)];
+    run.update_if(runner, writes, is_current).await.map(drop).map_err(unjournaled)
 }
 
 pub(crate) async fn approve(

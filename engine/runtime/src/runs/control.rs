@@ -104,9 +104,13 @@ pub(crate) async fn bound_rates(
         let message = format!("run {} has no throttle grant, so no rate to bound", run.id);
         return Err(EngineError::Conflict(message));
     }
-    let show =
-        |bound: Option<u64>| bound.map_or("none".to_owned(), |it| kastellan_input::Rate(it).to_string());
-    let reason = format!("{by} set the bounds: lowest {}, highest {}", show(min), show(max));
+    let reason = match [min, max].map(|bound| bound.map(kastellan_input::Rate)) {
+        [None, None] => format!("{by} left the throttle to the policy again"),
+        [Some(min), None] => format!("{by} set the throttle to at least {min}"),
+        [None, Some(max)] => format!("{by} set the throttle to at most {max}"),
+        [Some(min), Some(max)] if min == max => format!("{by} set the throttle to {max}"),
+        [Some(min), Some(max)] => format!("{by} set the throttle to between {min} and {max}"),
+    };
     let bound = |status: &mut RunStatus| {
         status.bounds = bounds;
         true

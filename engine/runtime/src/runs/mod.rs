@@ -21,7 +21,7 @@ mod watch;
 
 pub(crate) use active::ActiveRun;
 pub(crate) use advance::{advance, due};
-pub(crate) use approval::approve;
+pub(crate) use approval::{approve, retime};
 pub(crate) use cleanup::{fail, notice};
 pub(crate) use control::{apply_bounds, bound_rates, cancel, hold, pause, resume};
 pub(crate) use dry_run::DryRunQueues;

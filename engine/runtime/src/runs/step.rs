@@ -170,10 +170,21 @@ async fn conclude(runner: &Runner, run: &ActiveRun, outcome: Outcome, draft: Dra
                 (ErrorCode::Denied, FailureKind::Denied),
                 (ErrorCode::Guardrail, FailureKind::Guardrail),
                 (ErrorCode::Cluster, FailureKind::ClusterError),
+                (ErrorCode::Unsupported, FailureKind::ClusterError),
+                (ErrorCode::Unknown, FailureKind::ClusterError),
                 (ErrorCode::Limit, FailureKind::Limit),
             ];
-            let kind = kinds.into_iter().find(|&(host_code, _)| draft.saw(&code, host_code));
-            let failure = error(kind.map_or(FailureKind::PolicyError, |(_, kind)| kind), &message);
+            let refusal = kinds.into_iter().find(|&(host_code, _)| draft.saw(&code, host_code));
+            let kind = match (refusal, code.as_str()) {
+                (Some((_, kind)), _) => kind,
+                (None, "bad-settings") => FailureKind::BadSettings,
+                (None, "incomplete") => FailureKind::Incomplete,
+                (None, _) => FailureKind::PolicyError,
+            };
+            let failure = error(kind, &message);
+            if let Some(progress) = draft.progress.clone() {
+                run.update(runner, Vec::new(), |status| status.progress = Some(progress)).await?;
+            }
             // A failure with a report is the policy's considered end, so what the step stored is kept.
             let writes = match json.and_then(|json| report(&json).ok()) {
                 Some(report) => {

@@ -107,6 +107,7 @@ pub(crate) fn spec_of(runner: &Runner, request: &RunRequest, cluster: &str) -> R
         cleanup_deadline_secs: request.cleanup_deadline.as_secs(),
         preempt: request.preempt,
         rollback_of: request.rollback_of,
+        retry_of: None,
         has_task: false,
         rollout: None,
         has_premises: !request.starts_from.is_empty(),

@@ -23,8 +23,8 @@ use self::summary::Before;
 use crate::runner::Polling;
 use crate::runs::{self, ActiveRun, read_part};
 use crate::{
-    Connection, Connector, EngineError, EngineResult, FakeHooks, HookReader, Parts, Reader, RunRequest,
-    RunView, Runner, SavedStep, changes, later,
+    Connection, Connector, EngineError, EngineResult, FakeHooks, HookReader, Parts, Preview, Reader,
+    RunRequest, RunView, Runner, SavedStep, changes, later,
 };
 
 /// A run that goes on beyond either is taken never to end.
@@ -216,8 +216,8 @@ impl Simulation {
         }
         let duration =
             crate::since(view.summary.started_at.unwrap_or(self.start).max(self.start), self.clock.now());
-        view.preview =
-            Some(before.compare(&self.sim, &view.actions, &self.journal.moves(id), duration).await?);
+        let preview = before.compare(&self.sim, &view.actions, &self.journal.moves(id), duration).await?;
+        view.preview = Some(Preview { throttle_bounds: view.throttle_bounds, ..preview });
         Ok(view)
     }
 

@@ -12,8 +12,8 @@ use std::time::Duration;
 use kastellan_sdk::configs::{self, Resource};
 use kastellan_sdk::run::{self, Event, Severity};
 use kastellan_sdk::{
-    Broker, Error, Grant, Layout, Outcome, Policy, Result, again, again_when_unblocked, bail, done, elect,
-    json, metadata, warn,
+    Broker, Error, Grant, Layout, Outcome, Policy, Result, again, again_when_unblocked, done, elect, json,
+    metadata, warn,
 };
 
 use crate::decide::{Decision, State};
@@ -105,7 +105,7 @@ fn begin(
     let unknown = survey::unknown_names(layout, &brokers.iter().map(|broker| broker.id).collect(), settings);
     // A topic that was deleted since the job was written must not stop the job's work on the others.
     if let Some(first) = unknown.first().filter(|_| !scheduled) {
-        bail!("{first}");
+        return Err(Error::bad_request(first));
     }
     for message in unknown.iter().take(20) {
         run::finding("unknown-name", message, Severity::Warning, message, "Correct the job's settings.");
@@ -138,14 +138,14 @@ fn finish(
     now_ms: u64,
     closed: bool,
 ) -> Result<Outcome<Option<State>>> {
-    let report = Report::new(state, survey, brokers, now_ms, closed);
+    let report = Report::new(state, survey, brokers, now_ms).summarised(closed, run::is_dry_run());
     if closed && report.elected == 0 && report.skipped.contains_key(&decide::Obstacle::Settling) {
         let message = "the window closed while the preferred replicas were still settling";
         let remedy = "Start the job earlier in its window, or shorten settle.";
         run::finding("window-too-short", "settle", Severity::Warning, message, remedy);
     }
     if !report.failures.is_empty() || (report.not_reached > 0 && !closed) {
-        return Err(Error::new(&report.summary).with_report(&report));
+        return Err(Error::incomplete(&report.summary).with_report(&report));
     }
     done(report)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kastellan_input::text::count;
 use kastellan_sdk::{Broker, BrokerId, PartitionId};
 use serde::Serialize;
 
@@ -43,7 +44,7 @@ pub struct Failure {
 }
 
 impl Report {
-    pub fn new(state: &State, survey: &Survey, brokers: &[Broker], now_ms: u64, window_closed: bool) -> Self {
+    pub fn new(state: &State, survey: &Survey, brokers: &[Broker], now_ms: u64) -> Self {
         let row = |broker: &Broker| {
             let [before, after] =
                 [&state.before, &survey.shares].map(|it| it.get(&broker.id).copied().unwrap_or_default());
@@ -78,19 +79,21 @@ impl Report {
                 report.failures.push(Failure { id: partition.id(), reason });
             }
         }
-        report.summary = report.summarise(window_closed);
         report
     }
 
-    fn summarise(&self, window_closed: bool) -> String {
+    pub fn summarised(self, window_closed: bool, is_dry_run: bool) -> Self {
+        let [elect, leave, miss, skip, stop] = match is_dry_run {
+            true => ["would elect", "would leave", "would not reach", "would skip", "would stop"],
+            false => ["elected", "left", "did not reach", "skipped", "stopped"],
+        };
         let mut parts = vec![match self.elected {
             0 if self.skipped.is_empty() && self.not_reached == 0 => {
                 "every partition has its preferred leader".into()
             }
-            1 => "elected 1 leader".to_owned(),
-            elected => format!("elected {elected} leaders"),
+            elected => format!("{elect} {}", count(elected, "leader")),
         }];
-        for (obstacle, count) in &self.skipped {
+        for (obstacle, &left) in &self.skipped {
             let why = match obstacle {
                 Obstacle::BelowThreshold => "within imbalance_percent",
                 Obstacle::Demoted => "whose preferred broker is demoted",
@@ -98,12 +101,14 @@ impl Report {
                 Obstacle::Settling => "whose preferred replica has not been in sync for long enough",
                 Obstacle::Refused => "whose election was refused",
             };
-            parts.push(format!("left {count} {why}"));
+            parts.push(format!("{leave} {} {why}", count(left, "partition")));
         }
-        parts.extend((self.not_reached > 0).then(|| format!("did not reach {}", self.not_reached)));
-        parts.extend((self.moving > 0).then(|| format!("skipped {} on the move", self.moving)));
-        parts.extend(window_closed.then(|| "stopped because the window is closed".to_owned()));
+        parts.extend(
+            (self.not_reached > 0).then(|| format!("{miss} {}", count(self.not_reached, "partition"))),
+        );
+        parts.extend((self.moving > 0).then(|| format!("{skip} {}", count(self.moving, "moving partition"))));
+        parts.extend(window_closed.then(|| format!("{stop} because the window is closed")));
         parts.extend(self.failures.first().map(|failure| format!("{}: {}", failure.id, failure.reason)));
-        parts.join("; ")
+        Self { summary: parts.join("; "), ..self }
     }
 }

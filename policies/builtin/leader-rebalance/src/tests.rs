@@ -58,7 +58,8 @@ impl Run {
 
     fn report(&self) -> Report {
         let layout: Layout = self.specs.iter().cloned().collect();
-        Report::new(&self.state, &Survey::of(&layout, &self.settings), &self.brokers, 0, false)
+        Report::new(&self.state, &Survey::of(&layout, &self.settings), &self.brokers, 0)
+            .summarised(false, false)
     }
 }
 
@@ -69,7 +70,7 @@ fn only_a_broker_strictly_above_the_threshold_gets_its_leaders_back() {
     let report = run.report();
     let leaders: Vec<_> = report.brokers.iter().map(|row| (row.leaders_before, row.leaders_after)).collect();
     assert_eq!(leaders, [(9, 9), (8, 10), (3, 1)]);
-    assert_eq!(report.summary, "elected 2 leaders; left 1 within imbalance_percent");
+    assert_eq!(report.summary, "elected 2 leaders; left 1 partition within imbalance_percent");
 }
 
 #[test]
@@ -139,7 +140,10 @@ fn a_refused_election_is_reported_and_not_repeated() {
     let mut run = Run::new(&[topic("a", [1, 2], 1, 1)], json!({}), false);
     run.state.record(1, [(PartitionId::new("a", 0), "no".to_owned())].into_iter());
     assert_eq!(run.step(0), Decision::Finish);
-    assert_eq!(run.report().summary, "elected 0 leaders; left 1 whose election was refused; a-0: no");
+    assert_eq!(
+        run.report().summary,
+        "elected 0 leaders; left 1 partition whose election was refused; a-0: no"
+    );
 }
 
 #[test]

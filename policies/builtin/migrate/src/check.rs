@@ -57,7 +57,13 @@ pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Res
     faults.extend(refusals(settings, &entries)?);
     if let Some(first) = faults.first() {
         let list = words::list(faults.iter().map(|fault| &fault.message), "; ");
-        return Err(Error::coded(first.code.clone(), format!("nothing was changed: {list}")));
+        let names_a_stranger = entries.iter().flat_map(Entry::adding).any(|id| !alive.contains_key(&id));
+        let code = match &first.code {
+            _ if names_a_stranger => Code::BadSettings,
+            Code::Policy | Code::NotFound | Code::Invalid => Code::BadSettings,
+            refusal => refusal.clone(),
+        };
+        return Err(Error::coded(code, format!("nothing was changed: {list}")));
     }
 
     rank_topics(&mut entries);

@@ -8,6 +8,7 @@ mod check;
 mod cluster;
 mod context;
 mod governor;
+mod meter;
 mod pace;
 mod plan;
 mod progress;
@@ -74,7 +75,7 @@ impl Policy for Migrate {
             Next::End(ending) => ending,
         };
         match written.then {
-            _ if ending.failed => Err(Error::new(&ending.report.summary).with_report(&ending.report)),
+            _ if ending.failed => Err(Error::incomplete(&ending.report.summary).with_report(&ending.report)),
             None => done(ending.report),
             Some(then) => {
                 info!("{}", ending.report.summary);

@@ -104,6 +104,25 @@ impl Outlook {
     }
 }
 
+/// How long the moves in flight need at the speed that they are seen to have, which a slow disk or network keeps below
+/// the throttle. A move takes over the share of those that end before it, on the broker that holds it back.
+pub fn observed_secs(moves: &[Move]) -> f64 {
+    let copying = || moves.iter().filter(|one| one.is_copying() && one.best_speed() >= 1.0);
+    let mut budgets: BTreeMap<(BrokerId, usize), (f64, f64)> = BTreeMap::new();
+    for one in copying() {
+        for (broker, side, bytes) in shares(one) {
+            let (left, speed) = budgets.entry((broker, side)).or_default();
+            *left += bytes;
+            *speed += one.best_speed() * bytes / one.left().max(1) as f64;
+        }
+    }
+    let secs = |one: &Move| {
+        let shared = shares(one).filter_map(|(broker, side, _)| budgets.get(&(broker, side)));
+        shared.map(|(left, speed)| left / speed.max(1.0)).fold(one.left() as f64 / one.best_speed(), f64::min)
+    };
+    copying().map(secs).fold(0.0, f64::max)
+}
+
 /// What is left of the move for each budget that it draws on.
 fn shares(one: &Move) -> impl Iterator<Item = (BrokerId, usize, f64)> {
     let left = one.left() as f64;
@@ -142,7 +161,7 @@ pub fn delay_ms(step: &Step, outlook: &Outlook) -> u64 {
     }
     if !step.context.dry_run && state.active.iter().any(Move::is_copying) {
         // Someone may be watching the progress bar, though less closely as the hours go by.
-        by(now_ms + (now_ms.saturating_sub(state.checked_ms) / 60).clamp(1_000, 10_000));
+        by(now_ms + (now_ms.saturating_sub(state.checked_ms) / 60).clamp(1_000, 5_000));
     }
     match state.canary {
         Canary::Watching { until_ms } => by(until_ms.min(now_ms + 5_000)),

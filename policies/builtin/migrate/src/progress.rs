@@ -3,7 +3,7 @@
 use kastellan_sdk::BrokerId;
 use serde::Serialize;
 
-use crate::pace::Outlook;
+use crate::pace::{self, Outlook};
 use crate::state::{Canary, Move, Phase, State};
 use crate::step::Step;
 use crate::words;
@@ -82,23 +82,28 @@ pub fn of<'a>(step: &'a Step, outlook: &Outlook) -> Progress<'a> {
         (None, None) => in_flight(),
     };
     let totals = totals(state, stage, message);
-    let observed = secs(totals.bytes_total - totals.bytes_done, state.speed);
+    let bytes_per_sec = if copying > 0 { state.meter.bytes_per_sec() } else { 0.0 };
+    let is_stuck =
+        step.hold.is_some() || state.active.iter().any(|one| one.is_copying() && remark(one).is_some());
+    let seconds_left = (outlook.secs_left.map(|secs| secs.ceil() as u64))
+        .or(secs(totals.bytes_total - totals.bytes_done, bytes_per_sec))
+        .map(|secs| secs.max(pace::observed_secs(&state.active).ceil() as u64))
+        .filter(|_| !is_stuck);
     // Nobody sees a dry run's single steps.
     let shown = if step.context.dry_run { 0 } else { MAX_PARTITIONS };
     let (first, rest) = (state.active.iter().filter(|one| one.is_copying()), state.active.iter());
+    let moves = first.chain(rest.filter(|one| !one.is_copying())).take(shown);
     Progress {
-        bytes_per_sec: if copying > 0 { state.speed as u64 } else { 0 },
-        seconds_left: outlook
-            .secs_left
-            .map(|secs| secs.ceil() as u64)
-            .or(observed)
-            .filter(|_| step.hold.is_none()),
-        partitions: first.chain(rest.filter(|one| !one.is_copying())).take(shown).map(partition).collect(),
+        bytes_per_sec: bytes_per_sec as u64,
+        seconds_left,
+        partitions: moves.map(|one| partition(one, seconds_left)).collect(),
         ..totals
     }
 }
 
-fn partition(one: &Move) -> PartitionProgress<'_> {
+/// A move speeds up as others end, so none takes longer than the whole run.
+fn partition(one: &Move, run_secs: Option<u64>) -> PartitionProgress<'_> {
+    let own_secs = secs(one.left(), one.best_speed()).filter(|_| remark(one).is_none());
     PartitionProgress {
         topic: &one.entry.id.topic,
         partition: one.entry.id.partition,
@@ -113,8 +118,8 @@ fn partition(one: &Move) -> PartitionProgress<'_> {
         to: &one.entry.target,
         bytes_done: one.copied,
         bytes_total: one.bytes(),
-        bytes_per_sec: one.speed as u64,
-        seconds_left: secs(one.left(), one.speed),
+        bytes_per_sec: one.meter.bytes_per_sec() as u64,
+        seconds_left: own_secs.map(|secs| secs.min(run_secs.unwrap_or(secs))),
         message: remark(one),
     }
 }

@@ -136,7 +136,7 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
     report
         .failures
         .sort_by_cached_key(|failure| (!state.failures.contains_key(&failure.id), failure.id.clone()));
-    report.summary = summary(&report, state, stop.as_deref());
+    report.summary = summary(&report, state, stop.as_deref(), context.dry_run);
     report.failures.truncate(MAX_NAMED);
     if !unfinished.is_empty() {
         storage::put_bytes(Scope::Run, "unfinished.json", &plan::to_json(unfinished)?)?;
@@ -152,20 +152,24 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
     Ok(Ending { failed: report.failed > 0, report })
 }
 
-fn summary(report: &Report, state: &State, stop: Option<&str>) -> String {
+fn summary(report: &Report, state: &State, stop: Option<&str>, is_dry_run: bool) -> String {
+    let [moved, about, reordered, trimmed_verb] = match is_dry_run {
+        true => ["would move", "about ", "to reorder", "would trim"],
+        false => ["moved", "", "reordered", "trimmed"],
+    };
     let mut parts = vec![format!(
-        "moved {} ({}) in {}",
+        "{moved} {} ({}) in {about}{}",
         words::count(report.moved as usize, "partition"),
         words::known_bytes(report.bytes_copied, report.copies_of_unknown_size.is_none()),
         words::duration(report.duration_secs * 1000),
     )];
     let mut add = |count: u32, what: &str| parts.extend((count > 0).then(|| format!("{count} {what}")));
-    add(report.reordered, "reordered");
+    add(report.reordered, reordered);
     add(report.unchanged, "already in place");
     add(report.skipped, &format!("skipped (deleted: {})", words::list(&report.deleted_topics, ", ")));
     add(state.tally.not_elected, "not led by the preferred replica");
     if let Some(trimmed) = &report.trimmed {
-        parts.push(format!("trimmed about {}", words::bytes(trimmed.bytes_deleted)));
+        parts.push(format!("{trimmed_verb} about {}", words::bytes(trimmed.bytes_deleted)));
     }
     if !report.not_trimmed.is_empty() {
         parts.push(format!("not trimmed: {}", words::list(report.not_trimmed.keys(), ", ")));
@@ -177,5 +181,6 @@ fn summary(report: &Report, state: &State, stop: Option<&str>) -> String {
     let named = report.failures.iter().map(|failure| format!("{}: {}", failure.id, failure.reason));
     let stop = stop.map_or(String::new(), |why| format!("{why}; "));
     let failed = words::count(report.failures.len(), "partition");
-    format!("{stop}{done}; {failed} not as planned: {}", words::list(named, "; "))
+    let missed = if is_dry_run { "would not end" } else { "did not end" };
+    format!("{stop}{failed} {missed} as planned: {}; {done}", words::list(named, "; "))
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::Partition;
 use crate::governor::Governor;
+use crate::meter::Meter;
 use crate::queue::{Entry, Queue};
 use crate::settings::Settings;
 use crate::trim::Trims;
@@ -46,8 +47,7 @@ pub struct State {
     pub health_read_ms: u64,
     /// The least time between two readings of the whole cluster's health.
     pub health_every_ms: u64,
-    /// Bytes copied a second, smoothed.
-    pub speed: f64,
+    pub meter: Meter,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,6 +85,7 @@ pub struct Move {
     pub copied: u64,
     /// Bytes copied a second, smoothed.
     pub speed: f64,
+    pub meter: Meter,
     pub traffic: Traffic,
     /// The partition as this step saw it.
     #[serde(skip)]
@@ -189,6 +190,7 @@ impl Move {
             sized_ms: checked_ms,
             copied: 0,
             speed: 0.0,
+            meter: Meter::default(),
             traffic: Traffic::default(),
             seen: Partition::default(),
             entry,
@@ -236,6 +238,11 @@ impl Move {
 
     pub fn left(&self) -> u64 {
         self.bytes().saturating_sub(self.copied)
+    }
+
+    /// The higher of its two speeds, so that neither a gap between bursts nor a raised throttle inflates an estimate.
+    pub fn best_speed(&self) -> f64 {
+        self.speed.max(self.meter.bytes_per_sec())
     }
 
     /// Holds it back, and gives how long it has been held for reasons of this patience.

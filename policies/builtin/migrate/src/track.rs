@@ -57,7 +57,7 @@ impl Step<'_> {
                 self.settle(at);
             }
         }
-        self.state.speed = smooth(self.state.speed, copied, elapsed_ms);
+        self.state.meter.add(copied, elapsed_ms);
         self.stop_if_a_cancel_is_overdue(&refusals);
         let rates = throttle::rates();
         (0..self.state.active.len()).for_each(|at| self.judge(at, &advancing, &rates));
@@ -142,7 +142,7 @@ impl Step<'_> {
             Phase::Cancelling { .. }
                 if copies_between_dirs || (seen.is_moving() && seen.target() == entry.target) => {}
             Phase::Cancelling { then: AfterCancel::Retry, .. } => {
-                (one.phase, one.copied, one.speed) = (Phase::Ready, 0, 0.0);
+                (one.phase, one.copied, one.speed, one.meter) = (Phase::Ready, 0, 0.0, Default::default());
             }
             Phase::Cancelling { then: AfterCancel::GiveUp(why), .. } => {
                 let why = why.clone();
@@ -338,6 +338,7 @@ fn measure(one: &mut Move, elapsed_ms: u64) -> u64 {
     let gained = copied.saturating_sub(one.copied);
     one.copied = copied;
     one.speed = smooth(one.speed, gained, elapsed_ms);
+    one.meter.add(gained, elapsed_ms);
     gained
 }
 

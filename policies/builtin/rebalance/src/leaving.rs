@@ -143,7 +143,7 @@ impl Leaving {
     }
 
     /// For a run that has left nothing on them. Only a broker whose disks were all read is called empty.
-    pub fn verdict(&self, survey: &Survey, is_kept_empty: bool) -> Vec<String> {
+    pub fn verdict(&self, survey: &Survey, is_kept_empty: bool, is_dry_run: bool) -> Vec<String> {
         let (unread, empty): (BTreeSet<_>, BTreeSet<_>) =
             self.drained.iter().partition(|&&id| survey.has_lost_logs(id));
         let states = match is_kept_empty {
@@ -156,19 +156,26 @@ impl Leaving {
             }
         };
         let phrase = |(ids, state): (BTreeSet<BrokerId>, &str)| {
-            (!ids.is_empty())
-                .then(|| format!("{} {} {state}", brokers(&ids), if ids.len() == 1 { "is" } else { "are" }))
+            let verb = match ids.len() {
+                _ if is_dry_run => "would be",
+                1 => "is",
+                _ => "are",
+            };
+            (!ids.is_empty()).then(|| format!("{} {verb} {state}", brokers(&ids)))
         };
         let (failed, empty): (Places, Places) =
             self.dirs.iter().cloned().partition(|(broker, path)| survey.dirs.number(*broker, path).is_none());
-        let dirs = [
-            (failed, "has failed, and no known replica is lost there"),
-            (empty, if is_kept_empty { "has no replicas, and gets none" } else { "has no replicas" }),
-        ];
+        let emptied = match (is_dry_run, is_kept_empty) {
+            (true, true) => "would have no replicas, and get none",
+            (true, false) => "would have no replicas",
+            (false, true) => "has no replicas, and gets none",
+            (false, false) => "has no replicas",
+        };
+        let dirs = [(failed, "has failed, and no known replica is lost there"), (empty, emptied)];
         let dirs = dirs.into_iter().flat_map(|(places, state)| {
             places.into_iter().map(move |(broker, path)| format!("{path} of broker {broker} {state}"))
         });
-        let restore = (is_kept_empty && !self.dirs.is_empty()).then(|| {
+        let restore = (is_kept_empty && !is_dry_run && !self.dirs.is_empty()).then(|| {
             "unless a Kastellan server is running, run `kastellan brokers restore` once a directory is dropped from \
              log.dirs"
                 .to_owned()

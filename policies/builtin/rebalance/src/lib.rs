@@ -277,7 +277,7 @@ fn conclude(
             report.notes.retain(|note| !note.is_critical());
         }
         report.notes.extend(survey.still_led_by_demoted(settings));
-        report.conclude(leaving.verdict(&survey, settings.keeps_empty()));
+        report.conclude(leaving.verdict(&survey, settings.keeps_empty(), run::is_dry_run()));
         return finish(report);
     }
     let now_ms = run::now_ms();
@@ -333,7 +333,7 @@ fn conclude(
     report.summary = format!("{what}: {}", joined(&causes));
     report.partitions_left = left.iter().take(MAX_PARTITIONS_LISTED).map(ToString::to_string).collect();
     report.notes = causes;
-    Err(Error::new(&report.summary).with_report(&report))
+    Err(Error::incomplete(&report.summary).with_report(&report))
 }
 
 /// Such as "on broker 1", "in a failed log directory", or both.
@@ -387,7 +387,9 @@ fn plan_again(settings: &Settings, survey: &Survey, leaving: &Leaving, report: &
 fn finish(report: Report) -> Result<Outcome<State>> {
     if !report.complete {
         let causes: Vec<_> = report.notes.iter().filter(|note| note.is_critical()).cloned().collect();
-        return Err(Error::new(format!("the goal was not reached: {}", joined(&causes))).with_report(&report));
+        return Err(
+            Error::incomplete(format!("the goal was not reached: {}", joined(&causes))).with_report(&report)
+        );
     }
     report.notes.iter().for_each(Note::publish);
     done(report)

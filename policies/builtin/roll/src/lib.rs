@@ -92,15 +92,14 @@ impl Policy for Roll {
             false => state.carry_on(&settings, &survey, began_ms)?,
         };
         let delay_ms = match next {
-            Next::Stop(cause, others) => return Err(state.report.stopped(cause, &others)),
+            Next::Stop(cause, others) => return Err(state.report.stopped(cause, &others, run::is_dry_run())),
             Next::Now => 0,
             Next::Wait(message) => {
                 state.last_message = message;
                 POLL_MS.max(run::now_ms().saturating_sub(began_ms).min(4 * POLL_MS) * REST)
             }
         };
-        let (done, message) = (state.report.done(), &state.last_message);
-        run::progress(json!({ "message": message, "done": done, "total": done + state.report.left.len() }));
+        run::progress(state.report.progress(&state.last_message));
         again(Duration::from_millis(delay_ms), state)
     }
 }
@@ -218,7 +217,7 @@ impl State {
             Next::Stop(refusal, Vec::new())
         } else if self.unsafe_for.measure(survey, &all, now_ms)? >= settings.timeout_ms() {
             let waited = Span(Duration::from_millis(settings.timeout_ms()));
-            Next::Stop(Error::new(format!("after {waited} with no progress, {refusal}")), Vec::new())
+            Next::Stop(Error::incomplete(format!("after {waited} with no progress, {refusal}")), Vec::new())
         } else {
             Next::Wait(format!("waiting until it is safe: {refusal}"))
         })
@@ -242,7 +241,7 @@ impl State {
             if survey.is_healthy(node) && run::blocked().is_none() {
                 nodes::give_leaders_back(node)?;
             }
-            return Ok(Next::Stop(Error::new(cause), called));
+            return Ok(Next::Stop(Error::incomplete(cause), called));
         } else if !due.is_empty() {
             return self.call_hooks(settings, survey, &due);
         } else if !waits.is_empty() {

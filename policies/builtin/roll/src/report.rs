@@ -1,7 +1,7 @@
 //! What a roll says of itself.
 
 use kastellan_input::text::count;
-use kastellan_sdk::{BrokerId, Error};
+use kastellan_sdk::{BrokerId, Error, Value, json, run};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,19 +32,28 @@ impl Report {
         Self { summary: sentences.collect::<Vec<_>>().join(" "), ..self }
     }
 
+    /// With `rest`, a retry restarts only the nodes that are left.
+    pub fn progress(&self, message: &str) -> Value {
+        let (done, rest) = (self.done(), json!({ "brokers": self.left }));
+        json!({ "message": message, "done": done, "total": done + self.left.len(), "rest": rest })
+    }
+
     /// `others` are in the batch that was under way, and have had their hooks called.
-    pub fn stopped(mut self, cause: Error, others: &[BrokerId]) -> Error {
+    pub fn stopped(mut self, cause: Error, others: &[BrokerId], is_dry_run: bool) -> Error {
         self.left.retain(|id| !others.contains(id));
+        let verb = if is_dry_run { "would stop" } else { "has stopped" };
         self.summary =
-            format!("{}. The roll has stopped, with {} done", cause.message, count(self.done(), "node"));
+            format!("{}. The roll {verb}, with {} done", cause.message, count(self.done(), "node"));
         if !others.is_empty() {
             self.summary += &format!(" and node {} under way", joined(others, " and "));
         }
-        self.summary += &format!(
-            ". To go on, roll again with brokers={}. `kastellan run leader-rebalance` gives back any leaders that are \
-             still away",
-            joined(&self.left, ",")
-        );
+        if !is_dry_run {
+            self.summary += &format!(
+                ". Still to restart: {}. `kastellan run leader-rebalance` gives back any leaders that are still away",
+                joined(&self.left, ", ")
+            );
+        }
+        run::progress(self.progress(&cause.message));
         Error::coded(cause.code, &self.summary).with_report(&self)
     }
 }

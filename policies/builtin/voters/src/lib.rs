@@ -155,7 +155,7 @@ impl Policy for Voters {
                 );
                 let timeout = settings.timeout.unwrap_or(Span(Duration::from_secs(600)));
                 if waited >= timeout.0 {
-                    let error = Error::new(format!("after {timeout}: {error}"));
+                    let error = Error::incomplete(format!("after {timeout}: {error}"));
                     return Err(error.with_report(json!({ "changes": state.changes })));
                 }
                 run::progress(json!({ "message": error.message }));

@@ -14,6 +14,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Code {
     /// The policy's own error.
     Policy,
+    /// The settings do not fit this cluster.
+    BadSettings,
+    /// The policy has stopped short of its goal, through no fault of its own.
+    Incomplete,
     Denied,
     Guardrail,
     /// A window, pause, freeze or preemption.
@@ -33,8 +37,10 @@ pub enum Code {
     Other(String),
 }
 
-const CODES: [(Code, &str); 12] = [
+const CODES: [(Code, &str); 14] = [
     (Code::Policy, "policy"),
+    (Code::BadSettings, "bad-settings"),
+    (Code::Incomplete, "incomplete"),
     (Code::Denied, "denied"),
     (Code::Guardrail, "guardrail"),
     (Code::Blocked, "blocked"),
@@ -82,8 +88,13 @@ impl Error {
     /// Settings that do not fit this cluster. The run's report is `{"bad_request": true}`, by which a caller tells
     /// its own mistake from a failure.
     pub fn bad_request(message: impl ToString) -> Self {
-        Self::coded(Code::Invalid, message.to_string())
+        Self::coded(Code::BadSettings, message.to_string())
             .with_report(serde_json::json!({ "bad_request": true }))
+    }
+
+    /// The run has stopped short of its goal, as after a stalled move. A new run may finish the rest.
+    pub fn incomplete(message: impl Into<String>) -> Self {
+        Self::coded(Code::Incomplete, message)
     }
 
     /// Gives the failed run a report, such as how far it got.

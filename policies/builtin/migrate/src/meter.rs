@@ -1,0 +1,43 @@
+//! The copy rate that operators are shown: that of the last few seconds, with no memory of the time before.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+/// Kafka sends a throttled copy in bursts, so a shorter span would mostly show zero.
+const SPAN_MS: u64 = 5_000;
+
+/// Each step's length and bytes, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Meter(VecDeque<(u64, u64)>);
+
+impl Meter {
+    pub fn add(&mut self, bytes: u64, elapsed_ms: u64) {
+        self.0.push_back((elapsed_ms, bytes));
+        while self.0.iter().skip(1).map(|(ms, _)| ms).sum::<u64>() >= SPAN_MS {
+            self.0.pop_front();
+        }
+    }
+
+    pub fn bytes_per_sec(&self) -> f64 {
+        let (ms, bytes) =
+            self.0.iter().fold((0, 0.0), |sum, &(ms, bytes)| (sum.0 + ms, sum.1 + bytes as f64));
+        bytes * 1000.0 / ms.max(1) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_rate_shows_in_full_after_five_seconds() {
+        let mut meter = Meter::default();
+        (0..60).for_each(|_| meter.add(80_000_000, 1_000));
+        assert_eq!(meter.bytes_per_sec(), 80e6);
+        (0..5).for_each(|_| meter.add(3_000_000, 1_000));
+        assert_eq!(meter.bytes_per_sec(), 3e6);
+        meter.add(0, 8_000);
+        assert_eq!(meter.bytes_per_sec(), 0.0);
+    }
+}
