@@ -1,183 +1,171 @@
 // Makes a form from a policy's JSON Schema. The server checks the values; this only gives them their types.
 
-import { field, textInput } from "./dialog.js";
 import { h } from "./dom.js";
+import { leaf } from "./form-field.js";
 import { asArray, asObject, asText } from "./format.js";
-import { prose } from "./widgets.js";
+import { handover, isAllowed, resolve } from "./schema.js";
+import { button, prose } from "./widgets.js";
 
-/** @typedef {{node: HTMLElement, read: () => Json | undefined}} Control `read` gives only what was changed. */
-/** @typedef {{root: JsonObject, files: string[], allowed: string[]}} Rules */
+/** @import { Control, Place } from "./form-field.js" */
+/** @typedef {{root: JsonObject, files: string[], allowed: string[], policies: Policy[], mayClear: boolean}} Rules */
 
 /** Deeper objects, which a schema that refers to itself has without end, are typed as JSON. */
-const MAX_DEPTH = 3;
-const SCALARS = ["string", "integer", "number"];
+const MAX_DEPTH = 5;
 
 /**
- * @param {Policy} policy @param {JsonObject} values What the job sets.
- * @param {string[]} allowed The dotted paths that may be set, or `*`.
+ * @param {Policy} policy @param {Policy[]} policies All of them, since one may hold another's settings.
+ * @param {{inherited?: JsonObject, given?: JsonObject, allowed?: string[], first?: string[], mayClear?: boolean}} options `inherited` is
+ *   what the job sets, and `allowed` the dotted paths that may be set. If there are `given` values or `first`
+ *   settings, the others are folded away.
  * @returns {Control}
  */
-export function settingsForm(policy, values, allowed) {
+export function settingsForm(
+  policy,
+  policies,
+  { inherited = {}, given = {}, allowed = ["*"], first = [], mayClear = false } = {},
+) {
   const root = asObject(policy.description?.settings);
-  const rules = { root, files: policy.description?.files ?? [], allowed };
+  const rules = { root, files: policy.description?.files ?? [], allowed, policies, mayClear };
   const schema = resolve(root, root);
-  if (schema.properties || schema.additionalProperties === false) return group(schema, values, [], rules);
-  return leaf(
-    { type: "object", description: "This policy does not describe its settings." },
-    values,
-    [],
-    rules,
-    false,
-  );
-}
-
-/** Follows a reference, and looks through a choice between one schema and null. @param {Json | undefined} given @param {JsonObject} root @returns {JsonObject} */
-function resolve(given, root, hops = 0) {
-  const { $ref, anyOf, oneOf, allOf, ...own } = asObject(given);
-  if (hops > 8) return own;
-  if (typeof $ref === "string") {
-    const target = $ref
-      .split("/")
-      .slice(1)
-      .reduce((schema, key) => asObject(schema[key]), root);
-    return { ...resolve(target, root, hops + 1), ...own };
+  const hasGiven = Object.keys(given).length > 0;
+  const place = { name: "", inherited, given: hasGiven ? given : undefined };
+  if (!schema.properties && schema.additionalProperties !== false) {
+    return leaf({ type: "object", description: "This policy does not describe its settings." }, root, place);
   }
-  const options = asArray(anyOf ?? oneOf ?? allOf).map((option) => resolve(option, root, hops + 1));
-  const real = options.filter((option) => option.type !== "null" && option.const !== null);
-  if (real.length <= 1) return { ...real[0], ...own };
-  if (real.every((option) => "const" in option || option.enum)) {
-    return { ...own, enum: real.flatMap((option) => option.enum ?? [option.const ?? null]) };
-  }
-  return { type: real.flatMap((option) => option.type ?? "object"), ...own };
+  const all = members(schema, place, rules);
+  const leads = (/** @type {{key: string}} */ { key }) =>
+    (!hasGiven && first.length === 0) ||
+    Object.hasOwn(given, key) ||
+    first.includes(key) ||
+    asArray(schema.required).includes(key);
+  const rest = all.filter((member) => !leads(member));
+  const more = rest.length > 0 && h("details", {}, h("summary", {}, "More settings"), fields(rest));
+  return { node: h("div.wide", {}, fields(all.filter(leads)), more), read: () => readAll(all) };
 }
 
-/** @param {JsonObject} schema */
-function typesOf(schema) {
-  return [schema.type ?? "object"]
-    .flat()
-    .map(asText)
-    .filter((type) => type !== "null");
-}
-
-/** @param {JsonObject} schema @param {JsonObject} values @param {string[]} path @param {Rules} rules @returns {Control} */
-function group(schema, values, path, rules) {
-  const controls = Object.entries(asObject(schema.properties)).flatMap(([key, given]) => {
-    const [inner, at] = [resolve(given, rules.root), [...path, key]];
-    const name = at.join(".");
-    const isGroup = inner.properties && at.length < MAX_DEPTH && !rules.files.includes(name);
-    const isShown =
-      isAllowed(name, rules) || (isGroup && rules.allowed.some((allowed) => allowed.startsWith(`${name}.`)));
-    if (!isShown) return [];
-    const isRequired = path.length === 0 && asArray(schema.required).includes(key);
-    const value = Object.hasOwn(values, key) ? values[key] : undefined;
-    return [
-      {
-        key,
-        ...(isGroup ? group(inner, asObject(value), at, rules) : leaf(inner, value, at, rules, isRequired)),
-      },
-    ];
-  });
-  const nodes = controls.map((control) => control.node);
-  const summary = h(
-    "summary",
+/** @param {Control[]} controls */
+function fields(controls) {
+  return h(
+    "div.fields",
     {},
-    path.join("."),
-    " ",
-    h("small.muted", {}, prose(asText(schema.description))),
+    controls.map(({ node }) => node),
   );
+}
+
+/** @param {(Control & {key: string})[]} controls @returns {JsonObject | undefined} */
+function readAll(controls) {
+  const changed = controls.map(({ key, read }) => [key, read()]).filter(([, value]) => value !== undefined);
+  return changed.length ? Object.fromEntries(changed) : undefined;
+}
+
+/** @param {JsonObject} schema @param {Place} place @param {Rules} rules */
+function members(schema, place, rules) {
+  const own = (/** @type {Json | undefined} */ table, /** @type {string} */ key) =>
+    Object.hasOwn(asObject(table), key) ? asObject(table)[key] : undefined;
+  return Object.entries(asObject(schema.properties)).flatMap(([key, inner]) => {
+    const name = place.name ? `${place.name}.${key}` : key;
+    if (!isAllowed(name, rules.allowed) && !rules.allowed.some((it) => it.startsWith(`${name}.`))) return [];
+    const given = own(place.given, key);
+    // Emptying the broker of "Restart broker 2" would make it a restart of them all.
+    const isRequired =
+      !place.name && (asArray(schema.required).includes(key) || (given !== undefined && !rules.mayClear));
+    const at = { name, inherited: own(place.inherited, key), given, isRequired };
+    return [{ key, ...control(resolve(inner, rules.root), at, rules) }];
+  });
+}
+
+/** @param {JsonObject} schema @param {Place} place @param {Rules} rules @returns {Control} */
+function control(schema, place, rules) {
+  const isFile = rules.files.includes(place.name);
+  if (isFile || place.name.split(".").length > MAX_DEPTH)
+    return leaf(schema, rules.root, { ...place, isFile });
+  const { policy, fixed } = handover(schema);
+  const next = rules.policies.find(({ name }) => name === policy)?.description;
+  if (next?.settings) {
+    const root = asObject(next.settings);
+    // What it is to do, and what comes after it, is for the first policy to say.
+    const properties = Object.entries(asObject(resolve(root, root).properties)).filter(
+      ([key, inner]) =>
+        ![...fixed, ...(next.files ?? [])].includes(key) && !asObject(inner)["x-continues-as"],
+    );
+    return group({ ...schema, properties: Object.fromEntries(properties) }, place, { ...rules, root });
+  }
+  if (schema.properties) return group(schema, place, rules);
+  const [item, value] = [schema.items, schema.additionalProperties].map((it) => resolve(it, rules.root));
+  if (place.given === undefined && item.properties) return rows(schema, item, false, place, rules);
+  if (place.given === undefined && value.type) return rows(schema, value, true, place, rules);
+  return leaf(schema, rules.root, place);
+}
+
+/** @param {JsonObject} schema @param {Place} place @param {Child} body */
+function section({ description }, { name, given }, body) {
+  const summary = h("summary", {}, name, " ", h("small.muted", {}, prose(asText(description))));
+  return h("details", { open: given !== undefined }, summary, body);
+}
+
+/** A table, which may also have a short form: one rate in place of a throttle's bounds. @param {JsonObject} schema @param {Place} place @param {Rules} rules @returns {Control} */
+function group(schema, place, rules) {
+  const all = members(schema, place, rules);
+  if (!schema.short || !isAllowed(place.name, rules.allowed)) {
+    return { node: section(schema, place, fields(all)), read: () => readAll(all) };
+  }
+  const isTable = (/** @type {Json | undefined} */ value) => typeof value === "object";
+  const [inherited, given] = [place.inherited, place.given].map((it) => (isTable(it) ? undefined : it));
+  const short = leaf({ ...asObject(schema.short), description: schema.description ?? "" }, rules.root, {
+    name: place.name,
+    inherited,
+    given,
+  });
+  const parts = { name: `${place.name}, in parts`, given: isTable(place.given) ? place.given : undefined };
   return {
-    node: path.length ? h("details", {}, summary, h("div.fields", {}, nodes)) : h("div.fields", {}, nodes),
+    node: h("div.wide", {}, short.node, section({}, parts, fields(all))),
     read() {
-      const changed = controls
-        .map(({ key, read }) => [key, read()])
-        .filter(([, value]) => value !== undefined);
-      return changed.length ? Object.fromEntries(changed) : undefined;
+      const [whole, inParts] = [short.read(), readAll(all)];
+      if (whole !== undefined && inParts)
+        throw new Error(`Give either ${place.name} or its parts, not both.`);
+      return whole ?? inParts;
     },
   };
 }
 
-/** @param {string} name @param {Rules} rules */
-function isAllowed(name, rules) {
-  return rules.allowed.some(
-    (allowed) => allowed === "*" || allowed === name || name.startsWith(`${allowed}.`),
-  );
-}
-
-/** @param {JsonObject} schema @param {Json | undefined} value @param {string[]} path @param {Rules} rules @param {boolean} isRequired @returns {Control} */
-function leaf(schema, value, path, rules, isRequired) {
-  const name = path.join(".") || "settings";
-  const types = typesOf(schema);
-  const itemTypes = typesOf(resolve(schema.items, rules.root));
-  const choices =
-    types.join() === "boolean" ? [true, false] : asArray(schema.enum).filter((choice) => choice !== null);
-  const isFile = rules.files.includes(name);
-  const isList = !isFile && types.join() === "array" && itemTypes.every((type) => SCALARS.includes(type));
-  const isScalar = !isFile && types.every((type) => SCALARS.includes(type) || type === "boolean");
-
-  /** @param {Json | undefined} shown */
-  const write = (shown) => {
-    if (shown == null) return "";
-    return isList && Array.isArray(shown)
-      ? shown.join(", ")
-      : typeof shown === "string"
-        ? shown
-        : JSON.stringify(shown);
+/**
+ * A list of tables, or values by name, with a row for each.
+ * @param {JsonObject} schema @param {JsonObject} each @param {boolean} isByName @param {Place} place @param {Rules} rules
+ * @returns {Control}
+ */
+function rows(schema, each, isByName, place, rules) {
+  /** @type {Set<Control>} */
+  const entries = new Set();
+  let added = 0;
+  const add = () => {
+    const properties = isByName ? { name: { type: "string" }, value: each } : each.properties;
+    const all = members({ properties }, { name: `${place.name}[${++added}]` }, { ...rules, allowed: ["*"] });
+    const remove = button("Remove", () => entries.delete(entry) && entry.node.remove(), "link");
+    /** @type {Control} */
+    const entry = {
+      node: h("div.wide.entry", {}, fields(all), h("div", {}, remove)),
+      read: () => readAll(all),
+    };
+    entries.add(entry);
+    end.before(entry.node);
+    entry.node.querySelector("input")?.focus();
   };
-  /** What stands if the field is left empty. */
-  const placeholder = write(value ?? schema.default).slice(0, 300);
-  const props = { placeholder, required: isRequired && value === undefined };
-  const input = /** @type {HTMLInputElement} */ (
-    choices.length
-      ? h(
-          "select",
-          props,
-          h("option", { value: "" }, placeholder && `${placeholder} (unchanged)`),
-          choices.map((choice) => h("option", {}, write(choice))),
-        )
-      : isScalar || isList
-        ? textInput(props)
-        : h("textarea", { ...props, rows: 2, spellcheck: "false" })
-  );
-  const hint = isList ? " Separated by commas." : choices.length || isScalar || isFile ? "" : " As JSON.";
-  const labelled = field(name, input, prose(asText(schema.description) + hint));
+  const replaces = place.inherited != null && !isByName && "Entries here replace all of the job's own.";
+  const end = h("div.row.wide", {}, button(`Add to ${place.name}`, add), h("small.muted", {}, replaces));
   return {
-    node:
-      isFile || !(isScalar || isList || choices.length)
-        ? h("div.wide", {}, labelled, isFile && filePicker(name, input))
-        : labelled,
+    node: section(schema, place, h("div.fields", {}, end)),
     read() {
-      const text = input.value.trim();
-      if (text === "") return undefined;
-      if (choices.length) return choices.find((choice) => write(choice) === text);
-      if (isList) return text;
-      if (isScalar) return scalar(text, types);
-      try {
-        return isFile ? text : JSON.parse(text);
-      } catch (error) {
-        if (types.includes("string")) return text;
-        throw new Error(`The setting ${name} is not JSON: ${/** @type {Error} */ (error).message}`, {
-          cause: error,
-        });
+      const filled = [...entries]
+        .map((entry) => entry.read())
+        .filter(Boolean)
+        .map(asObject);
+      if (filled.length === 0) return undefined;
+      if (!isByName) return filled;
+      const names = filled.map(({ name, value }) => value !== undefined && asText(name));
+      if (!names.every(Boolean) || new Set(names).size < names.length) {
+        throw new Error(`Each entry of ${place.name} needs a value, and a name of its own.`);
       }
+      return Object.fromEntries(filled.map(({ name, value }) => [name, value]));
     },
   };
-}
-
-/** Text that is not of the right type goes as text, so that the server says what is wrong with it. @param {string} text @param {string[]} types */
-function scalar(text, types) {
-  if (types.includes("boolean") && (text === "true" || text === "false")) return text === "true";
-  const takesNumber = types.includes("integer") || types.includes("number");
-  return takesNumber && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text;
-}
-
-/** @param {string} name @param {HTMLInputElement} input */
-function filePicker(name, input) {
-  const onchange = async (/** @type {{target: HTMLInputElement}} */ { target }) => {
-    const data = new Uint8Array((await target.files?.[0]?.arrayBuffer()) ?? new ArrayBuffer(0));
-    // PowerShell saves Kafka's output as UTF-16.
-    input.value = new TextDecoder(
-      data[0] === 0xff ? "utf-16le" : data[0] === 0xfe ? "utf-16be" : "utf-8",
-    ).decode(data);
-  };
-  return h("input", { type: "file", "aria-label": `Read ${name} from a file`, onchange });
 }

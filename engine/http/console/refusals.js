@@ -20,3 +20,22 @@ export function whyRefused({ me, cluster }, { role = "operator", ofJob = false, 
   }
   return null;
 }
+
+/** Null if the caller may give a run outside any job these kinds of grant. @param {Me} me @param {string} cluster @param {string[]} kinds */
+export function whyNotGranted(me, cluster, kinds) {
+  const here = me.roles.filter(
+    ({ role, jobs, clusters }) => role !== "viewer" && !jobs && (!clusters || clusters.includes(cluster)),
+  );
+  const missing = kinds.filter((kind) => !here.some(({ grants }) => !grants || kind in grants));
+  if (missing.length === 0) return null;
+  const place = me.authenticated ? "their token or sign-on rule" : "`[api]`";
+  return `${me.name} may not grant ${missing.join(", ")} to a run outside a job. Use a job, or add that to the \`grants\` of ${place} in the config.`;
+}
+
+/** @param {Me} me @param {RunSummary} run */
+export function whyNotApprove(me, run) {
+  if (!run.needs_second_person) return null;
+  if (!me.authenticated)
+    return "It needs a second person, and with no tokens this server cannot tell people apart.";
+  return run.requested_by === me.name ? "You asked for this run, so someone else must approve it." : null;
+}

@@ -1,5 +1,6 @@
 //! Hooks, rolls, voters and events, on real Kafka.
 
+mod console;
 mod events;
 mod hooks;
 mod roll;

@@ -4,9 +4,9 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
 import * as route from "../route.js";
-import { askToRunJob, askToRunPolicy, order } from "../start.js";
+import { askToRunJob, askToStart, order } from "../start.js";
 import { table } from "../table.js";
-import { ago, badge, button, card, heading, mayOperate, prose, toneOf } from "../widgets.js";
+import { ago, badge, button, card, heading, link, mayOperate, prose, toneOf } from "../widgets.js";
 
 /** @type {Record<Tone, string>} */
 const SIGNS = { good: "✓", bad: "✕", warn: "!", busy: "▸", plain: "–" };
@@ -23,7 +23,7 @@ export async function jobsPage({ me, cluster }) {
       mayOperate(me) &&
       policy &&
       !policy.compiling &&
-      startButton(job.name, () => askToRunJob(job, policy, cluster.name))
+      startButton(job.name, () => askToRunJob({ me, cluster }, job))
     );
   };
   const jobTable = table(
@@ -35,18 +35,22 @@ export async function jobsPage({ me, cluster }) {
           h(
             "div.row",
             {},
-            h("a", { href: route.to("runs", "", { job: job.name }) }, h("strong", {}, job.name)),
+            link("jobs", job.name, h("strong", {}, job.name)),
             job.approval_on?.includes(cluster.name) && badge("needs approval", "plain"),
           ),
           h("small.muted", {}, job.policy, order(job) && ` on ${order(job)}`),
         ],
       ],
       [
-        "Schedule",
-        (job) =>
-          job.schedule
-            ? [h("div", {}, h("code.whole", {}, job.schedule)), h("small.muted", {}, job.timezone)]
-            : h("span.muted", {}, "On request"),
+        "Starts",
+        (job) => [
+          job.schedule && [
+            h("div", {}, h("code.whole", {}, job.schedule)),
+            h("small.muted", {}, job.timezone),
+          ],
+          job.events?.map((event) => h("div", {}, show.sentence(event))),
+          !job.schedule && !job.events?.length && h("span.muted", {}, "On request"),
+        ],
       ],
       [
         "Windows",
@@ -101,7 +105,7 @@ export async function jobsPage({ me, cluster }) {
         mayOperate(me) &&
         !me.jobs &&
         policy.description &&
-        startButton(`policy ${policy.name}`, () => askToRunPolicy(policy, cluster.name)),
+        startButton(`policy ${policy.name}`, () => askToStart({ me, cluster }, policy.name)),
     ],
   ]);
   const body = [

@@ -7,6 +7,32 @@ import { ago, badge, card, empty, link, unlessError } from "../widgets.js";
 
 /** @import { ApiError } from "../api.js" */
 
+/** @type {Record<Action["kind"], string>} */
+const KINDS = {
+  elect: "leader election",
+  reassign: "move",
+  cancel: "cancelled move",
+  "log-dir": "disk move",
+  cordon: "cordon",
+  throttle: "throttle change",
+  config: "config change",
+  retention: "data deletion",
+  quota: "quota change",
+  "quota-override": "quota override",
+  unregister: "broker removal",
+  probe: "latency probe",
+  hook: "hook call",
+  leaders: "leader handover",
+  voter: "voter change",
+  finalize: "version upgrade",
+  approval: "further approval",
+};
+
+/** @param {string} kind Of an action. */
+export function kindName(kind) {
+  return Object.entries(KINDS).find(([own]) => own === kind)?.[1] ?? kind;
+}
+
 /** @param {Child} before @param {Child} after */
 export function change(before, after) {
   return h("span.change", {}, h("span.muted", {}, before), " → ", after);
@@ -34,12 +60,18 @@ export function actionTable(actions, areForeseen) {
     if (action.kind === "elect") return value == null ? "no leader" : `broker ${value}`;
     return settingValue(settingOf(action).key, value);
   };
+  const effect = (/** @type {Action} */ action) => {
+    if (action.kind === "leaders") return `${action.before} ${action.after}`;
+    if (action.kind !== "hook") return change(side(action, action.before), side(action, action.after));
+    const asked = Object.entries(show.asObject(action.after)).filter(([, value]) => value != null);
+    return asked.map(([key, value]) => h("div", {}, `${key}: `, settingValue(key, value)));
+  };
   /** @type {import("../table.js").Column<Action>[]} */
   const columns = [
     ["Time", (action) => h("span.whole", {}, show.moment(action.at))],
-    ["Kind", (action) => badge(action.kind, action.kind === "retention" ? "bad" : "plain")],
+    ["Change", (action) => badge(kindName(action.kind), action.kind === "retention" ? "bad" : "plain")],
     ["Subject", (action) => action.subject],
-    ["Before and after", (action) => change(side(action, action.before), side(action, action.after))],
+    ["Before and after", effect],
     ["Why", (action) => h("span.muted", {}, action.error ?? action.reason)],
     ["Outcome", (action) => badge(action.outcome)],
   ];

@@ -5,7 +5,7 @@ import * as show from "../format.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
 import { banner, bar, button, card, link, stats } from "../widgets.js";
-import { actionTable, change } from "./journal.js";
+import { actionTable, change, kindName } from "./journal.js";
 
 const CHANGES_AT_A_TIME = 25;
 
@@ -15,17 +15,16 @@ export function irreversible(preview) {
   return items.length > 0 && banner("bad", h("strong", {}, "This cannot be undone"), h("ul", {}, items));
 }
 
-/** `12 reassign, 3 elect`. @param {Preview} preview */
+/** `12 moves, 3 leader elections`. @param {Preview} preview */
 export function actionCounts(preview) {
-  return (
-    Object.entries(preview.action_counts)
-      .map(([kind, count]) => `${show.count(count)} ${kind}`)
-      .join(", ") || "none"
-  );
+  const counts = Object.entries(preview.action_counts);
+  return counts.map(([kind, count]) => show.counted(count, kindName(kind))).join(", ") || "no change";
 }
 
-/** @param {Preview} preview @param {string} title */
-export function previewCards(preview, title) {
+/** @param {Preview} preview @param {Run["throttle_bounds"]} bounds The run's, now. @param {string} title */
+export function previewCards(preview, bounds, title) {
+  const isTimed = JSON.stringify(preview.throttle_bounds) === JSON.stringify(bounds);
+  const most = bounds.max_bytes_per_sec;
   const unsized = preview.moves_of_unknown_size;
   const all = Object.values(preview.action_counts).reduce((sum, count) => sum + count, 0);
   const overview = [
@@ -43,8 +42,14 @@ export function previewCards(preview, title) {
         unsized > 0 && `and ${show.counted(unsized, "move")} of unknown size`,
         unsized > 0 && "warn",
       ],
-      ["Would take", show.duration(preview.duration_secs), "as simulated"],
-      ["Actions", show.count(all), actionCounts(preview)],
+      isTimed
+        ? [
+            "Would take",
+            `${unsized > 0 ? "over " : ""}${show.duration(preview.duration_secs)}`,
+            most == null ? "as simulated" : `at no more than ${show.rate(most)} per broker`,
+          ]
+        : ["Would take", show.UNKNOWN, "not yet simulated with the new throttle"],
+      ["Changes", show.count(all), actionCounts(preview)],
     ]),
     preview.brokers.length > 0 && brokerChanges(preview.brokers),
     preview.brokers.some(({ after }) => after.inbound_bytes_per_sec) && trafficChanges(preview),
@@ -67,7 +72,7 @@ export function previewCards(preview, title) {
   return [
     card(title, overview),
     preview.changes.length > 0 &&
-      card("Changes", [actionTable(preview.changes.slice(0, listed), true), more]),
+      card("Changes to approve", [actionTable(preview.changes.slice(0, listed), true), more]),
   ];
 }
 

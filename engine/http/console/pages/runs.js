@@ -38,12 +38,12 @@ export function progressBar(run) {
 }
 
 /** @param {RunSummary} run */
-function latestWord(run) {
-  return (
-    run.error?.message ??
-    run.reason ??
-    (run.finished_at ? "" : show.asText(show.asObject(run.progress).message))
-  );
+export function latestWord(run) {
+  // The reason for a pause is often only who asked for it.
+  const reason =
+    run.state === "paused" && run.reason?.startsWith("by ") ? `paused ${run.reason}` : run.reason;
+  const message = show.asText(show.asObject(run.progress).message);
+  return run.error?.message ?? reason ?? (run.finished_at ? "" : message);
 }
 
 /** @param {RunSummary} run */
