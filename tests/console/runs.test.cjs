@@ -60,7 +60,7 @@ test("nested settings have fields, and a dry run is run for real with the same o
   await unfold(page, /^migrate.throttle/);
   await fill(page, "migrate.throttle.max", "30MB/s");
   await press(page, "Dry run");
-  await sees(dialog(page).getByRole("alert"), "Give either migrate.throttle or its parts");
+  await sees(dialog(page).getByRole("alert"), "Give either migrate.throttle or its details");
   await screenshot(page, "nested-form");
   await fill(page, "migrate.throttle", "");
   await press(page, "Dry run");

@@ -116,13 +116,13 @@ function group(schema, place, rules) {
     inherited,
     given,
   });
-  const parts = { name: `${place.name}, in parts`, given: isTable(place.given) ? place.given : undefined };
+  const parts = { name: `${place.name}, in detail`, given: isTable(place.given) ? place.given : undefined };
   return {
     node: h("div.wide", {}, short.node, section({}, parts, fields(all))),
     read() {
       const [whole, inParts] = [short.read(), readAll(all)];
       if (whole !== undefined && inParts)
-        throw new Error(`Give either ${place.name} or its parts, not both.`);
+        throw new Error(`Give either ${place.name} or its details, not both.`);
       return whole ?? inParts;
     },
   };

@@ -75,13 +75,14 @@ export function actionTable(actions, areForeseen) {
     ["Why", (action) => h("span.muted", {}, action.error ?? action.reason)],
     ["Outcome", (action) => badge(action.outcome)],
   ];
-  return table(actions, areForeseen ? columns.slice(1, -1) : columns, "It has changed nothing.");
+  return table(actions, areForeseen ? columns.slice(1, -1) : columns, "None.");
 }
 
 /** @param {Move[]} moves */
 export function moveTable(moves) {
   return table(moves, [
     ["Partition", (move) => link("topics", move.topic, `${move.topic}-${move.partition}`)],
+    ["State", (move) => badge(move.state)],
     [
       "Replicas",
       ({ original, target, between_dirs: dirs }) =>
@@ -91,7 +92,6 @@ export function moveTable(moves) {
     ],
     [">Size", (move) => show.bytes(move.size_bytes)],
     [">Took", (move) => show.elapsed(move.started_at, move.finished_at)],
-    ["State", (move) => badge(move.state)],
   ]);
 }
 

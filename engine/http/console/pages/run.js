@@ -31,11 +31,12 @@ export async function runPage({ me, argument }) {
   const run = await get(path, { actions: 0 });
   /** @type {ClusterPath} */
   const base = `/clusters/${encodeURIComponent(run.cluster)}`;
+  const hasThrottles = Boolean(route.param("throttles"));
   const [cluster, outcome, moves, actions, wholeLog, files, leases] = await Promise.all([
     get("/clusters").then(({ items }) => items.find(({ name }) => name === run.cluster)),
     outcomeOf(run, path),
     paged(`${path}/moves`, {}, "moves", 10),
-    paged(`${path}/actions`, {}, "actions", 15),
+    paged(`${path}/actions`, { without: hasThrottles ? undefined : "throttle" }, "actions", 15),
     route.param("whole") ? paged(`${path}/events`, {}, "log", 200) : null,
     get(`${path}/files`),
     run.action_count > 0 && !run.dry_run ? orError(get(`${base}/leases`)) : null,
@@ -70,7 +71,7 @@ export async function runPage({ me, argument }) {
       card(
         run.dry_run ? "Changes that it would make" : "Changes",
         [actionTable(actions.items, run.dry_run), actions.pager],
-        h("span.muted", {}, `${show.count(run.action_count)} in all`),
+        "throttle" in run.grants && button(hasThrottles ? "Hide throttle changes" : "Show throttle changes", () => route.set({ throttles: hasThrottles ? null : 1, actions: null })),
       ),
     card(
       run.dry_run ? "Log of the simulation" : "Log",

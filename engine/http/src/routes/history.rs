@@ -8,7 +8,9 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use kastellan_config::Role;
-use kastellan_records::{Action, Event, FileInfo, Move, Run, RunFilter, RunId, RunState, Store, StoreResult};
+use kastellan_records::{
+    Action, ActionKind, Event, FileInfo, Move, Run, RunFilter, RunId, RunState, Store, StoreResult,
+};
 use kastellan_runtime::{RunSummary, RunView};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -167,17 +169,35 @@ async fn list_events(
     paging.page(fetch, |_, last| last.seq.to_string()).await.map(Json)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ActionFilter {
+    /// Leaves out this kind, such as `throttle`.
+    without: Option<ActionKind>,
+}
+
 /// List a run's actions, oldest first
-#[utoipa::path(get, path = "/v1/runs/{id}/actions", tag = "runs", params(("id" = RunId, Path), Paging),
+#[utoipa::path(get, path = "/v1/runs/{id}/actions", tag = "runs", params(("id" = RunId, Path), ActionFilter, Paging),
     responses((status = OK, description = "A page of actions", body = List<Action>)))]
 async fn list_actions(
     State(api): State<Api>,
     caller: Caller,
     Path(id): Path<RunId>,
+    Query(ActionFilter { without }): Query<ActionFilter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Json<List<Action>>> {
     visible_run(&api, &caller, id).await?;
-    let fetch = |limit| api.engine().store().actions(id, paging.cursor.unwrap_or(0), limit);
+    let fetch = async |limit: u32| {
+        let (mut kept, mut after) = (Vec::new(), paging.cursor.unwrap_or(0));
+        let batch = if without.is_some() { limit.max(1_000) } else { limit };
+        while kept.len() < limit as usize {
+            let actions = api.engine().store().actions(id, after, batch).await?;
+            let Some(last) = actions.last() else { break };
+            after = last.seq;
+            kept.extend(actions.into_iter().filter(|action| Some(action.kind) != without));
+        }
+        StoreResult::Ok(kept)
+    };
     paging.page(fetch, |_, last| last.seq.to_string()).await.map(Json)
 }
 

@@ -7,7 +7,7 @@ use kastellan_model::hooks::{CallState, HookCall};
 use kastellan_model::host::RateBounds;
 use kastellan_model::{BrokerId, Grants, Guardrail, Mark};
 use kastellan_records::{
-    Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, RunStatus, Stage, Trigger,
+    Action, Event, Lease, LeaseKind, Rollout, Run, RunError, RunId, RunState, Stage, Trigger,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -64,6 +64,8 @@ pub struct RunSummary {
 
 impl From<&Run> for RunSummary {
     fn from(Run { id, spec, status }: &Run) -> Self {
+        let progress =
+            if status.phase.is_ending() { status.progress_at_rest() } else { status.progress.clone() };
         let paused = status.paused.clone().filter(|_| status.state == RunState::Paused);
         Self {
             id: *id,
@@ -95,20 +97,10 @@ impl From<&Run> for RunSummary {
             next_step_at: status.next_step_at,
             finished_at: status.finished_at,
             steps: status.steps,
-            progress: progress(status),
+            progress: progress.and_then(|json| serde_json::from_str(json.get()).ok()),
             error: status.error.clone(),
         }
     }
-}
-
-/// A run that is held up or ending may take no steps, so its last rate and estimate no longer hold.
-fn progress(status: &RunStatus) -> Option<Value> {
-    let mut progress: Value = serde_json::from_str(status.progress.as_ref()?.get()).ok()?;
-    let is_held_up = status.state == RunState::Waiting && status.reason.is_some();
-    if let Some(figures) = progress.as_object_mut().filter(|_| is_held_up || status.phase.is_ending()) {
-        figures.retain(|key, _| !["bytes_per_sec", "seconds_left", "partitions"].contains(&key.as_str()));
-    }
-    Some(progress)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -163,8 +163,11 @@ async fn retry_or_fail(runner: &Runner, run: &ActiveRun, error: HostError) {
         if failing_for.is_zero() {
             run.note(now, Level::Warn, format!("{error}; trying again"));
         }
+        let held_up = |status: &mut RunStatus| {
+            (status.reason, status.progress) = (Some(error.message), status.progress_at_rest());
+        };
         // The store may be what has failed.
-        let _ = run.update(runner, Vec::new(), |status| status.reason = Some(error.message)).await;
+        let _ = run.update(runner, Vec::new(), held_up).await;
     }
     run.alarm.hold_until(Some(runner.after((failing_for / 4).clamp(Duration::from_secs(1), LONGEST_RETRY))));
 }
