@@ -3,7 +3,7 @@
 use kastellan_tests::{Kastellan, Server, wait_until};
 use serde_json::{Value, json};
 
-use super::{configure, kastellan, plan, refused, secret, token};
+use super::{column, configure, kastellan, plan, refused, secret, token};
 
 /// `orders-0` is tiny, and `orders-1` would copy for days.
 fn uneven(config: &str) -> (Kastellan, Server) {
@@ -50,11 +50,13 @@ fn a_cancelled_run_says_what_it_did_and_a_retry_takes_only_the_rest() {
     assert_eq!(
         ended["done"],
         json!([
-            "At its last step, 1 of 2 were done.",
+            "It had done 1 of 2.",
             "It finished 1 move, which copied 1 kB.",
             "It cancelled 1 move, which left the replicas where they were.",
         ])
     );
+    let kinds = column(&server.items(&format!("/v1/runs/{id}/actions?without=throttle")), "kind");
+    assert_eq!(kinds, json!(["reassign", "reassign", "cancel"]));
     assert!(ended["rollback"].is_object() && ended["retry"]["refused"].is_null(), "{ended}");
 
     let dry = retry(&server, &id, json!({"dry_run": true}));

@@ -45,7 +45,7 @@ export function situation(run, outcome, me, cluster) {
         "p.lines",
         {},
         known?.label && h("strong", {}, `${show.sentence(known.label)}. `),
-        prose(show.sentence(what)),
+        prose(show.sentence(/[.\n]$|\n/.test(what) ? what : `${what}.`)),
       ),
     outcome instanceof ApiError && h("p", {}, `What it has done could not be read: ${outcome.message}`),
     !(isWhole && summary) && Boolean(known?.done.length) && h("p", {}, known?.done.join(" ")),

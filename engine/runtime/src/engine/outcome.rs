@@ -116,7 +116,7 @@ impl Tally {
 /// By its policy's last count.
 fn share_done(progress: &Value) -> Option<String> {
     let (done, total) = (progress["done"].as_u64()?, progress["total"].as_u64()?);
-    (done < total).then(|| format!("At its last step, {done} of {total} were done."))
+    (done < total).then(|| format!("It had done {done} of {total}."))
 }
 
 impl Engine {
