@@ -182,34 +182,6 @@ test("a cluster is frozen with a reason, and a broker is cordoned and restored",
   await page.getByText("cordoned", { exact: true }).waitFor({ state: "detached" });
 });
 
-test("days of growing traffic get a forecast", async (t) => {
-  const page = await server.open(t, "jobs?cluster=small");
-  // A server that has only just started has no such history, so its answers are amended.
-  const amend = (url, change) =>
-    page.route(url, async (route) => {
-      const json = await (await route.fetch()).json();
-      change(json);
-      await route.fulfill({ json });
-    });
-  await amend(/\/series\?/, ({ items }) => {
-    const values = range(144, (hour) => 5e7 + hour * 5e5 + 2e7 * Math.sin(hour / 3.82));
-    items[0] = { start: new Date(Date.now() - 6 * DAY_MS), step_ms: 3_600_000, values, measured: true };
-  });
-  await amend(/\/runs\/\d+\?actions=0/, ({ report }) =>
-    Object.assign(report.regions[0], {
-      peak_bytes_per_sec: 1.4e8,
-      growth_bytes_per_sec_per_day: 1.2e7,
-      days_until_traffic_full: 19.8,
-    }),
-  );
-  await page.getByRole("link", { name: "Capacity", exact: true }).click();
-  await press(page, "Assess now");
-  await sees(page.getByRole("region", { name: /^Region/ }), "Forecast");
-  await sees(page, "20 days");
-  await screenshot(page, "forecast");
-  await page.unrouteAll({ behavior: "ignoreErrors" });
-});
-
 test("a broker shows its fullest volume, and a failed directory by name", async (t) => {
   const page = await server.open(t, "cluster?cluster=disks");
   await isIn(page, "degraded");

@@ -162,8 +162,8 @@ test("topics are paged, sorted and searched by keyboard, and typing outlasts a r
 
 test("markup in a group's id and a client id stays text", async (t) => {
   const page = await server.open(t, "groups");
-  await press(page, MARKUP);
-  await card(page, `Lag of ${MARKUP}`).waitFor();
+  await page.getByRole("link", { name: MARKUP }).click();
+  await page.getByRole("heading", { level: 1, name: MARKUP }).waitFor();
   assert.equal(await page.locator("#injected").count(), 0);
   await page.getByRole("link", { name: "Quotas" }).click();
   await sees(page, `client-id ${MARKUP}`);

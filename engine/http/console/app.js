@@ -8,8 +8,10 @@ import { brokerPage } from "./pages/broker.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
 import { fleetPage } from "./pages/fleet.js";
+import { groupPage, groupsPage } from "./pages/groups.js";
 import { jobsPage } from "./pages/jobs.js";
-import { groupsPage, quotasPage, topicPage, topicsPage } from "./pages/lists.js";
+import { topicPage, topicsPage } from "./pages/lists.js";
+import { quotasPage } from "./pages/quotas.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import * as route from "./route.js";
@@ -24,7 +26,7 @@ const PAGES = [
   ["runs", "Runs", runsPage, runPage],
   ["jobs", "Jobs", jobsPage],
   ["topics", "Topics", topicsPage, topicPage],
-  ["groups", "Consumers", groupsPage],
+  ["groups", "Consumers", groupsPage, groupPage],
   ["quotas", "Quotas", quotasPage],
   ["capacity", "Capacity", capacityPage],
   ["brokers", "", clusterPage, brokerPage],

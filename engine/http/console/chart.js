@@ -7,7 +7,11 @@ import * as route from "./route.js";
 import { empty, picker } from "./widgets.js";
 
 /** @typedef {[time: number, value: number | null]} Point */
-/** @typedef {{label: string, points: Point[], color: number, style?: "area" | "dashed", steps?: boolean}} Line */
+/**
+ * A line without `series` is known all along its way: it keeps each value until the next if it has `steps`, and is
+ * straight between its points if not.
+ * @typedef {{label: string, points: Point[], color: number, style?: "area" | "dashed", steps?: boolean, series?: Series}} Line
+ */
 
 /** The plot's own coordinates, which are stretched to fit. */
 const SIZE = 1000;
@@ -44,15 +48,20 @@ export async function sampled(base, query, look) {
     ...look,
     label: series?.measured === false ? `${look.label} (estimated)` : look.label,
     points: pointsOf(series),
+    series,
   };
 }
 
 /** @param {string} title @param {Line[]} all @param {(value: Maybe<number>) => string} [format] */
 export function chart(title, all, format = show.rate) {
   const lines = all.filter((line) => line.points.some(([, value]) => value != null));
-  if (lines.length === 0) return empty("No samples yet. Traffic needs two of them.");
+  if (lines.length === 0) return empty("There are no samples in this span of time.");
   const points = lines.flatMap((line) => line.points);
-  const until = Math.max(...points.map(([time]) => time));
+  // A line that has stopped must not reach the right edge, which is read as the present.
+  const stopped = lines.flatMap(({ series }) =>
+    series && !series.current ? [Date.parse(series.until)] : [],
+  );
+  const until = Math.max(...stopped, ...points.map(([time]) => time));
   const from = Math.min(until - 10_000, ...points.map(([time]) => time));
   const ticks = ticksUpTo(Math.max(...points.map(([, value]) => value ?? 0)));
   const top = ticks[ticks.length - 1];
@@ -78,7 +87,7 @@ export function chart(title, all, format = show.rate) {
       "aria-label": title,
       onpointermove: (/** @type {PointerEvent & {currentTarget: Element}} */ { currentTarget, clientX }) => {
         const box = currentTarget.getBoundingClientRect();
-        read(currentTarget, (clientX - box.left) / box.width);
+        read(currentTarget, Math.min(Math.max((clientX - box.left) / box.width, 0), 1));
       },
       onpointerleave: (/** @type {{currentTarget: Element}} */ event) => read(event.currentTarget, null),
     },
@@ -94,6 +103,8 @@ export function chart(title, all, format = show.rate) {
       line.label,
       " ",
       h("b", {}, format(valueAt(line, null))),
+      line.series?.current === false &&
+        h("span.muted", {}, ` no sample since ${show.moment(endOf(line.series))}`),
     ),
   );
   return h(
@@ -122,12 +133,22 @@ function ticksUpTo(most) {
   return Array.from({ length: Math.floor(Math.max(most, 3) / step) + 2 }, (_, at) => at * step);
 }
 
-/** @param {Line} line @param {number | null} time */
-function valueAt({ points, steps }, time) {
-  if (time == null) return points.findLast(([, value]) => value != null)?.[1];
-  if (steps) return points.findLast(([at]) => at <= time)?.[1];
-  const slack = (points[points.length - 1][0] - points[0][0]) / Math.max(points.length - 1, 1) / 2;
-  return points.find(([at]) => Math.abs(at - time) <= slack)?.[1];
+/** When its last point ends. @param {Series} series */
+function endOf({ start, step_ms: step, values, until }) {
+  return Math.min(Date.parse(start) + values.length * step, Date.parse(until));
+}
+
+/** @param {Line} line @param {number | null} time Null for the present. */
+function valueAt({ points, steps, series }, time) {
+  if (time == null)
+    return series?.current === false ? null : points.findLast(([, value]) => value != null)?.[1];
+  if (series) return series.values[Math.floor((time - Date.parse(series.start)) / series.step_ms)];
+  const before = points.findLast(([at]) => at <= time);
+  const after = points.find(([at]) => at >= time);
+  if (!before || !after) return null;
+  if (steps || before[0] === after[0]) return before[1];
+  if (before[1] == null || after[1] == null) return null;
+  return before[1] + ((after[1] - before[1]) * (time - before[0])) / (after[0] - before[0]);
 }
 
 /** @param {Line} line @param {(time: number) => number} x @param {(value: number) => number} y */

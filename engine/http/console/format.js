@@ -4,6 +4,7 @@ export const UNKNOWN = "–";
 
 /** @param {Maybe<number>} value */
 export function count(value) {
+  if (value != null && value > 0 && value < 0.5) return "<1";
   return value == null ? UNKNOWN : Math.round(value).toLocaleString("en");
 }
 
@@ -32,15 +33,25 @@ export function figure(value, show = rate) {
   return value == null ? UNKNOWN : `${value.measured ? "" : "~"}${show(value.value)}`;
 }
 
-/** @param {Maybe<number>} value */
+/** Only none is 0%, and only all is 100%. @param {Maybe<number>} value */
 export function percent(value) {
-  return value == null ? UNKNOWN : `${Math.round(value)}%`;
+  if (value == null) return UNKNOWN;
+  if (value > 0 && value < 1) return "<1%";
+  return value > 99 && value < 100 ? ">99%" : `${count(value)}%`;
+}
+
+/** Cuts a long name in the middle, since names often differ only at their end. @param {string} name */
+export function shortened(name) {
+  const [HEAD, TAIL] = [32, 24];
+  const letters = [...name];
+  if (letters.length <= HEAD + TAIL + 4) return name;
+  return `${letters.slice(0, HEAD).join("")}…${letters.slice(-TAIL).join("")}`;
 }
 
 /** The two largest units. @param {Maybe<number>} secs */
 export function duration(secs) {
   if (secs == null) return UNKNOWN;
-  if (secs < 1) return secs > 0 ? `${Math.round(secs * 1000)}ms` : "0s";
+  if (secs < 1) return secs > 0 ? `${count(secs * 1000)}ms` : "0s";
   const amounts = [secs / 86400, (secs / 3600) % 24, (secs / 60) % 60, secs % 60].map(Math.floor);
   const first = amounts.findIndex(Boolean);
   return amounts

@@ -6,7 +6,7 @@ import * as show from "./format.js";
 import * as route from "./route.js";
 import { empty } from "./widgets.js";
 
-/** @import { Item, PageOf, Query, Route } from "./routes.js" */
+/** @import { Answer, Item, PageOf, Query, Route } from "./routes.js" */
 
 /**
  * A title that starts with `>` makes a column of numbers. `sort` is the server's name for the field.
@@ -64,13 +64,19 @@ export function searchBox(label) {
 }
 
 /**
- * Fetches the page that the address names under `key`, as the cursors of it and of all before it.
+ * Fetches the page that the address names under `key`, as the cursors of it and of all before it. If the list has
+ * shrunk and that page is gone, it gives the first page: no items always means an empty list.
  * @template {string} const Path @param {Route<Path, "get">} path @param {Query<Path>} query
- * @returns {Promise<{items: Item<Path>[], pager: Child}>}
+ * @returns {Promise<{items: Item<Path>[], pager: Child, answer: Answer<Path, "get">}>}
  */
 export async function paged(path, query, key = "page", limit = 50) {
-  const cursors = route.param(key).split(",").filter(Boolean);
-  const answer = await get(path, { ...query, limit, cursor: cursors.at(-1) });
+  const address = location.hash;
+  let cursors = route.param(key).split(",").filter(Boolean);
+  let answer = await get(path, { ...query, limit, cursor: cursors.at(-1) });
+  if (cursors.length > 0 && /** @type {PageOf<unknown>} */ (answer).items.length === 0) {
+    [cursors, answer] = [[], await get(path, { ...query, limit })];
+    if (location.hash === address) route.set({ [key]: null });
+  }
   const { items, next, total } = /** @type {PageOf<Item<Path>>} */ (answer);
   /** @param {string} text @param {Maybe<string[]>} target */
   const turn = (text, target) =>
@@ -86,10 +92,7 @@ export async function paged(path, query, key = "page", limit = 50) {
     turn("Next", next ? [...cursors, next] : null),
   ];
   const isOnlyPage = !next && cursors.length === 0;
-  return {
-    items,
-    pager: !isOnlyPage && h("div.pager", {}, items.length > 0 && h("span.muted", {}, range), buttons),
-  };
+  return { items, pager: !isOnlyPage && h("div.pager", {}, h("span.muted", {}, range), buttons), answer };
 }
 
 /**

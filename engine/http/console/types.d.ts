@@ -20,6 +20,7 @@ type FailedLogDir = Schemas["FailedLogDir"];
 type Figure = Schemas["Figure"];
 type Finding = Schemas["Finding"];
 type Group = Schemas["GroupView"];
+type GroupPartition = Schemas["GroupPartition"];
 type Job = Schemas["JobView"];
 type Lease = Schemas["LeaseView"];
 type Load = Schemas["Load"];
@@ -60,6 +61,7 @@ interface Page {
 /** Of the `capacity` policy. To the API, a report is any JSON. */
 interface CapacityReport {
   notes: string[];
+  broker_capacity_bytes_per_sec: Maybe<number>;
   regions: Room[];
   logical_clusters: Room[];
   reservations: Reservation[];
@@ -77,13 +79,7 @@ interface Room {
   reserved_bytes_per_sec: number;
   peak_bytes_per_sec: Maybe<number>;
   actual_bytes_per_sec: Maybe<number>;
-  estimated_bytes_per_sec: Maybe<number>;
-  used_percent: Maybe<number>;
-  headroom_bytes_per_sec: Maybe<number>;
-  headroom_one_broker_lost_bytes_per_sec: Maybe<number>;
-  headroom_one_rack_lost_bytes_per_sec: Maybe<number>;
   growth_bytes_per_sec_per_day: Maybe<number>;
-  days_until_traffic_full: Maybe<number>;
   days_until_disk_full: Maybe<number>;
   brokers_to_add: Maybe<number>;
 }

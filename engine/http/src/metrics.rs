@@ -216,8 +216,12 @@ impl Scrape {
             let summary = sampler.summary();
             // Asking for the regions of a cluster that does not answer would make the scrape wait for it.
             if !matches!(summary.health, Health::Unknown | Health::Unreachable)
-                && let Ok(page) =
-                    sampler.regions(&ListQuery { limit: Some(MAX_LIMIT), ..ListQuery::default() }).await
+                && let Ok(page) = sampler
+                    .regions(
+                        &ListQuery { limit: Some(MAX_LIMIT), ..ListQuery::default() },
+                        crate::routes::job_capacity(api, &cluster.name),
+                    )
+                    .await
             {
                 regions
                     .extend(page.items.into_iter().map(|it| (with(labels.clone(), "region", &it.name), it)));

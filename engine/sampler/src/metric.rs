@@ -156,7 +156,10 @@ impl Metric {
             }
             Source::Client(request, get) => {
                 let clients = sample.clients.iter().flatten().filter(|client| client.request == request);
-                known(clients.map(|client| (&client.subject, get(client).map(Figure::measured))))
+                let figure = |client: &ClientView| {
+                    get(client).map(|value| Figure { value, measured: !client.partial })
+                };
+                known(clients.map(|client| (&client.subject, figure(client))))
             }
         }
     }

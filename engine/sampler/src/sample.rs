@@ -36,7 +36,7 @@ pub(crate) struct Sample {
     pub clients: Option<Vec<ClientView>>,
     pub problems: Vec<String>,
     scrapes: Scrapes,
-    commits: Option<Commits>,
+    pub commits: Option<Commits>,
 }
 
 pub(crate) struct BrokerSample {
@@ -128,6 +128,8 @@ impl Sample {
             problems: seen.problems,
             scrapes,
         };
+        let partial = sample.unscraped_brokers().next().is_some();
+        sample.clients.iter_mut().flatten().for_each(|client| client.partial = partial);
         if let Some(last) = last.filter(|_| interval_secs.is_some()) {
             sample.set_rates(&last.scrapes);
         }
@@ -141,6 +143,11 @@ impl Sample {
 
     pub fn live_brokers(&self) -> impl Iterator<Item = &BrokerView> + Clone {
         self.brokers.values().map(|broker| &broker.view).filter(|view| view.alive)
+    }
+
+    /// The live brokers whose Prometheus endpoint failed, or is not in the config.
+    pub fn unscraped_brokers(&self) -> impl Iterator<Item = BrokerId> {
+        self.live_brokers().map(|broker| broker.id).filter(|id| !self.scrapes.contains_key(id))
     }
 
     /// Takes each rate from the brokers' own counters where they tell it, and from the estimates elsewhere.

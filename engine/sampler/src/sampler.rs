@@ -160,15 +160,39 @@ impl Sampler {
     }
 
     pub(crate) async fn fresh(&self) -> ClusterResult<Arc<Sample>> {
-        self.sample_unless(|state| {
-            let max_age = TimeDelta::milliseconds(millis(state.config.sample_every) * FRESH_FOR_INTERVALS);
-            state
-                .last
-                .clone()
-                .filter(|last| self.clock.now() - last.at <= max_age.max(FRESH_FOR_AT_LEAST))
-                .map(Ok)
-        })
-        .await
+        self.sample_unless(|state| self.last_if_fresh(state).map(Ok)).await
+    }
+
+    fn last_if_fresh(&self, state: &State) -> Option<Arc<Sample>> {
+        let max_age = TimeDelta::milliseconds(millis(state.config.sample_every) * FRESH_FOR_INTERVALS);
+        state.last.clone().filter(|last| self.clock.now() - last.at <= max_age.max(FRESH_FOR_AT_LEAST))
+    }
+
+    /// Never waits. Empty unless the last attempt to sample was recent, and worked.
+    pub(crate) fn current_readings(&self, name: &str) -> Vec<Reading> {
+        let sample = {
+            let state = self.state.read();
+            self.last_if_fresh(&state).filter(|_| state.error.is_none())
+        };
+        sample.map(|sample| self.readings(&sample, name)).unwrap_or_default()
+    }
+
+    fn readings(&self, sample: &Sample, name: &str) -> Vec<Reading> {
+        if name == metric::REGION_BYTES_IN {
+            let readings = self.region_views(sample, None).into_iter().filter_map(|region| {
+                let figure = region.bytes_in_per_sec?;
+                Some(Reading { subject: region.name, value: figure.value, measured: figure.measured })
+            });
+            return readings.collect();
+        }
+        let mut readings = metric::find(name).map(|metric| metric.read(sample)).unwrap_or_default();
+        if name.starts_with("broker.") {
+            let state = self.state.read();
+            readings.retain(|each| {
+                each.subject.parse().is_ok_and(|id| state.memory.brokers.contains_key(&BrokerId(id)))
+            });
+        }
+        readings
     }
 
     async fn sample_unless(
@@ -338,22 +362,7 @@ impl Metrics for Sampler {
 
     /// Takes a sample if there is no fresh one.
     async fn latest(&self, name: &str) -> ClusterResult<Vec<Reading>> {
-        let sample = self.fresh().await?;
-        if name == metric::REGION_BYTES_IN {
-            let readings = self.region_views(&sample).into_iter().filter_map(|region| {
-                let figure = region.bytes_in_per_sec?;
-                Some(Reading { subject: region.name, value: figure.value, measured: figure.measured })
-            });
-            return Ok(readings.collect());
-        }
-        let mut readings = metric::find(name).map(|metric| metric.read(&sample)).unwrap_or_default();
-        if name.starts_with("broker.") {
-            let state = self.state.read();
-            readings.retain(|each| {
-                each.subject.parse().is_ok_and(|id| state.memory.brokers.contains_key(&BrokerId(id)))
-            });
-        }
-        Ok(readings)
+        Ok(self.readings(&*self.fresh().await?, name))
     }
 
     async fn history(&self, name: &str, subjects: &[String], since: Timestamp) -> ClusterResult<Vec<Series>> {

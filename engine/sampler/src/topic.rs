@@ -195,7 +195,10 @@ fn view(topic: &Topic, samples: &[PartitionSample], seen: &Observation) -> Topic
     let replication_factor = topic.partitions.first().map_or(0, |first| first.target().len());
     let fair_replicas = (partitions * replication_factor).div_ceil(brokers.max(1));
     let fair_leaders = partitions.div_ceil(brokers.max(1));
-    let under_replicated = count(is_under_replicated);
+    let skewed_brokers = held.values().filter(|held| held.replicas > fair_replicas).count();
+    let leader_skewed_brokers = held.values().filter(|held| held.leaders > fair_leaders).count();
+    let (under_replicated, preferred) = (count(is_under_replicated), count(is_preferred));
+    let factors = || topic.partitions.iter().map(|partition| partition.target().len());
 
     let mut flow = Flow::default();
     samples.iter().for_each(|sample| flow.add(sample));
@@ -206,20 +209,26 @@ fn view(topic: &Topic, samples: &[PartitionSample], seen: &Observation) -> Topic
         internal: topic.internal,
         partitions,
         replication_factor,
+        min_replication_factor: factors().min().unwrap_or(0),
+        max_replication_factor: factors().max().unwrap_or(0),
         brokers,
         // The last in-sync replica of an offline partition is on a dead broker, which counts here too.
         spread_percent: percent(brokers, live_brokers).min(100),
-        skew_percent: percent(held.values().filter(|held| held.replicas > fair_replicas).count(), brokers),
-        leader_skew_percent: percent(
-            held.values().filter(|held| held.leaders > fair_leaders).count(),
-            brokers,
-        ),
+        skew_percent: percent(skewed_brokers, brokers),
+        leader_skew_percent: percent(leader_skewed_brokers, brokers),
         under_replicated_percent: percent(under_replicated, partitions),
-        preferred_percent: percent(count(is_preferred), partitions),
+        preferred_percent: percent(preferred, partitions),
+        skewed_brokers,
+        leader_skewed_brokers,
+        not_preferred_partitions: partitions - preferred,
         offline_partitions: count(|partition| partition.leader.is_none()),
         under_replicated_partitions: under_replicated,
         moving_partitions: (!seen.moves_hidden).then(|| count(Partition::is_moving)),
         size_bytes: samples.iter().try_fold(0u64, |sum, sample| sum.checked_add(sample.size_bytes?)),
+        size_bytes_at_least: samples
+            .iter()
+            .filter_map(|sample| sample.size_bytes)
+            .reduce(u64::saturating_add),
         end_offsets: samples.iter().try_fold(0i64, |sum, sample| sum.checked_add(sample.end?)),
         bytes_in_per_sec: flow.bytes().filter(|_| has_rates),
         bytes_out_per_sec: flow.bytes_out().filter(|_| has_rates),

@@ -1,5 +1,8 @@
 //! The sampler on a simulated cluster and a virtual clock. `tests/e2e/sampler` runs it on real Kafka.
 
+#[path = "sampler/partial.rs"]
+mod partial;
+
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -191,7 +194,7 @@ async fn lag_is_never_negative_and_is_unknown_without_a_commit() {
         lags,
         [("overrun", Some(1_300), Some(300)), ("ahead", Some(100), Some(0)), ("new", None, None)]
     );
-    assert_eq!(groups[0].topics[0].uncommitted_partitions, 1);
+    assert_eq!(groups[0].topics[0].partial.uncommitted_partitions, 1);
 }
 
 #[tokio::test]
@@ -260,7 +263,7 @@ async fn a_full_volume_and_a_failed_directory_are_not_lost_in_their_brokers_sum(
     assert_eq!((broker.disk_used_bytes, broker.fullest_disk_percent), (Some(115), Some(95.0)));
     assert_eq!(broker.fullest_dir().unwrap().path, "/small");
     assert_eq!(broker.log_dirs.iter().map(|dir| dir.volume).collect::<Vec<_>>(), [1, 2, 2].map(Some));
-    let regions = rig.sampler.regions(&sorted("fullest_disk_percent")).await.unwrap();
+    let regions = rig.sampler.regions(&sorted("fullest_disk_percent"), None).await.unwrap();
     assert_eq!(regions.items[0].fullest_disk_percent, Some(95.0));
     assert_eq!((rig.sampler.summary().health, rig.sampler.summary().problems), (Health::Healthy, vec![]));
 
@@ -292,7 +295,7 @@ async fn a_group_lists_a_topic_before_its_first_commit() {
     snapshot["groups"] = json!([{"id": "new", "protocol": "share", "members": 1, "subscribed": ["orders"]}]);
     let groups = Rig::new(snapshot).await.sampler.groups(&ListQuery::default()).await.unwrap();
     let topic = &groups.items[0].topics[0];
-    assert_eq!((&*topic.topic, topic.lag, topic.uncommitted_partitions), ("orders", None, 2));
+    assert_eq!((&*topic.topic, topic.lag, topic.partial.uncommitted_partitions), ("orders", None, 2));
 }
 
 #[tokio::test]

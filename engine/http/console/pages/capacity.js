@@ -1,196 +1,272 @@
 // Each region's traffic against its capacity, with the last report of the `capacity` policy.
 
+import { staleBanner } from "../age.js";
 import { get, post } from "../api.js";
+import { nameCell } from "../cells.js";
 import { chart, sampled, span } from "../chart.js";
 import { attempt } from "../dialog.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
-import * as route from "../route.js";
+import { whyRefused } from "../refusals.js";
+import { DAY_MS, roomNow } from "../room.js";
 import { table } from "../table.js";
-import { ago, badge, banner, button, card, heading, link, mayOperate, prose, stats } from "../widgets.js";
+import { ago, badge, banner, button, card, heading, link, prose, stats } from "../widgets.js";
 
-/** @typedef {import("../chart.js").Line} Line */
+/** @import { Line } from "../chart.js" */
+/** @import { Assessment, RoomNow } from "../room.js" */
 
-const DAY_MS = 86_400_000;
+/** A peak is a mean over minutes, which one sample often exceeds by a little. */
+const CLEARLY_ABOVE_PEAK = 1.25;
+
+/** The run whose report is shown, and a later one that has given none. @param {string} cluster */
+async function assessments(cluster) {
+  /** @type {RunSummary[]} */
+  const real = [];
+  const hasReport = (/** @type {RunSummary} */ run) => run.state === "succeeded";
+  /** @type {Maybe<string>} */
+  let cursor = null;
+  do {
+    /** @type {Schemas["List_RunSummary"]} */
+    const page = await get("/runs", { cluster, policy: "capacity", cursor, limit: cursor ? 1000 : 20 });
+    real.push(...page.items.filter((run) => !run.dry_run));
+    cursor = page.next;
+  } while (cursor && !real.some((run) => run.job && hasReport(run)));
+  // A job's report has the reservations, which an ad-hoc run may have been started without.
+  const shown = real.find((run) => run.job && hasReport(run)) ?? real.find(hasReport);
+  const latest = real.find((run) => run.job) ?? real.at(0);
+  return { shown, later: latest && latest.id > (shown?.id ?? 0) ? latest : null };
+}
 
 /** @param {Context} context @returns {Promise<Page>} */
-export async function capacityPage({ me, cluster, base }) {
+export async function capacityPage(context) {
+  const { me, cluster, base } = context;
   const { secs, control } = span("604800");
-  const [regions, runs, jobs] = await Promise.all([
-    get(`${base}/regions`),
-    get("/runs", { cluster: cluster.name, policy: "capacity", state: "succeeded", limit: 20 }),
-    get("/jobs", { limit: 10000 }),
+  const [regions, { shown, later }, jobs] = await Promise.all([
+    get(`${base}/regions`, { limit: 10000 }),
+    assessments(cluster.name),
+    get("/jobs"),
   ]);
-  // A job's report has the reservations, which an ad-hoc run may have been started without.
-  const real = runs.items.filter((run) => !run.dry_run);
-  const last = real.find((run) => run.job) ?? real[0];
-  const run = last && (await get(`/runs/${last.id}`, { actions: 0 }));
+  const run = shown && (await get(`/runs/${shown.id}`, { actions: 0 }));
   const report = /** @type {Maybe<CapacityReport>} */ (run?.report);
+  const at = run?.finished_at ?? "";
+  const assessment = report?.regions ? { report, at: Date.parse(at) } : null;
   const cards = await Promise.all(
     regions.items.map(async (region) => {
       const query = { metric: "region.bytes_in_per_sec", subject: region.name, last_secs: secs, points: 600 };
       const traffic = await sampled(base, query, { label: "Produced", color: 1, style: "area" });
-      return regionCard(
-        region,
-        traffic,
-        report?.regions?.find(({ name }) => name === region.name),
-      );
+      return regionCard(region, traffic, assessment);
     }),
   );
-  const job = jobs.items.find((each) => each.policy === "capacity" && each.cluster === cluster.name);
-  const assess = async () => {
-    await (job
-      ? post(`/jobs/${encodeURIComponent(job.name)}/runs`)
-      : post("/runs", { policy: "capacity", cluster: cluster.name }));
-    setTimeout(route.refresh, 1000);
-  };
-  const detail = last
-    ? ["Assessed ", ago(last.created_at), " by ", link("runs", last.id, `run ${last.id}`), "."]
-    : "Not assessed yet.";
+  const own = jobs.items.filter(
+    (each) => each.policy === "capacity" && each.clusters?.includes(cluster.name),
+  );
+  const job = own.find(({ name }) => name === shown?.job) ?? own.at(0);
+  const assess = () =>
+    job
+      ? post(`/jobs/${encodeURIComponent(job.name)}/runs`, { cluster: cluster.name })
+      : post("/runs", { policy: "capacity", cluster: cluster.name });
+  const isHidden = Boolean(me.jobs) && !job;
+  const missing = isHidden
+    ? `Peaks, headroom and forecasts come from the \`capacity\` job, which ${me.name} may not see.`
+    : "Peaks, headroom and forecasts come from the `capacity` policy, which has no report for this cluster yet.";
   const body = [
-    heading("Capacity", null, detail, [
-      control,
-      mayOperate(me) && button("Assess now", () => attempt("assess the capacity", assess)),
-    ]),
+    heading(
+      "Capacity",
+      null,
+      shown && ["Assessed ", ago(at), " by ", link("runs", shown.id, `run ${shown.id}`), "."],
+      [
+        control,
+        !whyRefused(context, { ofJob: Boolean(job) }) &&
+          button("Assess now", () => attempt("assess the capacity", assess)),
+      ],
+    ),
+    staleBanner(cluster),
     h(
       "div",
       {},
-      !report &&
-        banner(
-          "plain",
-          prose(
-            "Peaks, headroom and forecasts come from the `capacity` policy, which has not run on this cluster yet.",
-          ),
-        ),
+      later ? laterBanner(later, Boolean(assessment)) : !assessment && banner("plain", prose(missing)),
     ),
     cards,
-    Boolean(report?.reservations?.length) &&
-      card("Reservations", reservationTable(report?.reservations ?? [])),
-    Boolean(report?.logical_clusters?.length) &&
-      card("Logical clusters", logicalTable(report?.logical_clusters ?? [])),
-    report?.notes &&
-      card(
-        "Notes",
-        h(
-          "ul",
-          {},
-          report.notes.map((note) => h("li", {}, prose(note))),
-        ),
-      ),
+    assessment && details(assessment, regions.items),
   ];
-  return { title: "Capacity", body, refreshMs: 5000 };
+  return { title: "Capacity", body, refreshMs: later && !later.finished_at ? 1000 : 5000 };
 }
 
-/** @param {Region} region @param {Line} traffic @param {Maybe<Room>} room */
-function regionCard(region, traffic, room) {
+/** @param {RunSummary} run @param {boolean} hasOlder */
+function laterBanner({ id, state, error, reason, finished_at: ended }, hasOlder) {
+  const fact = !ended
+    ? "An assessment has not finished yet. "
+    : `The last assessment ${state === "failed" ? "failed" : `was ${state}`}. `;
+  const why = error?.message ?? reason;
+  return banner(
+    !ended ? "busy" : state === "failed" ? "bad" : "warn",
+    h("strong", {}, fact),
+    why && prose(`${show.sentence(why).replace(/\.$/, "")}. `),
+    hasOlder && "The peaks below are from an earlier one. ",
+    link("runs", id, `See run ${id}.`),
+  );
+}
+
+/** @param {Region} region @param {Line} traffic @param {Maybe<Assessment>} assessment */
+function regionCard(region, traffic, assessment) {
+  const assessed = assessment?.report.regions.find(({ name }) => name === region.name);
+  const room = roomNow([region], assessed, assessment);
   const now = Date.now();
   const from = Math.min(now - 60_000, traffic.points[0]?.[0] ?? now);
-  const load =
-    room?.peak_bytes_per_sec == null ? null : room.peak_bytes_per_sec + room.reserved_bytes_per_sec;
-  const growth = room?.growth_bytes_per_sec_per_day;
-  // The forecast reaches half as far ahead as the history reaches back.
-  const until = load != null && growth != null && now - from > DAY_MS ? now + (now - from) / 2 : now;
-  /** @type {Line[]} */
+  const ahead = assessed && assessment && forecast(assessed, room, assessment.at, from);
+  /** @param {string} label @param {number} color @param {Maybe<number>} value @param {number} until @returns {Line} */
+  const level = (label, color, value, until) => ({
+    label,
+    color,
+    steps: true,
+    points: [from, until].map((time) => [time, value ?? null]),
+  });
   const lines = [
     traffic,
-    {
-      label: "Capacity",
-      color: 5,
-      steps: true,
-      points: [
-        [from, region.capacity_bytes_per_sec],
-        [until, region.capacity_bytes_per_sec],
-      ],
-    },
-    {
-      label: room?.reserved_bytes_per_sec ? "Peak and reserved" : "Peak",
-      color: 2,
-      steps: true,
-      points: [
-        [from, load],
-        [now, load],
-      ],
-    },
+    level("Capacity now", 5, room.capacity, ahead?.points[1][0] ?? now),
+    level(assessed?.reserved_bytes_per_sec ? "Peak and reserved" : "Peak", 2, room.load, now),
+    ...(ahead ? [ahead] : []),
   ];
-  if (load != null && growth != null && until > now) {
-    lines.push({
-      label: "Forecast",
-      color: 2,
-      style: "dashed",
-      points: [
-        [now, load],
-        [until, load + (growth * (until - now)) / DAY_MS],
-      ],
-    });
-  }
+  const alive = `${region.live_brokers} of ${show.counted(region.brokers.length, "broker")} alive`;
   const about = [
-    h("span.muted", {}, `${region.live_brokers} of ${show.counted(region.brokers.length, "broker")} alive`),
-    region.capacity_is_default && badge("the capacity is a guess", "warn"),
+    region.live_brokers < region.brokers.length ? badge(alive, "bad") : h("span.muted", {}, alive),
+    room.isGuess && badge("the capacity is a guess", "warn"),
   ];
   return card(
     `Region ${region.name}`,
-    [room && figures(room), chart(`The traffic of region ${region.name}`, lines)],
+    [
+      assessed && [changes(region, assessed, room), figures(assessed, room)],
+      chart(`The traffic of region ${region.name}`, lines),
+    ],
     about,
   );
 }
 
-/** @param {Room} room */
-function figures(room) {
-  const days = (/** @type {Maybe<number>} */ left) =>
-    left == null ? show.UNKNOWN : left === 0 ? "now" : show.counted(Math.ceil(left), "day");
+/**
+ * It reaches half as far ahead as the history reaches back.
+ * @param {Room} assessed @param {RoomNow} room @param {number} assessedAt @param {number} from @returns {Line | null}
+ */
+function forecast({ growth_bytes_per_sec_per_day: growth }, { load }, assessedAt, from) {
+  const now = Date.now();
+  if (load == null || growth == null || growth <= 0 || now - from <= DAY_MS) return null;
+  const ends = [Math.max(assessedAt, from), now + (now - from) / 2];
+  return {
+    label: "Forecast",
+    color: 2,
+    style: "dashed",
+    points: ends.map((time) => [time, load + (growth * (time - assessedAt)) / DAY_MS]),
+  };
+}
+
+/** What is no longer as it was assessed. @param {Region} region @param {Room} assessed @param {RoomNow} room */
+function changes({ bytes_in_per_sec: traffic }, assessed, room) {
+  const peak = assessed.peak_bytes_per_sec;
+  return [
+    room.hasChanged &&
+      banner(
+        "warn",
+        h("strong", {}, `The capacity is now ${show.rate(room.capacity)}. `),
+        `It was ${show.rate(assessed.capacity_bytes_per_sec)} at the assessment. The headroom below uses the capacity now.`,
+      ),
+    peak != null &&
+      (traffic?.value ?? 0) > peak * CLEARLY_ABOVE_PEAK &&
+      banner(
+        "warn",
+        h("strong", {}, `Traffic is now ${show.figure(traffic)}, above the assessed peak. `),
+        "If that lasts, there is less headroom than is shown below.",
+      ),
+  ];
+}
+
+/** @param {Maybe<number>} left */
+function days(left) {
+  if (left == null) return show.UNKNOWN;
+  if (left < 1) return left === 0 ? "now" : "under a day";
+  return left > 365 ? "over a year" : show.counted(Math.round(left), "day");
+}
+
+/** @param {Room} assessed @param {RoomNow} room */
+function figures(assessed, room) {
   const isShort = (/** @type {Maybe<number>} */ headroom) => headroom != null && headroom < 0;
-  const growth = room.growth_bytes_per_sec_per_day;
+  const { growth_bytes_per_sec_per_day: growth, reserved_bytes_per_sec: reserved } = assessed;
   const trend =
     growth == null ? "too little history" : growth > 0 ? `+${show.rate(growth)} a day` : "not growing";
+  const toAdd = room.hasChanged ? null : assessed.brokers_to_add;
   return stats([
     [
       "Peak",
-      show.rate(room.peak_bytes_per_sec),
-      room.reserved_bytes_per_sec > 0
-        ? `and ${show.rate(room.reserved_bytes_per_sec)} reserved`
-        : `${show.rate(room.actual_bytes_per_sec)} by broker peaks`,
+      show.rate(assessed.peak_bytes_per_sec),
+      room.load == null
+        ? "too little history when assessed"
+        : reserved > 0 && `and ${show.rate(reserved)} reserved`,
     ],
     [
       "Headroom",
-      show.rate(room.headroom_bytes_per_sec),
-      `${show.percent(room.used_percent)} used`,
-      isShort(room.headroom_bytes_per_sec) && "bad",
+      show.rate(room.headroom),
+      room.usedPercent != null && `${show.percent(room.usedPercent)} of ${show.rate(room.capacity)} used`,
+      isShort(room.headroom) && "bad",
     ],
     [
-      "With a broker lost",
-      show.rate(room.headroom_one_broker_lost_bytes_per_sec),
-      `with a rack: ${show.rate(room.headroom_one_rack_lost_bytes_per_sec)}`,
-      isShort(room.headroom_one_broker_lost_bytes_per_sec) && "warn",
+      "If a broker is lost",
+      show.rate(room.withoutBroker),
+      room.withoutRack != null && `if a rack is lost: ${show.rate(room.withoutRack)}`,
+      isShort(room.withoutBroker) && "warn",
     ],
-    ["Traffic full in", days(room.days_until_traffic_full), trend],
+    ["Traffic full in", days(room.daysUntilTrafficFull), trend, room.daysUntilTrafficFull === 0 && "bad"],
     [
       "First disk full in",
-      days(room.days_until_disk_full),
-      room.days_until_disk_full == null && "no growth seen yet",
+      days(room.daysUntilDiskFull),
+      room.daysUntilDiskFull == null && "no growth is known",
+      room.daysUntilDiskFull === 0 && "bad",
     ],
-    ["Brokers to add", show.count(room.brokers_to_add), null, Boolean(room.brokers_to_add) && "warn"],
+    [
+      "Brokers to add",
+      show.count(toAdd),
+      room.hasChanged && "assess again to know",
+      Boolean(toAdd) && "warn",
+    ],
   ]);
 }
 
-/** @param {Reservation[]} reservations */
-function reservationTable(reservations) {
-  return table(reservations, [
-    ["Topic", (row) => row.topic],
-    ["Region", (row) => row.region ?? show.UNKNOWN],
-    [">Declared peak", (row) => show.rate(row.peak_bytes_per_sec)],
-    [">Has arrived", (row) => show.rate(row.arrived_bytes_per_sec)],
-    [">Still reserved", (row) => show.rate(row.remaining_bytes_per_sec)],
-  ]);
-}
-
-/** @param {Room[]} rooms */
-function logicalTable(rooms) {
-  return table(rooms, [
-    ["Name", (row) => row.name],
-    [">Capacity", (row) => show.rate(row.capacity_bytes_per_sec)],
-    [">Actual", (row) => show.rate(row.actual_bytes_per_sec), undefined, "The sum of its brokers' peaks"],
-    [">Estimated", (row) => show.rate(row.estimated_bytes_per_sec), undefined, "Actual and reserved"],
-    [">Peak", (row) => show.rate(row.peak_bytes_per_sec), undefined, "The peak of its brokers' sum"],
-    [">Headroom", (row) => show.rate(row.headroom_bytes_per_sec)],
-  ]);
+/** @param {Assessment} assessment @param {Region[]} regions */
+function details(assessment, regions) {
+  const { reservations = [], logical_clusters: logical = [], notes = [] } = assessment.report;
+  const withRoom = logical.map((assessed) => {
+    const own = regions.filter((region) => region.logical_clusters.includes(assessed.name));
+    return { assessed, room: roomNow(own, assessed, assessment) };
+  });
+  return [
+    reservations.length > 0 &&
+      card(
+        "Reservations",
+        table(reservations, [
+          ["Topic", (row) => nameCell(row.topic)],
+          [">Still reserved", (row) => show.rate(row.remaining_bytes_per_sec)],
+          [">Declared peak", (row) => show.rate(row.peak_bytes_per_sec)],
+          [">Peak so far", (row) => show.rate(row.arrived_bytes_per_sec)],
+          ["Region", (row) => row.region ?? show.UNKNOWN],
+        ]),
+      ),
+    withRoom.length > 0 &&
+      card(
+        "Logical clusters",
+        table(withRoom, [
+          ["Name", (row) => nameCell(row.assessed.name)],
+          [">Headroom", (row) => show.rate(row.room.headroom)],
+          [">Capacity now", (row) => show.rate(row.room.capacity)],
+          [">Peak", (row) => show.rate(row.assessed.peak_bytes_per_sec)],
+          [">Reserved", (row) => show.rate(row.assessed.reserved_bytes_per_sec)],
+          [">Sum of broker peaks", (row) => show.rate(row.assessed.actual_bytes_per_sec)],
+        ]),
+      ),
+    notes.length > 0 &&
+      card(
+        "Notes from the assessment",
+        h(
+          "ul",
+          {},
+          notes.map((note) => h("li", {}, prose(note))),
+        ),
+      ),
+  ];
 }

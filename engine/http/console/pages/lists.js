@@ -1,79 +1,105 @@
-// Topics, partitions, consumer groups and quotas: lists that the server searches, sorts and pages.
+// Topics and their partitions: lists that the server searches, sorts and pages.
 
+import { sampleAge, staleBanner } from "../age.js";
 import { get, orError } from "../api.js";
+import { atLeast, nameCell, nameTitle } from "../cells.js";
 import { chart, sampled, span } from "../chart.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
-import * as route from "../route.js";
-import { searchBox, searched, table } from "../table.js";
-import { badge, card, empty, heading, link, unlessError } from "../widgets.js";
-import { leaseCard } from "./journal.js";
+import { searchBox, searched } from "../table.js";
+import { badge, banner, card, heading, link, stats, unlessError } from "../widgets.js";
+import { readersCard } from "./groups.js";
 
 /** @template T @typedef {import("../table.js").Column<T>} Column */
 
-/** @param {number} percent @param {boolean} standsOut */
-function flagged(percent, standsOut) {
-  return standsOut ? badge(show.percent(percent), "warn") : show.percent(percent);
+/** The server truncates a percentage, so 0 may stand for a few. @param {number} percent @param {number} count */
+function share(percent, count) {
+  return percent === 0 && count > 0 ? "<1%" : show.percent(percent);
+}
+
+/** @param {number} percent @param {number} brokers */
+function skew(percent, brokers) {
+  return brokers > 0 ? badge(share(percent, brokers), "warn") : share(percent, brokers);
+}
+
+/** @param {number} count @param {Topic} topic */
+function amiss(count, { partitions }) {
+  return count > 0 ? badge(`${show.count(count)} of ${show.count(partitions)}`, "warn") : 0;
+}
+
+/** @param {Topic} topic */
+function badges({ internal, offline_partitions: offline, moving_partitions: moving }) {
+  return [
+    internal && badge("internal"),
+    offline > 0 && badge(`${show.count(offline)} offline`, "bad"),
+    Boolean(moving) && badge(`${show.count(moving)} moving`, "busy"),
+  ];
+}
+
+/** @param {Topic} topic */
+function size(topic) {
+  return atLeast(show.bytes(topic.size_bytes_at_least), topic.size_bytes == null);
+}
+
+/** @param {Topic} topic */
+function replicationFactor({ min_replication_factor: least, max_replication_factor: most }) {
+  return least < most ? `${least} to ${most}` : most;
 }
 
 /** @type {Column<Topic>[]} */
 const TOPIC_COLUMNS = [
-  [
-    "Topic",
-    (row) =>
-      h(
-        "div.row",
-        {},
-        link("topics", row.name),
-        row.internal && badge("internal"),
-        row.offline_partitions > 0 && badge(`${row.offline_partitions} offline`, "bad"),
-        (row.moving_partitions ?? 0) > 0 && badge(`${row.moving_partitions} moving`, "busy"),
-      ),
-    "name",
-  ],
+  ["Topic", (row) => h("div.stack", {}, nameCell(row.name, "topics"), badges(row)), "name"],
+  [">Size", size, "size_bytes", "Of one replica of each partition"],
+  [">Produced", (row) => show.figure(row.bytes_in_per_sec), "bytes_in_per_sec"],
   [">Partitions", (row) => show.count(row.partitions), "partitions"],
-  [">Replicas", (row) => row.replication_factor, "replication_factor", "The replication factor"],
+  [">Under-replicated", (row) => amiss(row.under_replicated_partitions, row), "under_replicated_partitions"],
+  [
+    ">Not preferred",
+    (row) => amiss(row.not_preferred_partitions, row),
+    "not_preferred_partitions",
+    "Partitions that are not led by their first replica",
+  ],
+  [">Replicas", replicationFactor, "replication_factor", "The replication factor"],
   [
     ">Spread",
-    (row) => show.percent(row.spread_percent),
+    (row) => share(row.spread_percent, row.brokers),
     "spread_percent",
     "The share of live brokers that hold the topic",
   ],
   [
     ">Skew",
-    (row) => flagged(row.skew_percent, row.skew_percent > 0),
+    (row) => skew(row.skew_percent, row.skewed_brokers),
     "skew_percent",
     "The share of its brokers with more than their share of replicas",
   ],
   [
     ">Leader skew",
-    (row) => flagged(row.leader_skew_percent, row.leader_skew_percent > 0),
+    (row) => skew(row.leader_skew_percent, row.leader_skewed_brokers),
     "leader_skew_percent",
     "The share of its brokers with more than their share of leaders",
   ],
-  [
-    ">Under-replicated",
-    (row) => flagged(row.under_replicated_percent, row.under_replicated_partitions > 0),
-    "under_replicated_percent",
-  ],
-  [
-    ">Preferred",
-    (row) => flagged(row.preferred_percent, row.preferred_percent < 100),
-    "preferred_percent",
-    "The share of partitions led by their first replica",
-  ],
-  [">Size", (row) => show.bytes(row.size_bytes), "size_bytes", "Of one replica of each partition"],
-  [">Produced", (row) => show.figure(row.bytes_in_per_sec), "bytes_in_per_sec"],
 ];
+
+/** @param {Cluster} cluster */
+function warnings(cluster) {
+  const movesAreHidden = cluster.sampled_at != null && cluster.moving_partitions == null;
+  const text =
+    "The cluster does not list its reassignments, so a partition may be moving without a mark here.";
+  return [staleBanner(cluster), h("div", {}, movesAreHidden && banner("warn", text))];
+}
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function topicsPage({ cluster, base }) {
   const list = await orError(searched(`${base}/topics`, TOPIC_COLUMNS, "The cluster has no topics."));
-  const detail = `${show.counted(cluster.topics, "topic")} with ${show.counted(cluster.partitions, "partition")}`;
+  const detail = cluster.sampled_at && [
+    `${show.counted(cluster.topics, "topic")} with ${show.counted(cluster.partitions, "partition")}. `,
+    sampleAge(cluster),
+  ];
   return {
     title: "Topics",
     body: [
       heading("Topics", null, detail, searchBox("Search topics")),
+      warnings(cluster),
       h(
         "div.card",
         {},
@@ -96,7 +122,10 @@ export function partitionColumns(isSortable) {
   return [
     [
       "Partition",
-      (row) => (isSortable ? row.partition : link("topics", row.topic, `${row.topic}-${row.partition}`)),
+      (row) =>
+        isSortable
+          ? row.partition
+          : link("topics", row.topic, show.shortened(`${row.topic}-${row.partition}`)),
       by("partition"),
     ],
     [
@@ -121,16 +150,38 @@ export function partitionColumns(isSortable) {
   ];
 }
 
+/** @param {Topic} topic */
+function figures(topic) {
+  const { offline_partitions: offline, under_replicated_partitions: behind } = topic;
+  return stats([
+    ["Partitions", show.count(topic.partitions), `replication factor ${replicationFactor(topic)}`],
+    [
+      "Under-replicated",
+      show.count(behind),
+      `${show.count(offline)} offline`,
+      offline > 0 ? "bad" : behind > 0 && "warn",
+    ],
+    ["Size", size(topic), "of one replica of each partition"],
+    [
+      "Produced",
+      show.figure(topic.bytes_in_per_sec),
+      `${show.figure(topic.messages_in_per_sec, show.count)} messages/s`,
+    ],
+  ]);
+}
+
 /** @param {Context} context @returns {Promise<Page>} */
-export async function topicPage({ base, argument: topic }) {
+export async function topicPage({ cluster, base, argument: name }) {
   const { secs, control } = span("3600");
-  const query = { subject: topic, last_secs: secs };
-  const [partitions, traffic, size] = await Promise.all([
+  const query = { subject: name, last_secs: secs };
+  const [found, partitions, readers, traffic, stored] = await Promise.all([
+    get(`${base}/topics`, { search: name, limit: 1 }),
     searched(
-      `${base}/topics/${encodeURIComponent(topic)}/partitions`,
+      `${base}/topics/${encodeURIComponent(name)}/partitions`,
       partitionColumns(true),
       "It has no partitions.",
     ),
+    readersCard(base, name),
     sampled(
       base,
       { ...query, metric: "topic.bytes_in_per_sec" },
@@ -142,121 +193,24 @@ export async function topicPage({ base, argument: topic }) {
       { label: "One replica of each partition", color: 1, style: "area" },
     ),
   ]);
+  const topic = found.items.find((each) => each.name === name);
   const charts = [
     card("Traffic", chart("The topic's traffic", [traffic]), control),
-    card("Size", chart("The topic's size", [size], show.bytes)),
+    card("Size", chart("The topic's size", [stored], show.bytes)),
   ];
   return {
-    title: topic,
+    title: name,
     body: [
-      heading(topic, null, link("topics", "", "All topics")),
+      heading(nameTitle(name), topic && badges(topic), [
+        sampleAge(cluster),
+        " ",
+        link("topics", "", "All topics"),
+      ]),
+      warnings(cluster),
+      topic && figures(topic),
+      readers,
       h("div.columns", {}, charts),
       card("Partitions", partitions),
     ],
   };
-}
-
-/** @type {Column<Group>[]} */
-const GROUP_COLUMNS = [
-  [
-    "Group",
-    (row) => h("button.link", { type: "button", onclick: () => route.set({ group: row.id }) }, row.id),
-    "id",
-  ],
-  ["State", (row) => badge(row.state, row.state === "Stable" ? "good" : "plain"), "state"],
-  ["Protocol", (row) => row.protocol, "protocol"],
-  [">Members", (row) => show.count(row.members), "members"],
-  [">Lag", (row) => show.count(row.lag), "lag", "Records not yet read; unknown without a commit"],
-  [
-    ">Lost",
-    (row) => (row.lost ? badge(show.count(row.lost), "bad") : show.count(row.lost)),
-    "lost",
-    "Records that were deleted before the group read them",
-  ],
-  [
-    "Topics",
-    (row) =>
-      h(
-        "div.row",
-        {},
-        row.topics.slice(0, 3).map(({ topic }) => link("topics", topic)),
-        row.topics.length > 3 && `and ${row.topics.length - 3} more`,
-      ),
-  ],
-];
-
-/** @param {Context} context @returns {Promise<Page>} */
-export async function groupsPage({ base }) {
-  const group = route.param("group");
-  const { secs, control } = span("3600");
-  const [list, lag] = await Promise.all([
-    orError(searched(`${base}/groups`, GROUP_COLUMNS, "The cluster has no consumer groups.", "-lag")),
-    group
-      ? sampled(
-          base,
-          { metric: "group.lag", subject: group, last_secs: secs },
-          { label: "Records behind", color: 1, style: "area" },
-        )
-      : null,
-  ]);
-  const body = [
-    heading(
-      "Consumer groups",
-      null,
-      "Those furthest behind come first. Choose one for its lag over time.",
-      searchBox("Search groups"),
-    ),
-    h("div", {}, lag && card(`Lag of ${group}`, chart("The group's lag", [lag], show.count), control)),
-    h(
-      "div.card",
-      {},
-      unlessError(list, (drawn) => drawn),
-    ),
-  ];
-  return { title: "Consumer groups", body };
-}
-
-/** @type {Column<Quota>[]} */
-const QUOTA_COLUMNS = [
-  ["Applies to", (row) => row.subject, "subject"],
-  ["Key", (row) => h("code", {}, row.key), "key"],
-  [">On each broker", (row) => (row.key.endsWith("byte_rate") ? show.rate(row.value) : row.value), "value"],
-  [
-    "Throttled",
-    (row) => (row.throttled == null ? show.UNKNOWN : row.throttled ? badge("now", "warn") : "no"),
-    "throttled",
-  ],
-];
-
-/** @type {Column<Client>[]} */
-const CLIENT_COLUMNS = [
-  ["Client", (row) => row.subject],
-  ["Request", (row) => row.request],
-  [">Rate", (row) => show.rate(row.bytes_per_sec)],
-  [">Delay", (row) => show.duration(row.throttle_ms / 1000)],
-  ["On brokers", (row) => row.brokers.join(", ")],
-];
-
-/** @param {Context} context @returns {Promise<Page>} */
-export async function quotasPage({ base }) {
-  const [quotas, throttled, leases] = await Promise.all([
-    orError(searched(`${base}/quotas`, QUOTA_COLUMNS, "The cluster has no quotas.")),
-    orError(get(`${base}/throttled`)),
-    orError(get(`${base}/leases`)),
-  ]);
-  const clients = unlessError(throttled, ({ known, items }) =>
-    known
-      ? table(items, CLIENT_COLUMNS, "Nobody is being throttled.")
-      : empty("Unknown. Only the brokers' Prometheus endpoints tell, once they export client quotas."),
-  );
-  const body = [
-    heading("Quotas", null, "As Kafka holds them now.", searchBox("Search quotas")),
-    card("Throttled now", clients),
-    leaseCard("Overrides", leases, (lease) => lease.kind === "quota"),
-    card(
-      "All quotas",
-      unlessError(quotas, (drawn) => drawn),
-    ),
-  ];
-  return { title: "Quotas", body };
 }

@@ -13,6 +13,7 @@ mod steer;
 
 use utoipa_axum::router::OpenApiRouter;
 
+pub(crate) use self::samples::job_capacity;
 use crate::Front;
 
 type Routes = OpenApiRouter<Front>;

@@ -6,11 +6,15 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use kastellan_config::Role;
+use kastellan_input::Rate;
 use kastellan_model::{BrokerId, Marks};
 use kastellan_sampler::{
-    BrokerDetail, BrokerView, ClientView, ClusterSummary, ControllerChange, GroupView, ListQuery, Page,
-    PartitionView, QuotaView, RegionView, Sampler, SeriesQuery, SeriesView, ThrottledClients, TopicView,
+    BrokerDetail, BrokerView, ClientView, ClusterSummary, ControllerChange, GroupDetail, GroupView,
+    ListQuery, Page, PartitionView, QuotaView, RegionView, Sampler, SeriesQuery, SeriesView,
+    ThrottledClients, TopicView,
 };
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -26,7 +30,9 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_broker))
         .routes(routes!(list_topics))
         .routes(routes!(list_partitions))
+        .routes(routes!(list_topic_groups))
         .routes(routes!(list_groups))
+        .routes(routes!(get_group_lag))
         .routes(routes!(list_regions))
         .routes(routes!(list_quotas))
         .routes(routes!(list_clients))
@@ -40,6 +46,15 @@ pub(super) fn sampler(api: &Api, caller: &Caller, cluster: &str) -> Answer<Arc<S
     api.sampler(cluster).ok_or_else(|| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("cluster {cluster} is not being sampled"))
     })
+}
+
+/// The `broker_capacity` that the cluster's `capacity` job sets; the least, if it has several such jobs.
+pub(crate) fn job_capacity(api: &Api, cluster: &str) -> Option<u64> {
+    let config = api.engine().config();
+    let jobs = config.jobs.values().filter(|job| job.policy == "capacity" && job.covers(cluster));
+    jobs.filter_map(|job| Rate::deserialize(job.settings.get("broker_capacity")?).ok())
+        .map(|rate| rate.0)
+        .min()
 }
 
 fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
@@ -113,6 +128,41 @@ async fn list_partitions(
     Ok(Json(sampler(&api, &caller, &cluster)?.partitions(&topic, &query).await?))
 }
 
+/// List the consumer groups that read a topic, with their lag on it
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/topics/{topic}/groups", tag = "samples", params(ListQuery),
+    responses((status = OK, description = "A page of them", body = Page<GroupView>)))]
+async fn list_topic_groups(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, topic)): Path<(String, String)>,
+    Query(query): Query<ListQuery>,
+) -> Answer<Json<Page<GroupView>>> {
+    Ok(Json(sampler(&api, &caller, &cluster)?.groups_of(&topic, &query).await?))
+}
+
+// A group's id can be any text, such as `..`, which a path could not carry.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OfGroup {
+    /// The group's id.
+    group: String,
+}
+
+/// Show one consumer group's lag on each partition
+///
+/// Without `sort`, the partitions whose end offset is unknown come first, and then those furthest behind.
+#[utoipa::path(get, path = "/v1/clusters/{cluster}/lag", tag = "samples", params(OfGroup, ListQuery),
+    responses((status = OK, description = "The group, and a page of its partitions", body = GroupDetail)))]
+async fn get_group_lag(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(cluster): Path<String>,
+    Query(OfGroup { group }): Query<OfGroup>,
+    Query(query): Query<ListQuery>,
+) -> Answer<Json<GroupDetail>> {
+    Ok(Json(sampler(&api, &caller, &cluster)?.group(&group, &query).await?))
+}
+
 /// List the consumer groups, with their lag
 #[utoipa::path(get, path = "/v1/clusters/{cluster}/groups", tag = "samples", params(ListQuery),
     responses((status = OK, description = "A page of them", body = Page<GroupView>)))]
@@ -134,7 +184,7 @@ async fn list_regions(
     Path(cluster): Path<String>,
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<Page<RegionView>>> {
-    Ok(Json(sampler(&api, &caller, &cluster)?.regions(&query).await?))
+    Ok(Json(sampler(&api, &caller, &cluster)?.regions(&query, job_capacity(&api, &cluster)).await?))
 }
 
 /// List the client quotas

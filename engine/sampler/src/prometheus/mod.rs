@@ -202,6 +202,7 @@ impl Client {
             bytes_per_sec: None,
             throttle_ms: 0.0,
             brokers: Vec::new(),
+            partial: false,
         }
     }
 }

@@ -1,25 +1,25 @@
 //! What operators see of the last sample.
 
 mod broker;
+mod group;
 pub(crate) mod page;
 mod quota;
+mod region;
 pub(crate) mod series;
 pub(crate) mod types;
 
-use kastellan_model::{Marks, Partition, Region, Topic};
+use kastellan_model::{Marks, Partition, Topic};
 
-use self::page::row;
+use self::page::{Sortable, row};
 use crate::sample::Sample;
 use crate::topic::PartitionSample;
 use crate::{
-    BrokerView, ClusterSummary, ControllerChange, FailedLogDir, Figure, GroupView, Health, ListQuery, Page,
-    PartitionView, RegionView, Sampler, SamplerError, SamplerResult, TopicView,
+    BrokerView, ClusterSummary, ControllerChange, FailedLogDir, Figure, Health, ListQuery, Page,
+    PartitionView, Sampler, SamplerError, SamplerResult, TopicView,
 };
 
 /// The one region of a cluster that declares none.
 const WHOLE_CLUSTER_REGION: &str = "all";
-/// The `capacity` policy makes the same guess.
-const DEFAULT_BROKER_CAPACITY_BYTES_PER_SEC: u64 = 120 << 20;
 
 row! {
     TopicView,
@@ -27,22 +27,15 @@ row! {
     sort(
         name, internal, partitions, replication_factor, brokers, spread_percent, skew_percent, leader_skew_percent,
         under_replicated_percent, preferred_percent, offline_partitions, under_replicated_partitions,
-        moving_partitions, size_bytes, end_offsets, bytes_in_per_sec, bytes_out_per_sec, messages_in_per_sec
-    )
+        not_preferred_partitions, moving_partitions, end_offsets, bytes_in_per_sec, bytes_out_per_sec,
+        messages_in_per_sec
+    ),
+    sort_by(size_bytes: |row| row.size_bytes_at_least.key())
 }
 row! {
     PartitionView,
     search(partition),
     sort(partition, leader, size_bytes, start_offset, end_offset, bytes_in_per_sec, messages_in_per_sec)
-}
-row!(GroupView, search(id), sort(id, protocol, state, members, lag, lost));
-row! {
-    RegionView,
-    search(name),
-    sort(
-        name, live_brokers, broker_capacity_bytes_per_sec, capacity_bytes_per_sec, bytes_in_per_sec,
-        disk_used_bytes, disk_total_bytes, fullest_disk_percent
-    )
 }
 row!(ControllerChange, search(controller), sort(at, controller, previous, epoch));
 
@@ -65,23 +58,11 @@ impl Sampler {
 
     pub async fn partitions(&self, topic: &str, query: &ListQuery) -> SamplerResult<Page<PartitionView>> {
         let sample = self.last().await?;
-        let missing = || SamplerError::NotFound(format!("cluster {} has no topic {topic:?}", self.name));
-        let (topic, figures) = sample.topic(topic).ok_or_else(missing)?;
+        let (topic, figures) = sample.topic(topic).ok_or_else(|| self.no_topic(topic))?;
         let partitions = topic.partitions.iter().zip(&figures.partitions);
         let views: Vec<_> =
             partitions.map(|(partition, figures)| partition_view(topic, partition, figures)).collect();
         query.page(&views, Some(sample.at))
-    }
-
-    pub async fn groups(&self, query: &ListQuery) -> SamplerResult<Page<GroupView>> {
-        let sample = self.last().await?;
-        let groups = sample.groups.as_ref().ok_or_else(|| self.unknown_part(&sample, "consumer groups"))?;
-        query.page(groups, Some(sample.at))
-    }
-
-    pub async fn regions(&self, query: &ListQuery) -> SamplerResult<Page<RegionView>> {
-        let sample = self.last().await?;
-        query.page(&self.region_views(&sample), Some(sample.at))
     }
 
     /// Newest first.
@@ -140,17 +121,8 @@ impl Sampler {
         }
     }
 
-    pub(crate) fn region_views(&self, sample: &Sample) -> Vec<RegionView> {
-        let mut regions = self.state.read().config.regions.clone();
-        if regions.is_empty() {
-            regions.push(Region {
-                name: WHOLE_CLUSTER_REGION.to_owned(),
-                brokers: self.broker_views(sample, &Marks::new()).iter().map(|broker| broker.id).collect(),
-                broker_capacity_bytes_per_sec: None,
-                logical_clusters: Vec::new(),
-            });
-        }
-        regions.into_iter().map(|region| region_view(region, sample)).collect()
+    fn no_topic(&self, topic: &str) -> SamplerError {
+        SamplerError::NotFound(format!("cluster {} has no topic {topic:?}", self.name))
     }
 
     /// An empty list would say that there are none.
@@ -167,26 +139,6 @@ fn total_bytes<'a>(
     bytes: fn(&BrokerView) -> Option<u64>,
 ) -> Option<u64> {
     brokers.try_fold(0u64, |sum, broker| sum.checked_add(bytes(broker)?))
-}
-
-fn region_view(region: Region, sample: &Sample) -> RegionView {
-    let live: Vec<&BrokerView> =
-        sample.live_brokers().filter(|broker| region.brokers.contains(&broker.id)).collect();
-    let broker_capacity =
-        region.broker_capacity_bytes_per_sec.unwrap_or(DEFAULT_BROKER_CAPACITY_BYTES_PER_SEC);
-    RegionView {
-        name: region.name,
-        brokers: region.brokers,
-        live_brokers: live.len(),
-        logical_clusters: region.logical_clusters,
-        broker_capacity_bytes_per_sec: broker_capacity,
-        capacity_is_default: region.broker_capacity_bytes_per_sec.is_none(),
-        capacity_bytes_per_sec: broker_capacity.saturating_mul(live.len() as u64),
-        bytes_in_per_sec: Figure::sum(live.iter().map(|broker| broker.bytes_in_per_sec)),
-        disk_used_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_used_bytes),
-        disk_total_bytes: total_bytes(live.iter().copied(), |broker| broker.disk_total_bytes),
-        fullest_disk_percent: live.iter().filter_map(|broker| broker.fullest_disk_percent).reduce(f64::max),
-    }
 }
 
 fn partition_view(topic: &Topic, partition: &Partition, figures: &PartitionSample) -> PartitionView {

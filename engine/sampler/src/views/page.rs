@@ -14,7 +14,8 @@ pub const MAX_LIMIT: usize = 10_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
-    /// Keeps the items whose name holds this text, in any case.
+    /// Keeps the items whose name holds this text, in any case, and the groups that read such a topic. An exact name
+    /// comes first.
     pub search: Option<String>,
     /// A field of the items, with `-` before it for the highest first. Unknown values come last.
     pub sort: Option<String>,
@@ -55,6 +56,12 @@ macro_rules! sortable_numbers {
     )*};
 }
 sortable_numbers!(i32, u32, i64, u64, usize, f64);
+
+impl Sortable for Key<'_> {
+    fn key(&self) -> Option<Key<'_>> {
+        Some(*self)
+    }
+}
 
 impl Sortable for bool {
     fn key(&self) -> Option<Key<'_>> {
@@ -99,23 +106,49 @@ pub(super) trait Row: Clone + 'static {
     const COLUMNS: &[Column<Self>];
 
     /// `search` is in lower case.
-    fn matches(&self, search: &str) -> bool;
+    fn matches(&self, search: &str) -> bool {
+        self.names().iter().any(|name| holds(name, search))
+    }
+
+    /// What it is found by, with its own name first.
+    fn names(&self) -> Vec<Option<Key<'_>>> {
+        Vec::new()
+    }
 }
 
-/// Names the fields that a row is searched in and sorted by.
+/// Names the fields that a row is searched in and sorted by. `also` gives more texts to search in, and `sort_by`
+/// gives the fields that are sorted by something other than their value.
 macro_rules! row {
-    ($row:ty, search($($text:ident),*), sort($($field:ident),*)) => {
+    (
+        $row:ty, search($($text:ident),*), $(also($more:expr),)? sort($($field:ident),*)
+        $(, sort_by($($name:ident: $key:expr),*))?
+    ) => {
         impl $crate::views::page::Row for $row {
-            const COLUMNS: &[$crate::views::page::Column<Self>] =
-                &[$((stringify!($field), |row| $crate::views::page::Sortable::key(&row.$field))),*];
+            const COLUMNS: &[$crate::views::page::Column<Self>] = &[
+                $((stringify!($field), |row| $crate::views::page::Sortable::key(&row.$field)),)*
+                $($((stringify!($name), $key),)*)?
+            ];
 
-            fn matches(&self, search: &str) -> bool {
-                $($crate::views::page::holds(&self.$text, search))||*
+            fn names(&self) -> Vec<Option<$crate::views::page::Key<'_>>> {
+                let own = [$($crate::views::page::Sortable::key(&self.$text)),*].into_iter();
+                own$(.chain($more(self).map(|text| Some($crate::views::page::Key::Text(text)))))?.collect()
             }
         }
     };
 }
 pub(super) use row;
+
+/// Lower is closer: a row's own name beats its other names, and then the same case beats another.
+fn distance(row: &impl Row, typed: &str, lower: &str) -> u8 {
+    let of_name = |(at, name): (usize, Option<Key<'_>>)| {
+        let other_case = match name? {
+            Key::Text(text) => (text.to_lowercase() == lower).then_some(text != typed)?,
+            Key::Number(number) => (typed.parse() == Ok(number)).then_some(false)?,
+        };
+        Some(2 * u8::from(at > 0) + u8::from(other_case))
+    };
+    row.names().into_iter().enumerate().filter_map(of_name).min().unwrap_or(u8::MAX)
+}
 
 pub(super) fn holds(field: &impl Sortable, search: &str) -> bool {
     match field.key() {
@@ -146,6 +179,9 @@ impl ListQuery {
             rows.into_iter().filter(|row| search.as_ref().is_none_or(|search| row.matches(search))).collect();
         if let Some(sort) = given(&self.sort) {
             sort_rows(&mut rows, sort)?;
+        }
+        if let Some((typed, lower)) = given(&self.search).zip(search.as_deref()) {
+            rows.sort_by_cached_key(|&row| distance(row, typed, lower));
         }
         let end = skip.saturating_add(limit);
         Ok(Page {

@@ -1,5 +1,6 @@
 //! Quotas, and the clients that are being held to them.
 
+use kastellan_config::MetricsEndpoints;
 use kastellan_model::{Quota, QuotaName};
 
 use super::page::row;
@@ -8,8 +9,15 @@ use crate::{
     ThrottledClients,
 };
 
-row!(QuotaView, search(subject, key), sort(subject, key, value, throttled));
-row!(ClientView, search(subject), sort(subject, bytes_per_sec, throttle_ms));
+row!(QuotaView, search(subject, key), also(entity_names), sort(subject, key, value, throttled));
+row!(ClientView, search(subject, user, client_id), sort(subject, bytes_per_sec, throttle_ms));
+
+fn entity_names(quota: &QuotaView) -> impl Iterator<Item = &str> {
+    quota.entity.0.values().filter_map(|name| match name {
+        QuotaName::Named(name) => Some(name.as_str()),
+        QuotaName::Default => None,
+    })
+}
 
 impl Sampler {
     pub async fn quotas(&self, query: &ListQuery) -> SamplerResult<Page<QuotaView>> {
@@ -19,12 +27,15 @@ impl Sampler {
             let delayed = clients.iter().filter(|client| client.throttle_ms > 0.0);
             delayed.filter_map(|client| binding_quota(quotas, client)).collect()
         });
+        let is_whole = sample.unscraped_brokers().next().is_none();
         let view = |quota: &Quota| QuotaView {
             entity: quota.entity.clone(),
             subject: quota.entity.to_string(),
             key: quota.key.clone(),
             value: quota.value,
-            throttled: request_of(quota).and(binding.as_ref()).map(|binding| binding.contains(&quota)),
+            throttled: (request_of(quota).and(binding.as_ref()))
+                .map(|binding| binding.contains(&quota))
+                .filter(|&throttled| throttled || is_whole),
         };
         let mut views: Vec<QuotaView> = quotas.iter().map(view).collect();
         views.sort_by(|a, b| (&a.subject, &a.key).cmp(&(&b.subject, &b.key)));
@@ -50,7 +61,10 @@ impl Sampler {
         let mut items: Vec<ClientView> =
             sample.clients.iter().flatten().filter(|client| client.throttle_ms > 0.0).cloned().collect();
         items.sort_by(|a, b| b.throttle_ms.total_cmp(&a.throttle_ms));
-        Ok(ThrottledClients { known: sample.clients.is_some(), items })
+        let has_endpoints = !matches!(&self.state.read().config.prometheus, MetricsEndpoints::ByBroker(urls) if urls.is_empty());
+        let unread_brokers: Vec<_> = sample.unscraped_brokers().filter(|_| has_endpoints).collect();
+        let known = !items.is_empty() || (sample.clients.is_some() && unread_brokers.is_empty());
+        Ok(ThrottledClients { known, items, unread_brokers })
     }
 }
 

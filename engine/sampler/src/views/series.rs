@@ -52,11 +52,24 @@ impl Sampler {
                 "points must be from 1 to {MAX_POINTS}, not {points}"
             )));
         }
-        let since =
-            self.clock.now() - TimeDelta::seconds(query.last_secs.unwrap_or(DEFAULT_LAST_SECS).into());
+        let until = self.clock.now();
+        let since = until - TimeDelta::seconds(query.last_secs.unwrap_or(DEFAULT_LAST_SECS).into());
         let series = self.read_history(name, &subjects, since).await?;
-        let items: Vec<SeriesView> =
-            series.into_iter().map(|series| thin(name, series, points, rollup)).collect();
+        let readings = self.current_readings(name);
+        let view = |series: Series| {
+            let merged = series.values.len().div_ceil(points).max(1);
+            SeriesView {
+                metric: name.to_owned(),
+                values: thin(&series.values, merged, rollup),
+                current: readings.iter().any(|reading| reading.subject == series.subject),
+                subject: series.subject,
+                start: series.start,
+                until,
+                step_ms: series.step_ms * merged as u64,
+                measured: series.measured,
+            }
+        };
+        let items: Vec<SeriesView> = series.into_iter().map(view).collect();
         let sampled_at = self.state.read().last.as_ref().map(|last| last.at);
         Ok(Page { total: items.len(), items, next: None, sampled_at })
     }
@@ -109,19 +122,12 @@ fn sum(subject: &str, parts: Vec<&Series>) -> Option<Series> {
     Some(Series { subject: subject.to_owned(), start: first.start, step_ms: first.step_ms, values, measured })
 }
 
-fn thin(metric: &str, series: Series, points: usize, rollup: Rollup) -> SeriesView {
-    let merged = series.values.len().div_ceil(points).max(1);
-    let values = series.values.chunks(merged).map(|chunk| {
+/// Makes one point of each `merged` points.
+fn thin(values: &[f64], merged: usize, rollup: Rollup) -> Vec<Option<f64>> {
+    let points = values.chunks(merged).map(|chunk| {
         let known = chunk.iter().filter(|value| !value.is_nan());
         let (sum, count) = known.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
         (count > 0.0).then(|| if rollup == Rollup::Mean { sum / count } else { sum })
     });
-    SeriesView {
-        metric: metric.to_owned(),
-        values: values.collect(),
-        subject: series.subject,
-        start: series.start,
-        step_ms: series.step_ms * merged as u64,
-        measured: series.measured,
-    }
+    points.collect()
 }

@@ -149,7 +149,11 @@ pub struct TopicView {
     pub name: String,
     pub internal: bool,
     pub partitions: usize,
+    /// Of its first partition.
     pub replication_factor: usize,
+    /// These two differ if its partitions do.
+    pub min_replication_factor: usize,
+    pub max_replication_factor: usize,
     /// The brokers in any of its in-sync sets.
     pub brokers: usize,
     pub spread_percent: usize,
@@ -157,12 +161,20 @@ pub struct TopicView {
     pub leader_skew_percent: usize,
     pub under_replicated_percent: usize,
     pub preferred_percent: usize,
+    /// The brokers that `skew_percent` counts.
+    pub skewed_brokers: usize,
+    /// The brokers that `leader_skew_percent` counts.
+    pub leader_skewed_brokers: usize,
+    /// Partitions whose leader is not their first replica.
+    pub not_preferred_partitions: usize,
     pub offline_partitions: usize,
     pub under_replicated_partitions: usize,
     /// Unknown if the cluster will not list its moves.
     pub moving_partitions: Option<usize>,
-    /// Of one replica of each partition.
+    /// Of one replica of each partition. Unknown if the size of any partition is.
     pub size_bytes: Option<u64>,
+    /// The same over the partitions whose size is known. Sorting by `size_bytes` uses it.
+    pub size_bytes_at_least: Option<u64>,
     /// The sum of its partitions' end offsets.
     pub end_offsets: Option<i64>,
     pub bytes_in_per_sec: Option<Figure>,
@@ -198,15 +210,57 @@ pub struct GroupView {
     pub lag: Option<u64>,
     /// Records that were deleted before the group read them.
     pub lost: Option<u64>,
+    #[serde(flatten)]
+    pub partial: PartialLag,
     pub topics: Vec<GroupTopic>,
+}
+
+/// What is known of a lag even when some partitions do not tell theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PartialLag {
+    /// The sum over the partitions whose lag is known. Sorting by `lag` uses it.
+    pub lag_at_least: Option<u64>,
+    /// The same for `lost`.
+    pub lost_at_least: Option<u64>,
+    /// Partitions with a commit whose end offset cannot be read, as when they are offline.
+    pub unknown_partitions: usize,
+    /// Partitions on which the group has no commit, and so no known lag.
+    pub uncommitted_partitions: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GroupTopic {
     pub topic: String,
     pub lag: Option<u64>,
-    /// The topic's partitions on which the group has no commit, and so no known lag.
-    pub uncommitted_partitions: usize,
+    pub lost: Option<u64>,
+    #[serde(flatten)]
+    pub partial: PartialLag,
+}
+
+/// A group's position in one partition of a topic that it reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GroupPartition {
+    pub topic: String,
+    pub partition: i32,
+    /// `null` while the partition is offline.
+    pub leader: Option<BrokerId>,
+    /// `null` if the group has no commit here.
+    pub committed_offset: Option<i64>,
+    pub end_offset: Option<i64>,
+    pub lag: Option<u64>,
+    pub lost: Option<u64>,
+}
+
+/// A group, and a page of its partitions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GroupDetail {
+    pub group: GroupView,
+    pub items: Vec<GroupPartition>,
+    pub next: Option<String>,
+    /// How many partitions match, on all pages.
+    pub total: usize,
+    #[schema(value_type = String, format = DateTime)]
+    pub sampled_at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -216,16 +270,29 @@ pub struct RegionView {
     pub brokers: Vec<BrokerId>,
     pub live_brokers: usize,
     pub logical_clusters: Vec<String>,
+    /// For a broker that has no capacity of its own in the config.
     pub broker_capacity_bytes_per_sec: u64,
-    /// The config sets no `broker_capacity`, so the capacity is a guess.
+    /// The config gives some broker no capacity, so the region's is a guess.
     pub capacity_is_default: bool,
     /// Of the live brokers.
     pub capacity_bytes_per_sec: u64,
+    /// Its parts, one for each live broker.
+    pub capacities: Vec<BrokerCapacity>,
     pub bytes_in_per_sec: Option<Figure>,
     pub disk_used_bytes: Option<u64>,
     pub disk_total_bytes: Option<u64>,
     /// Of the fullest volume whose size is known.
     pub fullest_disk_percent: Option<f64>,
+}
+
+/// What can be produced to one broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BrokerCapacity {
+    pub broker: BrokerId,
+    pub rack: Option<String>,
+    pub bytes_per_sec: u64,
+    /// The config gives none, so it is a guess.
+    pub is_default: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -256,6 +323,8 @@ pub struct ClientView {
     pub throttle_ms: f64,
     /// The brokers that delay it.
     pub brokers: Vec<BrokerId>,
+    /// The metrics of some live broker could not be read, so the rate and the delay may be higher.
+    pub partial: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -271,6 +340,9 @@ pub struct ThrottledClients {
     pub known: bool,
     /// Most delayed first.
     pub items: Vec<ClientView>,
+    /// The live brokers whose metrics could not be read, and which may be throttling other clients. Empty if the
+    /// config names no Prometheus endpoint.
+    pub unread_brokers: Vec<BrokerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -294,4 +366,9 @@ pub struct SeriesView {
     /// `null` where there is no sample.
     pub values: Vec<Option<f64>>,
     pub measured: bool,
+    /// The end of the span that was asked for. The values end at their last sample, which may be earlier.
+    #[schema(value_type = String, format = DateTime)]
+    pub until: Timestamp,
+    /// False if the figure is unknown now, as for a broker that is down or a cluster that does not answer.
+    pub current: bool,
 }

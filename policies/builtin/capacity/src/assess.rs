@@ -7,13 +7,13 @@ use kastellan_sdk::{Broker, BrokerId, Region, Result, bail};
 
 use crate::cluster::{ByBroker, Cluster};
 use crate::report::{
-    BestRegion, BrokerLoad, Group, History, OtherTraffic, Report, Reserved, VolumeLoad, tenths, whole,
+    BestRegion, BrokerLoad, Group, History, OtherTraffic, Report, Reserved, VolumeLoad, rounded, whole,
 };
 use crate::settings::{DEFAULT_BROKER_CAPACITY, Method, Reservation, Settings};
 use crate::{advice, series, surplus, volumes};
 
 /// The one region of a cluster that declares none.
-const WHOLE_CLUSTER_REGION: &str = "all";
+pub const WHOLE_CLUSTER_REGION: &str = "all";
 
 struct Assessor<'a> {
     cluster: &'a Cluster,
@@ -49,6 +49,7 @@ pub fn assess(cluster: &Cluster, settings: &Settings, method: &Method) -> Result
             duration: method.duration,
             lookback_secs: method.lookback_ms / 1_000,
         },
+        broker_capacity_bytes_per_sec: method.broker_capacity,
         logical_clusters: logical
             .iter()
             .map(|(name, regions)| assessor.group(name, regions, &brokers))
@@ -86,7 +87,10 @@ impl Assessor<'_> {
             (None, Some(leaders), _) => leaders.clone(),
             (None, None, [only]) => self.takers_in(only),
             (None, None, _) => {
-                bail!("reservations[{at}].region: {topic} has no leaders yet, so name one of {}", names())
+                bail!(
+                    "reservations[{at}].region: {topic} has no leaders yet, so name its region: one of {}",
+                    names()
+                )
             }
         };
         for &id in &takers {
@@ -162,7 +166,7 @@ impl Assessor<'_> {
             headroom_bytes_per_sec: headroom.map(whole),
             days_until_traffic_full: headroom
                 .and_then(|room| series::days_until_full(room, growth))
-                .map(tenths),
+                .map(rounded),
             disk_used_bytes: sum(|volume| volume.used_bytes),
             disk_total_bytes: sum(|volume| volume.total_bytes),
             days_until_disk_full: volumes.iter().filter_map(|volume| volume.days_until_full).reduce(f64::min),
@@ -182,6 +186,7 @@ impl Assessor<'_> {
         let capacity_of = |id| declared(id).unwrap_or(DEFAULT_BROKER_CAPACITY) as f64;
         let capacity: f64 = live.iter().map(|broker| capacity_of(broker.id)).sum();
         let largest_broker = ids.iter().map(|&id| capacity_of(id)).fold(0.0, f64::max);
+        let largest_live = live.iter().map(|broker| capacity_of(broker.id)).fold(0.0, f64::max);
         let mut racks: BTreeMap<Option<&String>, f64> = BTreeMap::new();
         live.iter()
             .for_each(|broker| *racks.entry(broker.rack.as_ref()).or_default() += capacity_of(broker.id));
@@ -221,17 +226,16 @@ impl Assessor<'_> {
             latest_bytes_per_sec: traffic.as_ref().and_then(series::last).map(whole),
             measured: traffic.is_some_and(|series| series.measured),
             other_traffic: self.other_traffic(&ids),
-            used_percent: load.filter(|_| capacity > 0.0).map(|load| tenths(100.0 * load / capacity)),
+            used_percent: load.filter(|_| capacity > 0.0).map(|load| rounded(100.0 * load / capacity)),
             headroom_bytes_per_sec: headroom.map(whole),
-            headroom_one_broker_lost_bytes_per_sec: headroom
-                .map(|room| whole(room - largest_broker.min(capacity))),
+            headroom_one_broker_lost_bytes_per_sec: headroom.map(|room| whole(room - largest_live)),
             headroom_one_rack_lost_bytes_per_sec: headroom
                 .zip(largest_rack)
                 .map(|(room, rack)| whole(room - rack)),
             growth_bytes_per_sec_per_day: growth.map(whole),
             days_until_traffic_full: headroom
                 .and_then(|room| series::days_until_full(room, growth))
-                .map(tenths),
+                .map(rounded),
             disk_used_bytes: disk_used,
             disk_total_bytes: disk_total,
             days_until_disk_full: live

@@ -11,6 +11,8 @@ pub struct Report {
     /// What limits the trust that the figures deserve.
     pub notes: Vec<String>,
     pub history: History,
+    /// What the settings give a broker that has no capacity in the config.
+    pub broker_capacity_bytes_per_sec: Option<u64>,
     pub regions: Vec<Group>,
     pub logical_clusters: Vec<Group>,
     pub brokers: Vec<BrokerLoad>,
@@ -146,4 +148,13 @@ pub fn whole(rate: f64) -> i64 {
 
 pub fn tenths(figure: f64) -> f64 {
     (figure * 10.0).round() / 10.0
+}
+
+/// To tenths below 100, and whole from there on. Only 0 itself becomes 0, which for days means "full now".
+pub fn rounded(figure: f64) -> f64 {
+    match figure {
+        100.0.. => figure.round(),
+        _ if figure > 0.0 => tenths(figure).max(0.1),
+        _ => 0.0,
+    }
 }

@@ -1,5 +1,6 @@
 //! Histories in, reports out.
 
+use kastellan_sdk::input::Rate;
 use kastellan_sdk::metadata::LogDir;
 use kastellan_sdk::metrics::Series;
 use kastellan_sdk::{Broker, BrokerId, Region, Result, Value, json};
@@ -68,9 +69,11 @@ fn three_brokers_give_360_mib_and_the_report_says_that_is_a_guess() {
     cluster.brokers[3].alive = false;
     let report = report(&cluster, json!({}));
     assert_eq!(report.regions[0].capacity_bytes_per_sec, 360 << 20);
-    assert_eq!(report.summary, "Region all peaks at 41.9 MB/s of 377.5 MB/s.");
-    assert_eq!(report.notes[0], "There are 30 minutes of history in the last 7.0 days.");
-    assert!(report.notes[1].contains("only a guess"));
+    let (peak, capacity) = (Rate(40 << 20), Rate(360 << 20));
+    assert_eq!(report.summary, format!("The cluster peaks at {peak}, and can take {capacity} (a guess)."));
+    assert_eq!(report.notes[0], "The traffic history covers 30 minutes of the last 7 days.");
+    assert_eq!(report.notes[1], "These brokers are down, so they add no capacity: 4.");
+    assert!(report.notes[2].starts_with("The capacity is only a guess"));
 }
 
 #[test]
@@ -140,7 +143,10 @@ fn regions_have_their_own_capacity_and_a_logical_cluster_counts_a_shared_broker_
 
     let error =
         try_report(&cluster, json!({"reservations": [{"topic": "new", "peak": "1MiB/s"}]})).unwrap_err();
-    assert_eq!(error.message, "reservations[0].region: new has no leaders yet, so name one of hot, cold");
+    assert_eq!(
+        error.message,
+        "reservations[0].region: new has no leaders yet, so name its region: one of hot, cold"
+    );
 }
 
 #[test]
@@ -176,12 +182,12 @@ fn each_volume_is_judged_by_itself_and_named() {
     let [full, filling] = &report.findings[..] else { unreachable!() };
     assert_eq!(
         full.message,
-        "The disk of broker 1 that holds /small and /small-too is at 95%; it counts as full at 85%."
+        "The disk of broker 1 that holds /small and /small-too is 95% full. The limit is 85%."
     );
-    assert!(full.remedy.starts_with("Move replicas to /big,"));
+    assert!(full.remedy.starts_with("Move replicas to /big with"));
     assert_eq!(
         filling.message,
-        "At this growth, the disk of broker 2 that holds /busy reaches 85% in 10 days."
+        "The disk of broker 2 that holds /busy will be 85% full in about 10 days if it keeps growing."
     );
     assert_eq!(report.brokers[0].disk_total_bytes, Some(1_100 << 20));
     assert!(report.notes.iter().any(|note| note.ends_with("/failed of broker 2.")));
@@ -254,6 +260,32 @@ fn brokers_can_be_removed_as_far_as_traffic_disks_and_replicas_allow() {
     assert_eq!(removable(1.0, 500, 2).0, Some(2));
     assert_eq!(removable(1.0, 10, 5).0, Some(2));
     assert_eq!(removable(110.0, 10, 2).0, Some(0));
-    assert!(removable(1.0, 10, 3).1.ends_with("; 4 brokers could be removed."));
+    assert!(removable(1.0, 10, 3).1.ends_with(". 4 brokers could be removed."));
     assert_eq!(report(&cluster(&[&[(30, 1.0)][..]; 8]), json!({})).regions[0].brokers_to_remove, None);
+}
+
+#[test]
+fn a_small_or_a_huge_figure_is_neither_zero_nor_raw() {
+    let quiet = report(&cluster(&[&[(10, 0.6)][..]; 2]), json!({"broker_capacity": "10GB/s"}));
+    assert_eq!(quiet.summary, "The cluster peaks at 1.3 MB/s, and can take 20 GB/s.");
+    assert_eq!(
+        (quiet.regions[0].used_percent, quiet.broker_capacity_bytes_per_sec),
+        (Some(0.1), Some(10_000_000_000))
+    );
+    let swamped = report(&cluster(&[&[(10, 10.0)]]), json!({"broker_capacity": "3MB/s"}));
+    assert_eq!(swamped.regions[0].used_percent, Some(350.0));
+    assert_eq!(
+        swamped.findings[0].message,
+        "The cluster needs 7.5 MB/s more at its peak than its live brokers can take."
+    );
+}
+
+#[test]
+fn a_broker_that_is_down_cannot_be_lost_again_and_is_the_first_remedy() {
+    let mut cluster = cluster(&[&[(10, 50.0)][..]; 3]);
+    cluster.declared = [(1, 100 << 20), (2, 100 << 20), (3, 900 << 20)].into();
+    cluster.brokers[2].alive = false;
+    let report = report(&cluster, json!({}));
+    assert_eq!(report.regions[0].headroom_one_broker_lost_bytes_per_sec, Some(-50 * MIB));
+    assert_eq!(report.findings[0].remedy, "Start the brokers that are down, or add 1 broker.");
 }

@@ -4,7 +4,7 @@ use kastellan_sdk::BrokerId;
 use kastellan_sdk::metadata::LogDir;
 
 use crate::cluster::Cluster;
-use crate::report::{VolumeLoad, tenths, whole};
+use crate::report::{VolumeLoad, rounded, whole};
 use crate::series;
 use crate::settings::Settings;
 
@@ -40,8 +40,7 @@ pub fn of_broker(cluster: &Cluster, settings: &Settings, broker: BrokerId) -> Ve
             used_bytes,
             total_bytes,
             growth_bytes_per_day: growth.map(whole),
-            // Only a volume that is full has 0.
-            days_until_full: days.map(|days| if days > 0.0 { tenths(days).max(0.1) } else { 0.0 }),
+            days_until_full: days.map(rounded),
         }
     };
     volumes.into_iter().map(load).collect()

@@ -67,7 +67,7 @@ impl Policy for Quotas {
             storage::put(Scope::Job, MEMORY_KEY, &plan.memory)?;
         }
 
-        let report = Report::new(&settings, plan, shares, &present, read_throttled());
+        let report = Report::new(&settings, plan, shares, &present, read_throttled(), run::is_dry_run());
         report.findings.iter().for_each(run::Finding::publish);
         if let Some(exported) = &report.settings {
             storage::put(Scope::Run, EXPORT_FILE, exported)?;
@@ -115,21 +115,24 @@ fn read_shares(settings: &Settings) -> Result<Vec<budget::Share>> {
 
 /// `None` unless the brokers' metrics tell. Quotas are enforced whether or not they do.
 fn read_throttled() -> Option<Vec<Throttled>> {
-    let mut clients = Vec::new();
+    let (mut clients, mut is_whole) = (Vec::new(), true);
     for request in ["produce", "fetch"] {
         let rates = metrics::latest(&format!("client.{request}_bytes_per_sec")).ok()?;
         for delay in metrics::latest(&format!("client.{request}_throttle_ms")).ok()? {
+            is_whole &= delay.measured;
             let bytes_per_sec =
                 rates.iter().find(|rate| rate.subject == delay.subject).map(|rate| rate.value.round());
             clients.push(Throttled {
                 subject: delay.subject,
                 request,
-                throttle_ms: delay.value.round(),
+                throttle_ms: delay.value.ceil(),
                 bytes_per_sec,
             });
         }
     }
-    (!clients.is_empty()).then(|| clients.into_iter().filter(|client| client.throttle_ms > 0.0).collect())
+    is_whole &= !clients.is_empty();
+    clients.retain(|client| client.throttle_ms > 0.0);
+    (is_whole || !clients.is_empty()).then_some(clients)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::budget::Share;
 use crate::plan::{Change, Overridden, Plan, Present, Reason};
 use crate::precedence::Ranking;
-use crate::quota::{CONSUMER_BYTE_RATE, Entity, PRODUCER_BYTE_RATE, Slot, Values};
+use crate::quota::{CONSUMER_BYTE_RATE, Entity, PRODUCER_BYTE_RATE, REQUEST_PERCENTAGE, Slot, Values};
 use crate::settings::{Mode, Settings};
 
 const MAX_FINDINGS_OF_A_KIND: usize = 200;
@@ -26,7 +26,7 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub budgets: Vec<Share>,
     pub overrides: Vec<Overridden>,
-    /// `null` unless the brokers' metrics tell.
+    /// `null` unless the brokers' metrics tell. It is empty only if every live broker's were read.
     pub throttled: Option<Vec<Throttled>>,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +48,7 @@ impl Report {
         budgets: Vec<Share>,
         present: &Present,
         throttled: Option<Vec<Throttled>>,
+        is_dry_run: bool,
     ) -> Self {
         let mut in_force = present.lasting.clone();
         for change in plan.changes.iter().filter(|_| settings.mode == Mode::Enforce) {
@@ -59,7 +60,7 @@ impl Report {
         let exported = settings.export.then(|| export(&in_force));
         in_force.extend(present.overrides.iter().map(|active| (active.slot.clone(), active.value)));
 
-        let drifts = plan.changes.iter().filter_map(|change| drift(change, settings.mode));
+        let drifts = plan.changes.iter().filter_map(|change| drift(change, settings.mode, is_dry_run));
         let mut findings: Vec<Finding> = drifts.take(MAX_FINDINGS_OF_A_KIND).collect();
         let declared = settings.declared().unwrap_or_default().into_keys().collect();
         findings.extend(shadows(&in_force, &declared).take(MAX_FINDINGS_OF_A_KIND));
@@ -67,16 +68,8 @@ impl Report {
             budgets.iter().filter(|it| it.brokers.is_empty()).map(no_leaders).take(MAX_FINDINGS_OF_A_KIND),
         );
 
-        let verb = if settings.mode == Mode::Enforce { "changed" } else { "to change" };
-        let summary = format!(
-            "Quotas: {} declared, {} {verb}, {} overridden, {} left alone.",
-            plan.declared,
-            plan.changes.len(),
-            present.overrides.len(),
-            plan.unmanaged
-        );
         Self {
-            summary,
+            summary: summary(settings, &plan, present.overrides.len(), is_dry_run),
             mode: settings.mode,
             declared: plan.declared,
             unmanaged: plan.unmanaged,
@@ -90,18 +83,62 @@ impl Report {
     }
 }
 
-fn drift(change: &Change, mode: Mode) -> Option<Finding> {
-    let show = |value: Option<f64>| value.map_or("unset".to_owned(), |value| value.to_string());
-    let (slot, before, after) = (&change.slot, show(change.before), show(change.after));
+fn quotas(count: usize) -> String {
+    format!("{count} quota{}", if count == 1 { "" } else { "s" })
+}
+
+fn summary(settings: &Settings, plan: &Plan, overrides: usize, is_dry_run: bool) -> String {
+    let (changes, declared) = (quotas(plan.changes.len()), quotas(plan.declared));
+    let outcome = match (plan.changes.len(), settings.mode) {
+        (0, _) if plan.declared == 0 => "The settings declare no quotas.".to_owned(),
+        (0, _) => format!("No change is needed for the {declared} in the settings."),
+        (_, Mode::Report) => {
+            format!("{changes} must change to match the settings. Report mode changes nothing.")
+        }
+        (_, Mode::Enforce) if is_dry_run => format!("Would change {changes} to match the settings."),
+        (_, Mode::Enforce) => format!("Changed {changes} to match the settings."),
+    };
+    let overridden = (overrides > 0).then(|| {
+        let verb = if is_dry_run && settings.r#override.is_some() { "would apply" } else { "applies" };
+        format!(" A temporary override {verb} to {}.", quotas(overrides))
+    });
+    let others = (plan.unmanaged > 0)
+        .then(|| format!(" The cluster has {} that the settings do not declare.", quotas(plan.unmanaged)));
+    [outcome].into_iter().chain(overridden).chain(others).collect()
+}
+
+/// With its unit. A byte rate is rounded unless it is to be `exact`.
+fn in_words(key: &str, value: Option<f64>, exact: bool) -> String {
+    let Some(value) = value else { return "not set".to_owned() };
+    match key {
+        PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE if exact => format!("{value} B/s"),
+        PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE => Rate(value as u64).to_string(),
+        REQUEST_PERCENTAGE => format!("{value}%"),
+        _ => format!("{value} per second"),
+    }
+}
+
+fn drift(change: &Change, mode: Mode, is_dry_run: bool) -> Option<Finding> {
+    let slot = &change.slot;
+    let both = |exact| [change.before, change.after].map(|value| in_words(&slot.key, value, exact));
+    let [before, after] =
+        Some(both(false)).filter(|[before, after]| before != after).unwrap_or_else(|| both(true));
+    let in_settings =
+        "To change this quota, change the job's settings. For a temporary change, use `override`.";
     let (message, remedy) = match (mode, change.reason) {
         (Mode::Report, _) => (
-            format!("{slot} is {before}, and should be {after}."),
-            "Set mode = \"enforce\", or declare it as it is.",
+            match change.after {
+                Some(_) => format!("{slot} is {before}, and should be {after}."),
+                None => format!("{slot} is {before}, and should be removed."),
+            },
+            "To correct the cluster, set `mode = \"enforce\"`. To keep the cluster's value, declare it in the settings.",
         ),
-        (Mode::Enforce, Reason::Drift) => (
-            format!("{slot} was {before}, and has been put back to {after}."),
-            "Change it in the job's settings, or for a while with `override`.",
-        ),
+        (Mode::Enforce, Reason::Drift) if is_dry_run => {
+            (format!("{slot} is {before}. A real run would set it to the declared {after}."), in_settings)
+        }
+        (Mode::Enforce, Reason::Drift) => {
+            (format!("{slot} was {before}. This run set it to the declared {after}."), in_settings)
+        }
         (Mode::Enforce, _) => return None,
     };
     Some(Finding::new("quota-drift", slot, Warning, message, remedy))
@@ -112,7 +149,13 @@ fn no_leaders(share: &Share) -> Finding {
         "Topic {} does not exist or has no leader, so its budget is split among all brokers.",
         share.topic
     );
-    Finding::new("budget-without-leaders", &share.slot, Warning, message, "Check the topic's name.")
+    Finding::new(
+        "budget-without-leaders",
+        &share.slot,
+        Warning,
+        message,
+        "Check the topic's name in the budget, and that the topic is online.",
+    )
 }
 
 /// The quotas that a higher one outranks. One that is declared for some of the same clients is meant to.
@@ -121,12 +164,12 @@ fn shadows<'a>(in_force: &'a Values, declared: &'a BTreeSet<Slot>) -> impl Itera
     in_force.iter().filter_map(move |(slot, &value)| {
         let mut rivals = ranking.higher_rivals(slot, value);
         rivals.retain(|rival| !declared.contains(&rival.overlap));
-        let others = if rivals.len() > 1 { format!(" (one of {})", rivals.len()) } else { String::new() };
+        let others = if rivals.len() > 1 { format!(" (one of {} such quotas)", rivals.len()) } else { String::new() };
         let message = format!(
-            "{slot} does not bind all of its clients: the higher quota of {}{others} outranks it.",
+            "{slot} does not limit all of its clients. For some, Kafka uses the higher quota of {}{others}, which takes precedence.",
             rivals.first()?.entity
         );
-        let remedy = "Declare it with `binding = true`; or declare the exception, for the user and client id together.";
+        let remedy = "To limit them all, declare it with `binding = true`. To keep the exception, declare a quota for that user and client id together.";
         Some(Finding::new("quota-shadowed", slot, Warning, message, remedy))
     })
 }

@@ -153,10 +153,11 @@ fn quotas(entity: &Entity, values: &[(&str, Option<f64>)]) -> Result<Vec<(Slot, 
     for (key, value) in values.iter().filter_map(|&(key, value)| Some((key, value?))) {
         let most = if key == CONNECTION_CREATION_RATE { i32::MAX.into() } else { i64::MAX as f64 };
         if value <= 0.0 || value > most {
-            bail!("{key} must be above 0 and at most {most}; leave it out for no limit");
+            let fault = if value > most { "is more than Kafka can store" } else { "must be above 0" };
+            bail!("{key} {fault}; leave it out for no limit");
         } else if ip.is_some() != (key == CONNECTION_CREATION_RATE) {
             bail!(
-                "{key} cannot be set for {entity}: an ip takes {CONNECTION_CREATION_RATE} alone, and nothing else does"
+                "{key} cannot be set for {entity}: an ip can have only {CONNECTION_CREATION_RATE}, and only an ip can have that"
             );
         }
         quotas.push((Slot { entity: entity.clone(), key: key.to_owned() }, value));

@@ -20,6 +20,7 @@ struct Job {
     followers: Vec<BrokerId>,
     crashes_after_setting: bool,
     is_ad_hoc: bool,
+    is_dry_run: bool,
 }
 
 fn client(id: &str) -> Slot {
@@ -55,7 +56,7 @@ impl Job {
         } else if enforces {
             self.memory = plan.memory.clone();
         }
-        let report = Report::new(&settings, plan, shares, &self.present, None);
+        let report = Report::new(&settings, plan, shares, &self.present, None, self.is_dry_run);
         for change in report.changes.iter().filter(|_| enforces) {
             self.present.lasting.remove(&change.slot);
             self.present.lasting.extend(change.after.map(|value| (change.slot.clone(), value)));
@@ -79,11 +80,32 @@ fn drift_is_corrected_and_reported_once() {
     assert!(job.run(clients(&[("a", 100)])).findings.is_empty());
     job.present.lasting.insert(client("a"), 7.0);
     let report = job.run(clients(&[("a", 100)]));
-    assert_eq!(messages(&report), ["producer_byte_rate of client-id a was 7, and has been put back to 100."]);
+    assert_eq!(
+        messages(&report),
+        ["producer_byte_rate of client-id a was 7 B/s. This run set it to the declared 100 B/s."]
+    );
     job.present.lasting.clear();
     assert_eq!(job.changes(clients(&[("a", 100)])), ["Drift client-id a Some(100.0)"]);
     assert_eq!(job.changes(clients(&[("a", 100)])), [""; 0]);
     assert_eq!(job.changes(clients(&[("a", 200)])), ["Declared client-id a Some(200.0)"]);
+}
+
+#[test]
+fn a_dry_run_says_what_it_would_do_and_two_values_that_differ_never_read_the_same() {
+    let run = |is_dry_run, present| {
+        let mut job = Job { is_dry_run, ..among(&[("", "a", present), ("", "other", 1.0)]) };
+        job.run(clients(&[("a", 2_500_000)]))
+    };
+    let others = "The cluster has 1 quota that the settings do not declare.";
+    let dry = run(true, 1_234_567.0);
+    assert_eq!(dry.summary, format!("Would change 1 quota to match the settings. {others}"));
+    assert_eq!(
+        messages(&dry),
+        ["producer_byte_rate of client-id a is 1.2 MB/s. A real run would set it to the declared 2.5 MB/s."]
+    );
+    let real = run(false, 2_500_001.0);
+    assert_eq!(real.summary, format!("Changed 1 quota to match the settings. {others}"));
+    assert!(messages(&real)[0].ends_with("was 2500001 B/s. This run set it to the declared 2500000 B/s."));
 }
 
 #[test]
@@ -92,7 +114,7 @@ fn report_mode_names_the_drift() {
     settings["mode"] = json!("report");
     assert_eq!(
         messages(&Job::default().run(settings)),
-        ["producer_byte_rate of client-id a is unset, and should be 100."]
+        ["producer_byte_rate of client-id a is not set, and should be 100 B/s."]
     );
 }
 
@@ -175,7 +197,7 @@ fn binding(rates: &[(&str, u64)]) -> Value {
 fn a_declared_quota_leaves_a_higher_exception_alone_and_reports_it() {
     let mut job = among(&[("big", "a", 900.0)]);
     assert_eq!(job.changes(clients(&[("a", 100)])), ["Declared client-id a Some(100.0)"]);
-    assert!(messages(&job.run(clients(&[("a", 100)])))[0].contains("does not bind all of its clients"));
+    assert!(messages(&job.run(clients(&[("a", 100)])))[0].contains("does not limit all of its clients"));
 }
 
 #[test]
@@ -239,7 +261,7 @@ fn an_outranked_quota_is_reported_and_its_export_changes_nothing() {
     assert_eq!(
         messages(&report),
         [
-            "producer_byte_rate of client-id a does not bind all of its clients: the higher quota of default user outranks it."
+            "producer_byte_rate of client-id a does not limit all of its clients. For some, Kafka uses the higher quota of default user, which takes precedence."
         ]
     );
     assert_eq!(job.changes(report.settings.unwrap()), [""; 0]);

@@ -246,8 +246,8 @@ impl Status<'_> {
             return output::json(&Quotas { page: &page, throttled: &throttled });
         }
         self.print(&page, "quotas", tables::quotas)?;
-        if !throttled.items.is_empty() {
-            output::line(format_args!("\nThrottled now:\n{}", tables::clients(&throttled.items)))?;
+        if let Some(text) = tables::throttled(&throttled) {
+            output::line(format_args!("\n{text}"))?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use kastellan_model::show_brokers;
 use kastellan_sampler::{
     BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView, Health,
-    PartitionView, QuotaView, RegionView, TopicShare, TopicView,
+    PartitionView, QuotaView, RegionView, ThrottledClients, TopicShare, TopicView,
 };
 
 use crate::output::{self, Table, known};
@@ -41,12 +41,25 @@ fn messages(rate: Option<Figure>) -> String {
 }
 
 fn percent(percent: Option<f64>) -> String {
-    known(percent, |percent| format!("{percent:.0}%"))
+    known(percent, |percent| match percent {
+        _ if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
+        _ if percent > 99.0 && percent < 100.0 => ">99%".to_owned(),
+        _ => format!("{percent:.0}%"),
+    })
+}
+
+/// For a percentage that the server has truncated, and the `count` that it is of.
+fn truncated(percent: usize, count: usize) -> String {
+    if percent == 0 && count > 0 { "<1%".to_owned() } else { format!("{percent}%") }
+}
+
+fn at_least(figure: Option<String>, is_partial: bool) -> String {
+    known(figure, |figure| if is_partial { format!("at least {figure}") } else { figure })
 }
 
 fn disk(used: Option<u64>, total: Option<u64>) -> String {
     known(used.zip(total.filter(|&total| total > 0)), |(used, total)| {
-        format!("{:.0}% of {}", 100.0 * used as f64 / total as f64, output::bytes(total))
+        format!("{} of {}", percent(Some(100.0 * used as f64 / total as f64)), output::bytes(total))
     })
 }
 
@@ -180,14 +193,20 @@ pub fn topics(rows: &[TopicView]) -> Table {
         &[
             ("TOPIC", |it| it.name.clone()),
             (">PARTITIONS", |it| it.partitions.to_string()),
-            (">RF", |it| it.replication_factor.to_string()),
+            (">RF", |it| match (it.min_replication_factor, it.max_replication_factor) {
+                (least, most) if least < most => format!("{least}-{most}"),
+                (_, most) => most.to_string(),
+            }),
             (">BROKERS", |it| it.brokers.to_string()),
-            (">SPREAD", |it| format!("{}%", it.spread_percent)),
-            (">SKEW", |it| format!("{}%", it.skew_percent)),
-            (">LEADER SKEW", |it| format!("{}%", it.leader_skew_percent)),
-            (">UNDER-REPL", |it| format!("{}%", it.under_replicated_percent)),
-            (">PREFERRED", |it| format!("{}%", it.preferred_percent)),
-            (">SIZE", |it| bytes(it.size_bytes)),
+            (">SPREAD", |it| truncated(it.spread_percent, it.brokers)),
+            (">SKEW", |it| truncated(it.skew_percent, it.skewed_brokers)),
+            (">LEADER SKEW", |it| truncated(it.leader_skew_percent, it.leader_skewed_brokers)),
+            (">OFFLINE", |it| it.offline_partitions.to_string()),
+            (">UNDER-REPL", |it| truncated(it.under_replicated_percent, it.under_replicated_partitions)),
+            (">PREFERRED", |it| {
+                truncated(it.preferred_percent, it.partitions.saturating_sub(it.not_preferred_partitions))
+            }),
+            (">SIZE", |it| at_least(it.size_bytes_at_least.map(output::bytes), it.size_bytes.is_none())),
             (">OFFSETS", |it| plain(it.end_offsets)),
             (">IN", |it| rate(it.bytes_in_per_sec)),
             (">MSG/S", |it| messages(it.messages_in_per_sec)),
@@ -228,8 +247,24 @@ pub fn groups(rows: &[GroupView]) -> Table {
             ("PROTOCOL", |it| it.protocol.clone()),
             ("STATE", |it| it.state.clone()),
             (">MEMBERS", |it| plain(it.members)),
-            (">LAG", |it| plain(it.lag)),
-            (">LOST", |it| plain(it.lost)),
+            (">LAG", |it| {
+                let is_partial = it.lag.is_none() || it.partial.uncommitted_partitions > 0;
+                at_least(it.partial.lag_at_least.map(|records| records.to_string()), is_partial)
+            }),
+            (">LOST", |it| {
+                at_least(it.partial.lost_at_least.map(|records| records.to_string()), it.lost.is_none())
+            }),
+            ("PARTITIONS NOT COUNTED", |it| {
+                let causes = [
+                    (it.partial.unknown_partitions, "unreadable"),
+                    (it.partial.uncommitted_partitions, "without a commit"),
+                ];
+                let causes = causes
+                    .iter()
+                    .filter(|(count, _)| *count > 0)
+                    .map(|(count, why)| format!("{count} {why}"));
+                causes.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "none".to_owned())
+            }),
             ("TOPICS", |it| match &it.topics[..] {
                 few @ ([] | [_] | [_, _] | [_, _, _]) => words(few.iter().map(|topic| &topic.topic)),
                 many => output::count(many.len(), "topic"),
@@ -279,14 +314,27 @@ pub fn clients(rows: &[ClientView]) -> Table {
             ("REQUEST", |it| {
                 if it.request == ClientRequest::Produce { "produce" } else { "fetch" }.to_owned()
             }),
-            (">RATE", |it| known(it.bytes_per_sec, output::rate)),
-            (">DELAY", |it| format!("{:.0}ms", it.throttle_ms)),
+            (">RATE", |it| at_least(it.bytes_per_sec.map(output::rate), it.partial)),
+            (">DELAY", |it| format!("{:.0}ms", it.throttle_ms.ceil())),
             (
                 "DELAYED BY",
                 |it| if it.brokers.is_empty() { "-".to_owned() } else { show_brokers(&it.brokers) },
             ),
         ],
     )
+}
+
+/// Nothing if nobody is throttled, or the config names no metrics that could tell.
+pub fn throttled(clients_now: &ThrottledClients) -> Option<String> {
+    let ThrottledClients { items, unread_brokers, .. } = clients_now;
+    let listed = (!items.is_empty()).then(|| format!("Throttled now:\n{}", clients(items)));
+    let unread = (!unread_brokers.is_empty()).then(|| {
+        format!(
+            "Cannot tell who is throttled on brokers {}: their metrics cannot be read.",
+            show_brokers(unread_brokers)
+        )
+    });
+    listed.into_iter().chain(unread).reduce(|listed, unread| format!("{listed}\n{unread}"))
 }
 
 pub fn controllers(rows: &[ControllerChange]) -> Table {
