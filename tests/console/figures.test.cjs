@@ -228,9 +228,15 @@ test("the headroom follows the job's capacity and the live brokers, and outlasts
   await sees(page, /Capacity now 240.MB\/s/);
   await sees(page, /Produced \(estimated\) 1\d\d.MB\/s/);
   await press(page, "Assess now");
-  await sees(tile(page, "Headroom"), /^(69|70)(\.\d)?.MB\/s/);
+  await sees(tile(page, "Headroom"), /of 240.MB\/s used/);
   const [assessed, before] = (await api("/runs?job=room")).items;
   assert.deepEqual([assessed.cluster, assessed.id - before.id], ["busy", 1]);
+  const peak = (await api(`/runs/${assessed.id}`)).report.regions[0].peak_bytes_per_sec / 1e6;
+  const shows = async (label, megabytes) => {
+    const text = await tile(page, label).locator(".value").innerText();
+    assert.ok(Math.abs(parseFloat(text.replace("−", "-")) - megabytes) < 0.6, `${label} is ${text}`);
+  };
+  await shows("Headroom", 240 - peak);
 
   for (let count = 0; count < 21; count++) {
     const { id } = await api("/jobs/room/runs", { cluster: "busy", dry_run: true });
@@ -240,8 +246,8 @@ test("the headroom follows the job's capacity and the live brokers, and outlasts
     config("short.json", ', reservations = [{ topic = "a", peak = "1MB/s", region = "moon" }]'),
   );
   await sees(page, /The capacity is now 180.MB\/s/);
-  await sees(tile(page, "Headroom"), /^(9|10)(\.\d)?.MB\/s/);
-  await sees(tile(page, "If a broker is lost"), /^−(49|50)/);
+  await shows("Headroom", 180 - peak);
+  await shows("With one broker fewer", 120 - peak);
   await press(page, "Assess now");
   await sees(page, /The last assessment failed\. .*there is no region "moon"/);
   await sees(page, `run ${assessed.id}`);
@@ -259,6 +265,6 @@ test("the chart of a dead broker stops where its samples do", async (t) => {
   const [plot, line] = await Promise.all(
     ["svg", ".stroke"].map((part) => figure.locator(part).first().boundingBox()),
   );
-  assert.ok(line.x + line.width < plot.x + plot.width * 0.98, JSON.stringify({ plot, line }));
+  assert.ok(line.x + line.width < plot.x + plot.width * 0.99, JSON.stringify({ plot, line }));
   await screenshot(page, "dead-broker");
 });

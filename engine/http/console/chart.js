@@ -32,9 +32,9 @@ export function span(byDefault) {
 
 /** @param {Maybe<Series>} series @returns {Point[]} */
 export function pointsOf(series) {
-  return (
-    series?.values.map((value, at) => [Date.parse(series.start) + (at + 0.5) * series.step_ms, value]) ?? []
-  );
+  if (!series) return [];
+  const [start, until] = [series.start, series.until].map(Date.parse);
+  return series.values.map((value, at) => [Math.min(start + (at + 0.5) * series.step_ms, until), value]);
 }
 
 /**

@@ -9,6 +9,7 @@ use crate::{BrokerView, ClientRequest, ClientView, Figure, LogDirView, TopicView
 /// Summed from its brokers' history when it is asked for, so that it follows a change of regions.
 pub const REGION_BYTES_IN: &str = "region.bytes_in_per_sec";
 pub(crate) const BROKER_BYTES_IN: &str = "broker.bytes_in_per_sec";
+pub(crate) const CLUSTER_BYTES_IN: &str = "cluster.bytes_in_per_sec";
 
 pub struct Metric {
     pub name: &'static str,
@@ -67,7 +68,7 @@ pub const ALL: &[Metric] = {
     use ClientRequest::{Fetch, Produce};
     use Source::{Broker, BrokerEvents, Client, Cluster, DownSecs, GroupLag, LogDir, Topic, Voters};
     &[
-        mean("cluster.bytes_in_per_sec", Cluster(|s| over_brokers(s, |b| b.bytes_in_per_sec))),
+        mean(CLUSTER_BYTES_IN, Cluster(|s| over_brokers(s, |b| b.bytes_in_per_sec))),
         mean("cluster.bytes_out_per_sec", Cluster(|s| over_brokers(s, |b| b.bytes_out_per_sec))),
         mean("cluster.messages_in_per_sec", Cluster(|s| over_brokers(s, |b| b.messages_in_per_sec))),
         mean("cluster.offline_partitions", Cluster(|s| over_topics(s, |t| t.offline_partitions))),

@@ -15,6 +15,8 @@ import { ago, badge, banner, button, card, heading, link, prose, stats } from ".
 /** @import { Line } from "../chart.js" */
 /** @import { Assessment, RoomNow } from "../room.js" */
 
+/** The one region of a cluster that declares none. */
+const WHOLE_CLUSTER = "all";
 /** A peak is a mean over minutes, which one sample often exceeds by a little. */
 const CLEARLY_ABOVE_PEAK = 1.25;
 
@@ -133,7 +135,7 @@ function regionCard(region, traffic, assessment) {
     room.isGuess && badge("the capacity is a guess", "warn"),
   ];
   return card(
-    `Region ${region.name}`,
+    region.name === WHOLE_CLUSTER ? "All brokers" : `Region ${region.name}`,
     [
       assessed && [changes(region, assessed, room), figures(assessed, room)],
       chart(`The traffic of region ${region.name}`, lines),
@@ -207,9 +209,11 @@ function figures(assessed, room) {
       isShort(room.headroom) && "bad",
     ],
     [
-      "If a broker is lost",
+      "With one broker fewer",
       show.rate(room.withoutBroker),
-      room.withoutRack != null && `if a rack is lost: ${show.rate(room.withoutRack)}`,
+      room.withoutRack == null
+        ? "of headroom"
+        : `of headroom; ${show.rate(room.withoutRack)} with one rack fewer`,
       isShort(room.withoutBroker) && "warn",
     ],
     ["Traffic full in", days(room.daysUntilTrafficFull), trend, room.daysUntilTrafficFull === 0 && "bad"],

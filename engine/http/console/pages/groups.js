@@ -35,12 +35,12 @@ function lagCell(row) {
 
 /** @param {Lagging} row */
 function lost(row) {
-  return atLeast(show.count(row.lost_at_least), row.lost == null);
+  return row.lost_at_least ? atLeast(show.count(row.lost_at_least), row.lost == null) : show.count(row.lost);
 }
 
 /** @param {Lagging} row */
 function lostCell(row) {
-  return row.lost_at_least ? h("span.badge.bad", {}, lost(row)) : show.count(row.lost);
+  return row.lost_at_least ? h("span.badge.bad", {}, lost(row)) : lost(row);
 }
 
 /** @param {Group} group */
@@ -118,7 +118,7 @@ export async function readersCard(base, topic) {
 function partitionLag(row) {
   if (row.lag != null) return show.count(row.lag);
   if (row.leader == null) return badge("offline", "bad");
-  return row.committed_offset == null ? badge("no commit", "plain") : badge("leader silent", "bad");
+  return row.committed_offset == null ? badge("no commit", "plain") : badge("unknown", "bad");
 }
 
 /** @type {Column<GroupPartition>[]} */
@@ -149,7 +149,7 @@ function gaps({ unknown_partitions: unknown, uncommitted_partitions: uncommitted
       banner(
         "bad",
         h("strong", {}, `The lag of ${show.counted(unknown, "partition")} is unknown. `),
-        "A partition that is offline, or whose leader does not answer, does not tell its end offset.",
+        "Kafka gives no end offset for a partition that is offline, or whose leader does not answer.",
       ),
     uncommitted > 0 &&
       banner(
@@ -169,7 +169,7 @@ export async function groupPage({ cluster, base, argument: id }) {
     sampled(
       base,
       { metric: "group.lag", subject: id, last_secs: secs },
-      { label: "Lag", color: 1, style: "area" },
+      { label: "Lag on partitions with a commit", color: 1, style: "area" },
     ),
   ]);
   const { group } = answer;

@@ -155,12 +155,8 @@ function figures(topic) {
   const { offline_partitions: offline, under_replicated_partitions: behind } = topic;
   return stats([
     ["Partitions", show.count(topic.partitions), `replication factor ${replicationFactor(topic)}`],
-    [
-      "Under-replicated",
-      show.count(behind),
-      `${show.count(offline)} offline`,
-      offline > 0 ? "bad" : behind > 0 && "warn",
-    ],
+    ["Offline", show.count(offline), "partitions", offline > 0 && "bad"],
+    ["Under-replicated", show.count(behind), "partitions", behind > 0 && "warn"],
     ["Size", size(topic), "of one replica of each partition"],
     [
       "Produced",

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 
 use super::WHOLE_CLUSTER_REGION;
 use crate::history::{Keep, Rollup};
-use crate::metric::{self, BROKER_BYTES_IN, REGION_BYTES_IN};
+use crate::metric::{self, BROKER_BYTES_IN, CLUSTER_BYTES_IN, REGION_BYTES_IN};
 use crate::{Page, Sampler, SamplerError, SamplerResult, SeriesView};
 
 const DEFAULT_LAST_SECS: u32 = 86_400;
@@ -87,11 +87,15 @@ impl Sampler {
         if name != REGION_BYTES_IN {
             return read(name, subjects).await;
         }
-        let brokers = read(BROKER_BYTES_IN, &[]).await?;
         let regions = self.state.read().config.regions.clone();
         let mut sums: Vec<Series> = Vec::new();
+        let mut brokers = Vec::new();
         if regions.is_empty() {
-            sums.extend(sum(WHOLE_CLUSTER_REGION, brokers.iter().collect()));
+            // A sum of the brokers' means would count a dead broker's traffic twice, in the point where it died.
+            let whole = read(CLUSTER_BYTES_IN, &[]).await?.into_iter();
+            sums.extend(whole.map(|series| Series { subject: WHOLE_CLUSTER_REGION.to_owned(), ..series }));
+        } else {
+            brokers = read(BROKER_BYTES_IN, &[]).await?;
         }
         for region in regions {
             let ids: Vec<String> = region.brokers.iter().map(ToString::to_string).collect();

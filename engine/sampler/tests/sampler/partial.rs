@@ -186,3 +186,16 @@ async fn nobody_is_throttled_only_if_every_live_broker_says_so() {
     assert_eq!(seen(&[&calm, &calm]).await, (false, 0, vec![BrokerId(3)], None, false));
     assert_eq!(seen(&[&busy, &broken, &calm]).await, (true, 1, vec![BrokerId(2)], Some(true), false));
 }
+
+#[tokio::test]
+async fn the_whole_clusters_history_counts_a_dead_brokers_traffic_once() {
+    let rig = Rig::new(shop()).await;
+    rig.sample_after(1).await;
+    rig.happen(json!({"event": "broker-dies", "broker": 2}));
+    for _ in 0..9 {
+        rig.sample_after(1).await;
+    }
+    let (metric, last_secs) = ("region.bytes_in_per_sec".into(), Some(30 * 86_400));
+    let hourly = rig.sampler.series(&SeriesQuery { metric, last_secs, ..SeriesQuery::default() }).await;
+    assert_eq!(hourly.unwrap().items[0].values, [Some(4_000.0)]);
+}

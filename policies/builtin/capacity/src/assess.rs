@@ -79,6 +79,11 @@ impl Assessor<'_> {
         let takers = match (region, leaders, &self.regions[..]) {
             (Some(name), ..) => match self.regions.iter().find(|region| region.name == *name) {
                 Some(region) => self.takers_in(region),
+                None if self.cluster.regions.is_empty() => {
+                    bail!(
+                        "reservations[{at}].region: there is no region {name:?}; the cluster has no regions, so leave it out"
+                    )
+                }
                 None => bail!(
                     "reservations[{at}].region: there is no region {name:?}; the regions are {}",
                     names()

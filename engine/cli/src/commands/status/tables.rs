@@ -252,7 +252,8 @@ pub fn groups(rows: &[GroupView]) -> Table {
                 at_least(it.partial.lag_at_least.map(|records| records.to_string()), is_partial)
             }),
             (">LOST", |it| {
-                at_least(it.partial.lost_at_least.map(|records| records.to_string()), it.lost.is_none())
+                let lost = it.lost.or(it.partial.lost_at_least.filter(|&records| records > 0));
+                at_least(lost.map(|records| records.to_string()), it.lost.is_none())
             }),
             ("PARTITIONS NOT COUNTED", |it| {
                 let causes = [
