@@ -29,7 +29,11 @@ fn guarded_routes(server: &Server) -> Vec<(String, String)> {
             ("{topic}", "orders"),
         ];
         let path = parts.iter().fold(path.clone(), |path, (part, value)| path.replace(part, value));
-        let query = if path.ends_with("/series") { "?metric=broker.leaders" } else { "" };
+        let query = match path.rsplit('/').next() {
+            Some("series") => "?metric=broker.leaders",
+            Some("lag") => "?group=billing",
+            _ => "",
+        };
         if !["/healthz", "/readyz", "/v1/sign-in", "/v1/sign-out"].contains(&path.as_str()) {
             routes.extend(
                 item.as_object()
