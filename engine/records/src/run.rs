@@ -369,11 +369,15 @@ impl RunStatus {
 
     /// Its progress without the figures that hold only while it takes steps.
     pub fn progress_at_rest(&self) -> Option<Arc<RawValue>> {
+        self.progress_without(&["bytes_per_sec", "seconds_left", "partitions"])
+    }
+
+    pub fn progress_without(&self, keys: &[&str]) -> Option<Arc<RawValue>> {
         let progress = self.progress.as_ref()?;
         let Ok(mut figures) = serde_json::from_str::<BTreeMap<String, &RawValue>>(progress.get()) else {
             return Some(progress.clone());
         };
-        figures.retain(|key, _| !["bytes_per_sec", "seconds_left", "partitions"].contains(&key.as_str()));
+        figures.retain(|key, _| !keys.contains(&key.as_str()));
         serde_json::value::to_raw_value(&figures).ok().map(Arc::from)
     }
 

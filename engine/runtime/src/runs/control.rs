@@ -64,6 +64,8 @@ pub(crate) async fn hold(runner: &Runner, run: &ActiveRun, reason: String) -> Ho
 pub(crate) async fn resume(runner: &Runner, run: &ActiveRun, by: &str) -> EngineResult<()> {
     let resume = |status: &mut RunStatus| {
         (status.reason, status.throttles_released, status.held_at) = (None, false, None);
+        // Its policy's last words were about the pause.
+        status.progress = status.progress_without(&["message", "stage"]);
         status.paused.take().is_some()
     };
     match steer(runner, run, format!("resumed by {by}"), resume).await {
