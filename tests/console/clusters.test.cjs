@@ -176,9 +176,9 @@ test("a cluster is frozen with a reason, and a broker is cordoned and restored",
   await page.getByText("<b>sale</b> week").waitFor({ state: "detached" });
 
   await page.getByRole("link", { name: /^Broker 3/ }).click();
-  await confirm(page, "Cordon");
+  await confirm(page, "Cordon…", "Cordon");
   await isIn(page, "cordoned");
-  await confirm(page, "Restore");
+  await confirm(page, "End cordon…", "End cordon");
   await page.getByText("cordoned", { exact: true }).waitFor({ state: "detached" });
 });
 

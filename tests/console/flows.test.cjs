@@ -89,7 +89,7 @@ test("a form made from the schema runs the audit, whose findings show beside the
   await press(page, "Run now");
   await isIn(page, "succeeded");
   await page.getByRole("link", { name: "Cluster", exact: true }).click();
-  await sees(card(page, "Findings"), "orders has a replication factor of 2, which is under 4");
+  await sees(card(page, "Findings"), "orders has a replication factor of 2. It should be at least 4");
   await sees(card(page, "Findings"), "--set replication_factor=4");
   await sees(card(page, "Traffic"), "Produced (estimated)");
   await screenshot(page, "cluster");

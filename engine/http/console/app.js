@@ -7,9 +7,11 @@ import { clock, sentence } from "./format.js";
 import { brokerPage } from "./pages/broker.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
+import { findingsPage } from "./pages/findings.js";
 import { fleetPage } from "./pages/fleet.js";
 import { jobsPage } from "./pages/jobs.js";
 import { groupsPage, quotasPage, topicPage, topicsPage } from "./pages/lists.js";
+import { partitionsPage } from "./pages/partitions.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import * as route from "./route.js";
@@ -28,6 +30,8 @@ const PAGES = [
   ["quotas", "Quotas", quotasPage],
   ["capacity", "Capacity", capacityPage],
   ["brokers", "", clusterPage, brokerPage],
+  ["findings", "", findingsPage],
+  ["partitions", "", partitionsPage],
 ];
 const REFRESH_MS = 3000;
 /** A page that comes sooner than this needs no sign that it is loading. */

@@ -215,6 +215,8 @@ pub struct Cluster {
     pub simulated: bool,
     /// Why new changes are refused, if they are.
     pub frozen: Option<String>,
+    /// The key of the config that freezes it, if one does. Unfreezing is then refused.
+    pub frozen_by_key: Option<String>,
     /// The server was started from a backup, and changes nothing on this cluster until it is unfrozen.
     pub restored: bool,
     /// By broker id.

@@ -9,9 +9,9 @@ use futures::future::join_all;
 use kastellan_config::{Webhook, WebhookFormat};
 use kastellan_records::{Delivery, Notice, NoticeKind, Severity, StoreResult};
 use reqwest::Client;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Api, causes};
+use crate::{Api, causes, slack};
 
 const POLL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,9 +20,6 @@ const LONGEST_PAUSE_SECS: i64 = 600;
 
 /// With the pauses between them, about a day.
 const MAX_ATTEMPTS: u32 = 150;
-
-/// More would bury the channel.
-const SLACK_FINDINGS: usize = 10;
 
 pub(crate) async fn deliver(api: &Api) -> Infallible {
     // Made on first need: it reads the system's certificates, which an idle server has no use for.
@@ -120,7 +117,7 @@ async fn send(
             body["link"] = json!(link);
             body
         }
-        WebhookFormat::Slack => slack(notice, link),
+        WebhookFormat::Slack => slack::message(notice, link),
     };
     // The id alone would repeat across data folders.
     let key = format!("{}-{}-{id}", notice.run.map_or(0, |run| run.0), notice.at.timestamp_millis());
@@ -150,40 +147,16 @@ fn filtered(webhook: &Webhook, notice: &Notice) -> Option<Notice> {
     (is_wanted && is_among(&webhook.clusters, Some(&notice.cluster))).then_some(notice)
 }
 
-/// To the run in the console, or else to the cluster.
+/// To the run in the console. Findings lead to the cluster, whose page has their remedies.
 fn link(console: &str, notice: &Notice) -> String {
-    let page = notice.run.map_or("cluster".to_owned(), |run| format!("runs/{run}"));
+    let run = notice.run.filter(|_| notice.findings.is_empty());
+    let page = run.map_or("cluster".to_owned(), |run| format!("runs/{run}"));
     format!("{console}/#/{page}?cluster={}", notice.cluster)
-}
-
-fn slack(notice: &Notice, link: Option<String>) -> Value {
-    let job = notice.job.as_ref().map_or(String::new(), |job| format!(", job {job}"));
-    let mut text = format!("Kastellan {} on {}{job}: {}", notice.kind.name(), notice.cluster, notice.message);
-    for finding in notice.findings.iter().take(SLACK_FINDINGS) {
-        let remedy = if notice.kind == NoticeKind::Resolved { "It is over." } else { &finding.remedy };
-        text += &format!("\n• {}: {} {remedy}", finding.severity.name(), finding.message);
-    }
-    text.extend(link.map(|link| format!("\n{link}")));
-    // A policy's text must not become a link or call a whole channel.
-    json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_policys_text_stays_text_in_slack() {
-        let notice = json!({
-            "kind": "failure", "at": "2026-01-01T00:00:00Z", "cluster": "prod", "job": "nightly", "run": "7",
-            "message": "<!channel> a & b",
-        });
-        let text = "Kastellan failure on prod, job nightly: &lt;!channel&gt; a &amp; b";
-        assert_eq!(
-            slack(&serde_json::from_value(notice).unwrap(), None),
-            json!({"text": text, "mrkdwn": false})
-        );
-    }
 
     #[test]
     fn retries_slow_down_and_last_about_a_day() {

@@ -35,7 +35,7 @@ pub use api::*;
 pub use clusters::{Connection, Connector, Reader};
 pub use commands::{Command, ReplicaId};
 pub use engine::{Engine, IDENTIFY_PATIENCE, Mode};
-pub use health::HealthCounts;
+pub use health::{HealthCounts, Planned, Symptoms, broker_of};
 pub use hooks::{FakeHooks, HookFault, HookProgress, HookReader, Hooks, Invocation, Launch};
 pub use runner::Parts;
 pub(crate) use runner::Runner;

@@ -7,6 +7,8 @@ use kastellan_model::{
     OffsetSpec, PartitionId, Quorum, Quota, Scope, Storage, Timestamp, TopicName, keys,
 };
 
+use crate::trouble::MinIsr;
+
 pub(crate) type Offsets = HashMap<PartitionId, i64>;
 
 /// The cluster's answers. Only the metadata is needed; any other part may be missing.
@@ -17,6 +19,7 @@ pub(crate) struct Observation {
     pub metadata: Metadata,
     /// The cluster would not list its moves, so no partition shows one.
     pub moves_hidden: bool,
+    pub min_isr: MinIsr,
     pub storage: Storage,
     pub starts: Offsets,
     pub ends: Offsets,
@@ -32,8 +35,11 @@ pub(crate) async fn observe(cluster: &dyn Cluster, clock: &dyn Clock) -> Cluster
         Ok(tokio::join!(cluster.groups(), cluster.quotas(), cluster.quorum()))
     })?;
     let at = clock.now();
-    let (storage, ends) =
-        tokio::join!(cluster.storage(Scope::All), cluster.offsets(Scope::All, OffsetSpec::Latest));
+    let (storage, ends, min_isr) = tokio::join!(
+        cluster.storage(Scope::All),
+        cluster.offsets(Scope::All, OffsetSpec::Latest),
+        MinIsr::read(cluster, &metadata)
+    );
     // Start offsets are read after sizes, so that a deletion which shows in a size shows here too.
     let starts = cluster.offsets(Scope::All, OffsetSpec::Earliest).await;
 
@@ -50,6 +56,7 @@ pub(crate) async fn observe(cluster: &dyn Cluster, clock: &dyn Clock) -> Cluster
         at,
         metadata,
         moves_hidden: no_moves.is_some(),
+        min_isr: part(keys::MIN_ISR, min_isr, &mut problems).unwrap_or_default(),
         storage: part("sizes", storage, &mut problems).unwrap_or_default(),
         starts: part("start offsets", starts, &mut problems).unwrap_or_default(),
         ends: part("end offsets", ends, &mut problems).unwrap_or_default(),

@@ -12,6 +12,7 @@ use crate::outflow::{self, Commits};
 use crate::prometheus::{self, Counter, Scrapes};
 use crate::topic::{Before, Flow, PartitionSample, TopicSample, is_preferred};
 use crate::traffic::Tally;
+use crate::trouble::{MinIsr, PartitionState, all_partitions};
 use crate::{BrokerView, ClientView, Figure, GroupView};
 
 /// Sizes and offsets are not read in one instant, so a shorter interval gives no useful rate.
@@ -24,11 +25,13 @@ pub(crate) struct Sample {
     /// By this and the samples before it.
     pub covered_secs: f64,
     pub metadata: Metadata,
+    pub min_isr: MinIsr,
     pub storage: Storage,
     /// In the order of `metadata.topics`.
     pub topics: Vec<TopicSample>,
     pub brokers: BTreeMap<BrokerId, BrokerSample>,
     pub not_preferred_partitions: usize,
+    pub under_min_isr_partitions: Option<usize>,
     pub groups: Option<Vec<GroupView>>,
     pub quotas: Option<Vec<Quota>>,
     pub quorum: Option<Quorum>,
@@ -115,7 +118,10 @@ impl Sample {
             interval_secs,
             covered_secs: last.zip(interval_secs).map_or(0.0, |(last, secs)| last.covered_secs + secs),
             commits: seen.groups.map(|groups| groups.into_iter().map(|it| (it.id, it.committed)).collect()),
+            under_min_isr_partitions: (seen.min_isr)
+                .count(PartitionState::UnderMinIsr, all_partitions(&seen.metadata)),
             metadata: seen.metadata,
+            min_isr: seen.min_isr,
             storage: seen.storage,
             topics,
             brokers,
@@ -182,6 +188,10 @@ impl BrokerSample {
             rack: known.rack.clone(),
             address: known.address.clone(),
             alive: known.down_since.is_none(),
+            // Kafka lists a broker that has crashed or hangs as alive until its session ends.
+            silent: known.down_since.is_none()
+                && !seen.storage.dirs.is_empty()
+                && seen.storage.dirs.iter().all(|dir| dir.broker != id),
             down_since: known.down_since,
             controller: seen.quorum.as_ref().is_some_and(|quorum| quorum.leader == Some(id)),
             marks: Vec::new(),

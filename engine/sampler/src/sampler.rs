@@ -1,5 +1,6 @@
 //! Takes samples, on request or in a loop, and answers policies' questions about them.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -47,6 +48,8 @@ pub struct Sampler {
     scraper: Scraper,
     /// Held while a sample is taken or anything is saved.
     turn: tokio::sync::Mutex<Turn>,
+    /// The cluster's health has changed since the last sample.
+    outdated: tokio::sync::Notify,
 }
 
 pub(crate) struct State {
@@ -54,6 +57,8 @@ pub(crate) struct State {
     pub last: Option<Arc<Sample>>,
     /// Of the last attempt.
     pub error: Option<ClusterError>,
+    /// The brokers that do not answer the health watch, which asks far more often.
+    pub unanswering: BTreeSet<BrokerId>,
     pub memory: Memory,
     pub sample_ms: Option<u64>,
 }
@@ -87,6 +92,7 @@ impl Sampler {
                 config: config.clone(),
                 last: None,
                 error: None,
+                unanswering: BTreeSet::new(),
                 memory,
                 sample_ms: None,
             }),
@@ -94,6 +100,7 @@ impl Sampler {
             cluster,
             store,
             scraper: Scraper::default(),
+            outdated: Default::default(),
         }))
     }
 
@@ -105,6 +112,14 @@ impl Sampler {
     /// Has sustained traffic come from a simulated cluster, where its snapshot states it.
     pub fn take_traffic_from(&self, source: Arc<dyn Metrics>) {
         self.stated.get_or_init(|| source);
+    }
+
+    /// Shows at once that brokers or the whole cluster do not answer, and brings the next sample forward.
+    pub fn health_changed(&self, unanswering: BTreeSet<BrokerId>, unreachable: Option<String>) {
+        let mut state = self.state.write();
+        state.unanswering = unanswering;
+        state.error = unreachable.map(ClusterError::Unreachable).or(state.error.take());
+        self.outdated.notify_one();
     }
 
     /// Takes one sample. It fails only if the cluster's metadata cannot be read.
@@ -197,12 +212,17 @@ impl Sampler {
             failing = outcome.is_err();
             let every = self.every();
             let has_rates = outcome.is_ok_and(|sample| sample.interval_secs.is_some());
-            tokio::time::sleep(if has_rates {
+            let wait = if has_rates {
                 until_due(self.clock.now() - every.mul_f64(place * SPREAD), every)
             } else {
                 every.min(EARLY_SAMPLE)
-            })
-            .await;
+            };
+            // A cluster whose health keeps changing is not sampled without a rest.
+            let outdated = async {
+                tokio::time::sleep(EARLY_SAMPLE).await;
+                self.outdated.notified().await
+            };
+            let _ = tokio::time::timeout(wait, outdated).await;
         }
     }
 

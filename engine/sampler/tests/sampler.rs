@@ -281,6 +281,19 @@ async fn a_broker_that_does_not_describe_its_directories_is_named_and_not_empty(
 }
 
 #[tokio::test]
+async fn what_the_health_watch_has_seen_shows_before_the_next_sample() {
+    let rig = Rig::new(shop()).await;
+    assert_eq!(rig.sampler.summary().health, Health::Healthy);
+    rig.sampler.health_changed([BrokerId(2)].into(), None);
+    let summary = rig.sampler.summary();
+    assert_eq!((summary.health, summary.silent_brokers), (Health::Degraded, vec![BrokerId(2)]));
+    rig.sampler.health_changed([].into(), Some("no broker answers".to_owned()));
+    assert_eq!(rig.sampler.summary().health, Health::Unreachable);
+    rig.sample_after(1).await;
+    assert_eq!(rig.sampler.summary().health, Health::Healthy);
+}
+
+#[tokio::test]
 async fn a_cluster_with_a_silent_broker_is_not_healthy() {
     let rig = Rig::new(json!({"brokers": [{"id": 1}, {"id": 2, "log_dirs_unknown": true}]})).await;
     assert_eq!(rig.sampler.summary().health, Health::Degraded);

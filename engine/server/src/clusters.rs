@@ -9,7 +9,7 @@ use kastellan_config::{ClusterConfig, ClusterSource};
 use kastellan_kafka::Renewal;
 use kastellan_model::SystemClock;
 use kastellan_records::Store;
-use kastellan_runtime::{Connection, Connector, FakeHooks, Hooks, Reader};
+use kastellan_runtime::{Connection, Connector, FakeHooks, Hooks, Reader, Symptoms};
 use kastellan_sampler::Sampler;
 use kastellan_sim::{Sim, Snapshot};
 use parking_lot::Mutex;
@@ -170,5 +170,11 @@ impl Connector for Clusters {
 
     fn take_copy(&self, _: &str) -> Option<(Snapshot, Option<Reader>)> {
         self.copy.lock().take()
+    }
+
+    fn health_changed(&self, name: &str, now: &Symptoms) {
+        if let Some(sampler) = self.sampler(name) {
+            sampler.health_changed(now.unanswering.clone(), now.unreachable.clone());
+        }
     }
 }

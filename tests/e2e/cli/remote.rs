@@ -73,6 +73,8 @@ fn every_command_works_with_a_server_alone() {
         ("brokers safe-to-stop 3", "Safe."),
         ("brokers cordon 3", "is cordoned"),
         ("brokers demote 3", "is demoted"),
+        ("brokers restore 3 --cordon", "is not cordoned"),
+        ("brokers restore 3 --demotion", "is not demoted"),
         ("brokers restore 3", "has no marks"),
         ("freeze", "is frozen"),
         ("unfreeze", "is not frozen"),

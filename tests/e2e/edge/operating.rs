@@ -52,10 +52,7 @@ fn slack_hears_only_its_events_and_a_broken_webhook_neither_stops_it_nor_shows_i
 
     server.trigger("reviewed", Value::Null);
     let (_, message) = chat.answer(200);
-    assert!(
-        message["text"].as_str().unwrap().starts_with("Kastellan approval on b, job reviewed: "),
-        "{message}"
-    );
+    assert!(message["text"].as_str().unwrap().starts_with("Cluster b, job reviewed: run "), "{message}");
     assert!(!server.process.stderr().contains("secret-path"));
 }
 
@@ -105,7 +102,7 @@ fn a_webhook_gets_its_headers_a_link_and_only_what_passes_its_filters() {
     let bodies = calls.map(|call| call.json());
     assert_eq!(super::column(&bodies, "kind"), json!(["started", "succeeded", "freeze", "freeze"]));
     assert_eq!(bodies[0]["link"], format!("https://k.example/#/runs/{id}?cluster=a"));
-    assert_eq!(bodies[3]["message"], "cluster a is no longer frozen by an operator");
+    assert_eq!(bodies[3]["message"], "cluster a is no longer frozen, so runs may change it again");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `kastellan brokers`: an operator's lasting word on a broker.
+//! `kastellan brokers`: sets and removes a broker's marks.
 
 use serde_json::{Value, json};
 
@@ -10,12 +10,21 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Mark a broker so that no run gives it a replica
+    /// Mark a broker so that no run gives it a new replica. Its replicas stay
     Cordon(Broker),
-    /// Mark a broker so that no run makes it a leader
+    /// Mark a broker so that no run makes it a leader. Its leaders stay until a rebalance
     Demote(Broker),
-    /// Remove a broker's marks
-    Restore(Broker),
+    /// Remove all of a broker's marks, or only its cordon or its demotion
+    Restore {
+        #[command(flatten)]
+        broker: Broker,
+        /// Remove only the cordon, so that it may get replicas again
+        #[arg(long, conflicts_with = "demotion")]
+        cordon: bool,
+        /// Remove only the demotion, so that it may lead partitions again
+        #[arg(long)]
+        demotion: bool,
+    },
     /// Stop listing a broker that is gone for good
     Forget {
         #[command(flatten)]
@@ -30,6 +39,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Broker {
+    /// The broker's id
     #[arg(value_parser = clap::value_parser!(i32).range(0..))]
     id: i32,
 }
@@ -39,26 +49,37 @@ const MOVE_LEADERS: &str = "`kastellan run rebalance --set leaders_only=true`";
 pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
     let (id, verb, result) = match command {
         Command::SafeToStop(args) => return safe_to_stop::run(target, args).await,
-        Command::Cordon(Broker { id }) => {
-            let drain = format!("`kastellan run rebalance --set remove_brokers={id}`");
-            (
-                id,
-                "cordon",
-                format!("is cordoned: no run gives it a replica.\nIt keeps those that it has until {drain}."),
-            )
-        }
+        Command::Cordon(Broker { id }) => (
+            id,
+            "cordon",
+            format!(
+                "is cordoned: no run gives it a new replica.\nIts replicas have not moved. To move them away, run \
+                 `kastellan run rebalance --set remove_brokers={id}`."
+            ),
+        ),
         Command::Demote(Broker { id }) => (
             id,
             "demote",
             format!(
-                "is demoted: no run makes it a leader.\nIt leads what it leads now until {MOVE_LEADERS}."
+                "is demoted: no run makes it a leader.\nIts leaders have not moved. To move them away, run \
+                 {MOVE_LEADERS}."
             ),
         ),
-        Command::Restore(Broker { id }) => (
+        Command::Restore { broker: Broker { id }, cordon: true, .. } => (
+            id,
+            "uncordon",
+            "is not cordoned.\nTo give it its share of the replicas, run `kastellan run rebalance`."
+                .to_owned(),
+        ),
+        Command::Restore { broker: Broker { id }, demotion: true, .. } => {
+            (id, "undemote", format!("is not demoted.\nTo give it its leaders back, run {MOVE_LEADERS}."))
+        }
+        Command::Restore { broker: Broker { id }, .. } => (
             id,
             "restore",
             format!(
-                "has no marks, and no removed log directory.\nIt gets its leaders back with {MOVE_LEADERS}."
+                "has no marks, and runs may use all its log directories.\nIf it was demoted, give it its leaders \
+                 back with {MOVE_LEADERS}."
             ),
         ),
         Command::Forget { broker: Broker { id }, unregister: true } => {

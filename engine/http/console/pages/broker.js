@@ -1,14 +1,15 @@
 // The brokers by rack, and one broker's page.
 
-import { get, post } from "../api.js";
+import { get } from "../api.js";
 import { chart, sampled, span } from "../chart.js";
-import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
-import { ago, badge, banner, bar, button, card, heading, link, mayOperate, stats } from "../widgets.js";
-import { partitionColumns } from "./lists.js";
+import { badge, bar, card, heading, link, stats } from "../widgets.js";
+import { emptyDirButton, operations, unfinishedDemotion } from "./broker-actions.js";
+import { cause } from "./diagnosis.js";
+import { outOfDate, partitionsLink } from "./partitions.js";
 
 /** The chart has no more colours. */
 const MOST_DISK_LINES = 4;
@@ -19,9 +20,10 @@ const MOST_FULL_TILES = 16;
 function badges(broker) {
   return [
     !broker.alive && badge("down", "bad"),
+    broker.silent && badge("not answering", "bad"),
     failedDirs(broker).map((dir) => badge(`${dir.path} failed`, "bad")),
     broker.controller && badge("controller"),
-    broker.marks.map((mark) => badge(mark, "warn")),
+    broker.marks.map((mark) => badge(mark.replace(/^removed-dir:(.*)/, "$1 kept empty"), "warn")),
   ];
 }
 
@@ -54,7 +56,7 @@ export function brokersByRack(brokers) {
       : [h("span.muted", {}, label), bar(label, part, whole) || h("span"), h("span.number", {}, text)];
   const tile = (/** @type {Broker} */ broker) =>
     h(
-      `a.broker.${broker.alive && failedDirs(broker).length === 0 ? "" : "bad"}`,
+      `a.broker.${broker.alive && !broker.silent && failedDirs(broker).length === 0 ? "" : "bad"}`,
       { href: route.to("brokers", broker.id) },
       h(
         "div.row",
@@ -90,7 +92,7 @@ export function brokersByRack(brokers) {
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function brokerPage(context) {
-  const { base, argument } = context;
+  const { cluster, base, argument } = context;
   const { secs, control } = span("3600");
   /** @param {string} metric @param {string} label @param {number} color @param {"area"} [style] */
   const line = (metric, label, color, style) =>
@@ -108,7 +110,9 @@ export async function brokerPage(context) {
       { metric: "log_dir.disk_used_bytes", subject: `${broker.id}:${path}`, last_secs: secs },
       { label: path, color: at + 1 },
     );
-  const [diskLines, ...traffic] = await Promise.all([
+  const [diagnosis, counts, diskLines, ...traffic] = await Promise.all([
+    get(`${base}/diagnosis`),
+    get(`${base}/partitions/counts`, { broker: broker.id }),
     Promise.all(
       disks.length > 1
         ? disks.slice(0, MOST_DISK_LINES).map(diskLine)
@@ -125,59 +129,72 @@ export async function brokerPage(context) {
     broker.rack && `rack ${broker.rack}`,
     ...broker.regions.map((region) => `region ${region}`),
   ];
-  /** @param {number} listed @param {number} all */
-  const partOf = (listed, all) => listed < all && h("span.muted", {}, `${listed} of ${show.count(all)}`);
+  const { topics, topics_total: total } = broker;
+  const causes = diagnosis.groups.filter(({ urgent, brokers }) => urgent && brokers.includes(broker.id));
+  const isCurrent = !cluster.error;
   const body = [
-    heading(title, badges(broker), where.filter(Boolean).join(" · "), markButtons(context, broker)),
+    heading(title, isCurrent ? badges(broker) : badge("unknown"), where.filter(Boolean).join(" · ")),
     h(
-      "div",
+      "div.diagnosis",
       {},
-      broker.down_since && banner("bad", "It was first found down ", ago(broker.down_since), "."),
-      failedDirs(broker).map((dir) => failedDirBanner({ broker: broker.id, path: dir.path })),
+      outOfDate(cluster),
+      // The buttons are for this broker, also where others share its trouble.
+      causes.map((group) => cause(context, { ...group, brokers: [broker.id] })),
+      isCurrent && unfinishedDemotion(context, broker),
     ),
-    stats([
-      ["Leaders", show.count(broker.leaders), `preferred for ${show.count(broker.preferred_leaders)}`],
-      ["Replicas", show.count(broker.replicas), show.bytes(broker.log_bytes)],
-      [
-        "Out of sync",
-        show.count(broker.out_of_sync_replicas),
-        "replicas",
-        broker.out_of_sync_replicas > 0 && "warn",
-      ],
-      [
-        disks.length > 1 ? "Fullest disk" : "Disk",
-        show.percent(broker.fullest_disk_percent),
-        `of ${show.bytes(disks[0]?.total_bytes)}${disks.length > 1 ? `, ${disks[0].path}` : ""}`,
-      ],
-      ["Produced", show.figure(broker.bytes_in_per_sec)],
-      ["Consumed", show.figure(broker.bytes_out_per_sec), !broker.bytes_out_per_sec && "needs Prometheus"],
-    ]),
+    isCurrent && figures(broker, counts),
+    operations(context, broker),
     h(
       "div.columns.uneven",
       {},
       card("Traffic", chart("The broker's traffic", traffic), control),
       card("Disk", chart("The broker's disk", diskLines, show.bytes)),
     ),
-    card("Log directories", logDirs(broker.log_dirs, broker.marks)),
-    broker.out_of_sync.length > 0 &&
+    isCurrent && [
+      card("Log directories", logDirs(context, broker)),
       card(
-        "Out-of-sync replicas",
-        table(broker.out_of_sync, partitionColumns(false)),
-        partOf(broker.out_of_sync.length, broker.out_of_sync_replicas),
+        "Topics",
+        shares(topics),
+        topics.length < total && h("span.muted", {}, `The busiest ${topics.length} of ${show.count(total)}`),
       ),
-    card("Topics", shares(broker.topics), partOf(broker.topics.length, broker.topics_total)),
+    ],
   ];
   return { title, body };
 }
 
-/** @param {FailedLogDir} dir */
-export function failedDirBanner({ broker, path }) {
-  const fact = h("strong", {}, `Log directory ${path} of broker ${broker} has failed. `);
-  return banner("bad", fact, "Its replicas are offline.");
+/** @param {BrokerDetail} broker @param {PartitionCounts} counts */
+function figures(broker, counts) {
+  const disks = volumes(broker);
+  /** @param {Maybe<number>} count @param {PartitionState} [only] */
+  const listed = (count, only) => partitionsLink(show.count(count), { only, broker: broker.id });
+  return stats([
+    ["Leaders", show.count(broker.leaders), `preferred for ${show.count(broker.preferred_leaders)}`],
+    ["Replicas", listed(broker.replicas), show.bytes(broker.log_bytes)],
+    ["Offline", listed(counts.offline, "offline"), "of its partitions", counts.offline > 0 && "bad"],
+    [
+      "Under min ISR",
+      listed(counts.under_min_isr, "under-min-isr"),
+      "of its partitions",
+      Boolean(counts.under_min_isr) && "bad",
+    ],
+    [
+      "Under-replicated",
+      listed(counts.under_replicated, "under-replicated"),
+      partitionsLink(`${show.count(broker.out_of_sync_replicas)} out of sync here`, { missing: broker.id }),
+      counts.under_replicated > 0 && "warn",
+    ],
+    [
+      disks.length > 1 ? "Fullest disk" : "Disk",
+      show.percent(broker.fullest_disk_percent),
+      disks[0] && `of ${show.bytes(disks[0].total_bytes)}${disks.length > 1 ? `, ${disks[0].path}` : ""}`,
+    ],
+    ["Produced", show.figure(broker.bytes_in_per_sec), `${show.figure(broker.bytes_out_per_sec)} consumed`],
+  ]);
 }
 
-/** @param {LogDir[]} dirs @param {string[]} marks */
-function logDirs(dirs, marks) {
+/** @param {Context} context @param {Broker} broker */
+function logDirs(context, broker) {
+  const { log_dirs: dirs, marks } = broker;
   const used = (/** @type {LogDir} */ dir) =>
     h("div.share", {}, bar("Used", diskPercent(dir), 100), show.percent(diskPercent(dir)));
   return table(
@@ -188,7 +205,7 @@ function logDirs(dirs, marks) {
         "State",
         (dir) => [
           badge(dir.failed ? "failed" : "online"),
-          marks.includes(`removed-dir:${dir.path}`) && badge("removed", "warn"),
+          marks.includes(`removed-dir:${dir.path}`) && badge("kept empty", "warn"),
           dir.cordoned && badge("cordoned", "warn"),
         ],
       ],
@@ -196,6 +213,7 @@ function logDirs(dirs, marks) {
       [">Size", (dir) => show.bytes(dir.total_bytes)],
       ["Used", used],
       [">Data", (dir) => show.bytes(dir.log_bytes)],
+      [">", (dir) => emptyDirButton(context, broker, dir)],
     ],
     "Its directories are unknown.",
   );
@@ -217,28 +235,5 @@ function shares(topics) {
       ["Share of data", (row) => share(row.log_percent)],
     ],
     "It holds no replicas.",
-  );
-}
-
-/** @param {Context} context @param {Broker} broker */
-function markButtons({ me, base }, { id, marks, alive }) {
-  /** @param {"cordon" | "demote" | "restore" | "forget"} action @param {string} effect */
-  const offer = (action, effect) => {
-    const verb = show.sentence(action);
-    const act = () => post(`${base}/brokers/${id}/${action}`);
-    return button(verb, () => ask(`${verb} broker ${id}`, effect, [{ text: verb, kind: "primary", act }]));
-  };
-  return (
-    mayOperate(me) &&
-    !me.jobs && [
-      !marks.includes("cordoned") &&
-        offer("cordon", "It gets no new replicas until it is restored. Those that it has stay."),
-      !marks.includes("demoted") &&
-        offer("demote", "It gets no leaders until it is restored. Nothing moves until a policy runs."),
-      marks.length > 0 && offer("restore", "It may get replicas and leaders again."),
-      !alive &&
-        me.role === "admin" &&
-        offer("forget", "It is no longer listed as down. It must hold no replicas."),
-    ]
   );
 }

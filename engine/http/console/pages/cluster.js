@@ -1,11 +1,12 @@
-// Is the cluster healthy, what is running, and what is waiting for me.
+// What is wrong with the cluster, what is running, and what is waiting for me.
 
 import { get, orError, post } from "../api.js";
 import { chart, sampled, span } from "../chart.js";
 import { ask, field, textInput } from "../dialog.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
-import { paged, table } from "../table.js";
+import { whyRefused } from "../refusals.js";
+import { table } from "../table.js";
 import {
   ago,
   badge,
@@ -18,23 +19,27 @@ import {
   mayOperate,
   prose,
   stats,
-  toneOf,
   unlessError,
 } from "../widgets.js";
-import { brokersByRack, failedDirBanner } from "./broker.js";
+import { brokersByRack } from "./broker.js";
+import { suggestion, urgentCauses } from "./diagnosis.js";
 import { leaseCard } from "./journal.js";
+import { partitionsLink } from "./partitions.js";
 import { runLine } from "./runs.js";
+
+const MOST_SUGGESTIONS = 8;
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function clusterPage(context) {
   const { cluster, base } = context;
   const { secs, control } = span("3600");
-  const [runs, brokers, findings, controllers, leases, ...traffic] = await Promise.all([
+  // Without a sample, the lists would wait for a cluster that may never answer. An old one is not the present.
+  const isCurrent = Boolean(cluster.sampled_at) && !cluster.error;
+  const [runs, brokers, diagnosis, controllers, leases, ...traffic] = await Promise.all([
     get("/runs", { cluster: cluster.name, live: true, limit: 50 }),
-    // Before the first sample, these would wait for a cluster that may never answer.
-    cluster.sampled_at && orError(get(`${base}/brokers`, { limit: 10000 })),
-    paged(`${base}/findings`, {}, "findings", 8),
-    cluster.sampled_at && orError(get(`${base}/controllers`, { limit: 6 })),
+    isCurrent && orError(get(`${base}/brokers`, { limit: 10000 })),
+    get(`${base}/diagnosis`),
+    isCurrent && orError(get(`${base}/controllers`, { limit: 6 })),
     cluster.leases > 0 && orError(get(`${base}/leases`)),
     sampled(
       base,
@@ -47,15 +52,13 @@ export async function clusterPage(context) {
     run.state === "awaiting-approval" || run.state === "paused";
   const waiting = runs.items.filter(needsMe);
   const running = runs.items.filter((run) => !needsMe(run));
-  const pending =
-    cluster.pending_leases > 0 &&
-    h(
-      "p",
-      {},
-      badge("pending"),
-      ` ${show.counted(cluster.pending_leases, "lease")} cannot be undone yet; see below.`,
+  const unread = () =>
+    empty(
+      cluster.sampled_at
+        ? "This is unknown until the cluster answers."
+        : "The cluster has not been sampled yet.",
     );
-  const notSampled = () => empty("The cluster has not been sampled yet.");
+  const whose = diagnosis.only_jobs ? " of your jobs" : "";
   const badges = [
     badge(cluster.health),
     cluster.frozen != null && badge("frozen", "warn"),
@@ -65,36 +68,33 @@ export async function clusterPage(context) {
     heading(
       cluster.name,
       badges,
-      cluster.sampled_at && ["Sampled ", ago(cluster.sampled_at), ". A ~ marks an estimate."],
+      cluster.sampled_at && [isCurrent ? "Sampled " : "Last read ", ago(cluster.sampled_at), "."],
       freezeButton(context),
     ),
-    h("div", {}, warnings(cluster)),
-    figures(cluster),
+    urgentCauses(context, diagnosis),
+    h("div", {}, warnings(cluster), isCurrent && figures(cluster)),
     h(
       "div.columns",
       {},
       card(
         "Waiting for you",
-        waiting.length || pending ? [waiting.map(runLine), pending] : empty("Nothing needs a decision."),
+        waiting.length ? waiting.map(runLine) : empty(`No run${whose} is paused or waiting for approval.`),
       ),
       card(
         "Running",
-        running.length ? running.map(runLine) : empty("Nothing is running."),
+        running.length ? running.map(runLine) : empty(`No run${whose} is in progress.`),
         link("runs", "", "All runs"),
       ),
     ),
-    card("Brokers", brokers ? unlessError(brokers, (list) => brokersByRack(list.items)) : notSampled()),
-    card(
-      "Findings",
-      findings.items.length ? [findings.items.map(finding), findings.pager] : empty("No open findings."),
-    ),
+    card("Brokers", brokers ? unlessError(brokers, (list) => brokersByRack(list.items)) : unread()),
+    card("Findings", suggestions(context, diagnosis), link("findings", "", "All findings")),
     h(
       "div.columns.uneven",
       {},
       card("Traffic", chart("The cluster's traffic", traffic), control),
       card(
         "Controller history",
-        controllers ? unlessError(controllers, (list) => controllerTable(list.items)) : notSampled(),
+        controllers ? unlessError(controllers, (list) => controllerTable(list.items)) : unread(),
       ),
     ),
     leases && leaseCard("Leases", leases, () => true),
@@ -103,68 +103,76 @@ export async function clusterPage(context) {
 }
 
 /** @param {Cluster} cluster */
-function warnings({ error, frozen, problems, failed_log_dirs: failedDirs }) {
+function warnings({ error, frozen, frozen_by_key: key, problems }) {
+  const byConfig = key ? prose(`The config sets \`${key} = true\`.`) : show.sentence(frozen ?? "");
   return [
-    error && banner("bad", h("strong", {}, "The cluster does not answer. "), prose(show.sentence(error))),
-    frozen != null && banner("warn", h("strong", {}, "Frozen: no new change is made. "), frozen),
-    failedDirs.map(failedDirBanner),
-    problems.map((problem) => banner("warn", prose(show.sentence(problem)))),
+    frozen != null && banner("warn", h("strong", {}, "Frozen: no run makes a new change. "), byConfig),
+    !error && problems.map((problem) => banner("warn", prose(`The last sample is incomplete: ${problem}`))),
   ];
 }
 
 /** @param {Cluster} cluster */
 function figures(cluster) {
-  const {
-    live_brokers: live,
-    brokers,
-    offline_partitions: offline,
-    under_replicated_partitions: behind,
-  } = cluster;
+  const { live_brokers: live, brokers, silent_brokers: silent } = cluster;
+  /** @param {Maybe<number>} count @param {PartitionState} [only] */
+  const listed = (count, only, unit = "") => partitionsLink(`${show.count(count)}${unit}`, { only });
   return stats([
     [
       "Brokers alive",
-      brokers == null ? show.UNKNOWN : `${live} of ${brokers}`,
-      `Controller ${cluster.controller ?? show.UNKNOWN}`,
-      live !== brokers && "warn",
+      `${show.count(live)} of ${show.count(brokers)}`,
+      silent.length > 0
+        ? `${silent.length} not answering`
+        : `Controller ${cluster.controller ?? show.UNKNOWN}`,
+      (live !== brokers || silent.length > 0) && "warn",
     ],
-    ["Partitions", show.count(cluster.partitions), `in ${show.counted(cluster.topics, "topic")}`],
+    [
+      "Partitions",
+      listed(cluster.partitions),
+      link("topics", "", `in ${show.counted(cluster.topics, "topic")}`),
+    ],
     [
       "Offline",
-      show.count(offline),
-      `${show.count(cluster.not_preferred_partitions)} not on preferred leader`,
-      Boolean(offline) && "bad",
+      listed(cluster.offline_partitions, "offline"),
+      "partitions with no leader",
+      Boolean(cluster.offline_partitions) && "bad",
+    ],
+    [
+      "Under min ISR",
+      listed(cluster.under_min_isr_partitions, "under-min-isr"),
+      "refuse acks=all writes",
+      Boolean(cluster.under_min_isr_partitions) && "bad",
     ],
     [
       "Under-replicated",
-      show.count(behind),
-      `${show.count(cluster.moving_partitions)} moving`,
-      Boolean(behind) && "warn",
+      listed(cluster.under_replicated_partitions, "under-replicated"),
+      listed(cluster.moving_partitions, "moving", " moving"),
+      Boolean(cluster.under_replicated_partitions) && "warn",
     ],
+    ["Leader not preferred", listed(cluster.not_preferred_partitions, "not-preferred"), "partitions"],
     [
       "Produced",
       show.figure(cluster.bytes_in_per_sec),
-      `${show.figure(cluster.messages_in_per_sec, show.count)} messages/s`,
+      [
+        `${show.figure(cluster.messages_in_per_sec, show.count)} messages/s`,
+        cluster.bytes_in_per_sec?.measured === false && h("div", {}, "~ marks an estimate"),
+      ],
     ],
     ["Data", show.bytes(cluster.log_bytes), "all replicas"],
   ]);
 }
 
-/** @param {Finding} finding */
-function finding({ severity, subject, message, remedy, job, run, first_seen_at }) {
-  const about = h(
-    "div.row",
-    {},
-    badge(severity),
-    h("strong", {}, subject),
-    h("small.muted.push", {}, run ? link("runs", run, job) : job, ", ", ago(first_seen_at)),
-  );
-  return h(
-    `div.item.finding.${toneOf(severity)}`,
-    {},
-    about,
-    h("p", {}, prose(message)),
-    h("p.muted", {}, prose(remedy)),
-  );
+/** The groups that can wait. @param {Context} context @param {Diagnosis} diagnosis */
+function suggestions(context, { groups, only_jobs: jobs }) {
+  const rest = groups.filter((group) => !group.urgent);
+  if (rest.length === 0) {
+    const none = groups.length > 0 ? "no other findings" : "no open findings";
+    return empty(`${jobs ? "Your jobs have" : "The cluster has"} ${none}.`);
+  }
+  return [
+    rest.slice(0, MOST_SUGGESTIONS).map((group) => suggestion(context, group)),
+    rest.length > MOST_SUGGESTIONS &&
+      link("findings", "", `${rest.length - MOST_SUGGESTIONS} more kinds of finding`),
+  ];
 }
 
 /** @param {ControllerChange[]} changes */
@@ -181,28 +189,31 @@ function controllerTable(changes) {
 }
 
 /** @param {Context} context */
-function freezeButton({ me, cluster, base }) {
-  if (cluster.frozen != null) {
-    const act = () => post(`${base}/unfreeze`);
-    const unfreeze = () =>
-      ask(`Unfreeze ${cluster.name}`, "Runs and schedules may change the cluster again.", [
-        { text: "Unfreeze", kind: "primary", act },
-      ]);
-    return me.role === "admin" && button("Unfreeze", unfreeze);
-  }
+function freezeButton(context) {
+  const { me, cluster, base } = context;
+  const unfreeze = () => {
+    const key = cluster.frozen_by_key;
+    const refused = key
+      ? `The config sets \`${key} = true\`. Remove that from the config file.`
+      : whyRefused(context, { role: "admin" });
+    ask(`Unfreeze ${cluster.name}`, "Runs and schedules may change the cluster again.", [
+      { text: "Unfreeze", kind: "primary", refused, act: () => post(`${base}/unfreeze`) },
+    ]);
+  };
   const freeze = () => {
     const reason = textInput({});
     const effect = h(
       "p",
       {},
-      "No new change is made until an admin unfreezes it. Moves in flight finish, and leases are still undone.",
+      "No run makes a new change until an admin unfreezes the cluster. Moves in flight finish, and Kastellan ",
+      "still removes its throttles afterwards.",
     );
     const act = () => post(`${base}/freeze`, { reason: reason.value.trim() || null });
     ask(
       `Freeze ${cluster.name}`,
       [effect, field("Reason", reason)],
-      [{ text: "Freeze", kind: "danger", act }],
+      [{ text: "Freeze", kind: "danger", refused: whyRefused(context), act }],
     );
   };
-  return mayOperate(me) && !me.jobs && button("Freeze", freeze);
+  return mayOperate(me) && (cluster.frozen == null ? button("Freeze", freeze) : button("Unfreeze", unfreeze));
 }

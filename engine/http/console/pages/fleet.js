@@ -6,7 +6,9 @@ import { h } from "../dom.js";
 import * as show from "../format.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
-import { ago, badge, button, card, heading, mayOperate, onCluster } from "../widgets.js";
+import { ago, badge, button, card, heading, mayOperate, onCluster, toneOf } from "../widgets.js";
+import { SEVERITIES } from "./findings.js";
+import { partitionsLink } from "./partitions.js";
 import { runBadges, runName } from "./runs.js";
 
 const WORST_FIRST = ["critical", "unreachable", "degraded", "unknown", "healthy"];
@@ -56,30 +58,52 @@ function clusterTable(clusters) {
           cluster.frozen != null && badge("frozen", "warn"),
           cluster.needs_approval && badge("needs approval", "plain"),
         ),
-        cluster.error && h("small.muted", {}, cluster.error),
+        trouble(cluster),
       ],
     ],
     ["Findings", findings],
-    [
-      ">Brokers",
-      (it) => (it.brokers == null ? show.UNKNOWN : `${show.count(it.live_brokers)} of ${it.brokers}`),
-    ],
-    [">Offline", (it) => show.count(it.offline_partitions)],
-    [">Under-replicated", (it) => show.count(it.under_replicated_partitions)],
-    [">Moving", (it) => show.count(it.moving_partitions)],
+    [">Brokers alive", (it) => (isCurrent(it) ? `${it.live_brokers} of ${it.brokers}` : show.UNKNOWN)],
+    [">Offline", (it) => listed(it, it.offline_partitions, "offline")],
+    [">Under min ISR", (it) => listed(it, it.under_min_isr_partitions, "under-min-isr")],
+    [">Under-replicated", (it) => listed(it, it.under_replicated_partitions, "under-replicated")],
+    [">Moving", (it) => listed(it, it.moving_partitions, "moving")],
     ["Sampled", (it) => (it.sampled_at ? ago(it.sampled_at) : show.UNKNOWN)],
   ]);
 }
 
-/** @param {Cluster} cluster */
-function findings({ open_findings: open }) {
-  if (!open) return show.UNKNOWN;
-  const badges = [
-    open.critical > 0 && badge(`${open.critical} critical`, "bad"),
-    open.warning > 0 && badge(`${open.warning} warning`, "warn"),
-    open.info > 0 && badge(`${open.info} info`, "plain"),
+/** The counts of a cluster that has stopped answering are those of its last sample. @param {Cluster} cluster */
+function isCurrent({ sampled_at: at, error }) {
+  return Boolean(at) && !error;
+}
+
+/** @param {Cluster} cluster @param {Maybe<number>} count @param {PartitionState} only */
+function listed(cluster, count, only) {
+  if (!isCurrent(cluster) || count == null) return show.UNKNOWN;
+  return partitionsLink(show.count(count), { only, cluster: cluster.name });
+}
+
+/** Why it is not healthy, as far as its brokers tell. @param {Cluster} cluster */
+function trouble({ error, brokers, live_brokers: live, silent_brokers: silent, failed_log_dirs: failed }) {
+  const down = (brokers ?? 0) - (live ?? 0);
+  const faults = [
+    down > 0 && `${show.counted(down, "broker")} down`,
+    silent.length > 0 && `${show.counted(silent.length, "broker")} not answering`,
+    failed.length > 0 && show.counted(failed.length, "failed disk"),
   ];
-  return badges.some(Boolean) ? h("div.row", {}, badges) : h("span.muted", {}, "None");
+  const text = error ?? faults.filter(Boolean).join(", ");
+  return text && h("small.muted.clip", { title: text }, text);
+}
+
+/** @param {Cluster} cluster */
+function findings({ name, open_findings: open }) {
+  /** @param {Child} text @param {string} [severity] */
+  const list = (text, severity) =>
+    h("a", { href: route.to("findings", "", { cluster: name, severity }) }, text);
+  if (!open) return list("Only your jobs'");
+  const badges = SEVERITIES.filter((severity) => open[severity] > 0).map((severity) =>
+    list(badge(`${open[severity]} ${severity}`, toneOf(severity)), severity),
+  );
+  return badges.length > 0 ? h("div.row", {}, badges) : h("span.muted", {}, "None");
 }
 
 /** @param {RunSummary[]} runs */

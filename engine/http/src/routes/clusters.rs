@@ -1,4 +1,4 @@
-//! Clusters as the engine knows them: freezes, marks, leases and findings.
+//! Clusters as the engine knows them: freezes, marks and leases.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,16 +6,15 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use kastellan_config::{ClusterSource, Role};
 use kastellan_model::{BrokerId, Mark};
-use kastellan_records::{Finding, Severity};
+use kastellan_records::Severity;
 use kastellan_runtime::{ClusterView, EngineError, LeaseChoice, Released};
 use kastellan_sampler::ClusterSummary;
-use serde::Deserialize;
-use utoipa::{IntoParams, IntoResponses};
+use utoipa::IntoResponses;
 use utoipa_axum::routes;
 
 use super::Routes;
 use super::samples::sampler;
-use crate::extract::{Asked, Body, Paging, Path, Query};
+use crate::extract::{Asked, Body, Path};
 use crate::problem::{Answer, Problem};
 use crate::{Api, Caller, Cluster, FindingCounts, Freeze, Leases, List, Release};
 
@@ -24,7 +23,6 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_clusters))
         .routes(routes!(get_cluster))
         .routes(routes!(get_snapshot))
-        .routes(routes!(list_findings))
         .routes(routes!(list_leases))
         .routes(routes!(release_leases))
         .routes(routes!(freeze_cluster))
@@ -32,6 +30,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(forget_cluster))
         .routes(routes!(cordon_broker))
         .routes(routes!(demote_broker))
+        .routes(routes!(uncordon_broker))
+        .routes(routes!(undemote_broker))
         .routes(routes!(restore_broker))
         .routes(routes!(forget_broker))
         .routes(routes!(unregister_broker))
@@ -59,6 +59,7 @@ fn show(api: &Api, view: ClusterView) -> Cluster {
         id,
         simulated,
         frozen,
+        frozen_by_key,
         restored,
         needs_approval,
         marks,
@@ -79,6 +80,7 @@ fn show(api: &Api, view: ClusterView) -> Cluster {
         bootstrap_servers,
         simulated,
         frozen,
+        frozen_by_key,
         restored,
         marks,
         mover,
@@ -131,30 +133,6 @@ async fn get_snapshot(
     // Freeing a large cluster piece by piece takes a while, and nobody need wait for it.
     tokio::task::spawn_blocking(move || drop(snapshot));
     Ok(([(header::CONTENT_TYPE, "application/json")], text))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Which {
-    /// The resolved findings instead of the open ones.
-    resolved: Option<bool>,
-}
-
-/// List a cluster's findings, most severe first
-#[utoipa::path(get, path = "/v1/clusters/{cluster}/findings", tag = "clusters", params(Which, Paging),
-    responses((status = OK, description = "A page of findings", body = List<Finding>)))]
-async fn list_findings(
-    State(api): State<Api>,
-    caller: Caller,
-    Path(cluster): Path<String>,
-    Query(which): Query<Which>,
-    Query(paging): Query<Paging>,
-) -> Answer<Json<List<Finding>>> {
-    visible_cluster(&api, &caller, &cluster)?;
-    let skip = paging.cursor.unwrap_or(0);
-    let (jobs, resolved) = (caller.jobs_on(&cluster), which.resolved.unwrap_or_default());
-    let fetch = |limit| api.engine().store().findings(&cluster, jobs.as_deref(), resolved, skip, limit);
-    Ok(Json(paging.page(fetch, |items, _| skip.saturating_add(items.len() as u64).to_string()).await?))
 }
 
 /// List a cluster's leases, with any that another Kastellan has left in its ledger
@@ -213,7 +191,8 @@ async fn freeze_cluster(
 
 /// Allow changes to a cluster again
 ///
-/// It also lets a server that was started from a backup act on that cluster.
+/// It also lets a server that was started from a backup act on that cluster. It is refused, and changes nothing,
+/// while the config freezes the cluster.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/unfreeze", tag = "clusters", responses(Shown))]
 async fn unfreeze_cluster(
     State(api): State<Api>,
@@ -256,7 +235,7 @@ async fn mark(
     Ok(Json(show(api, view)))
 }
 
-/// Mark a broker to get no replicas
+/// Mark a broker to get no new replicas
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/brokers/{id}/cordon", tag = "clusters", responses(Shown))]
 async fn cordon_broker(
     State(api): State<Api>,
@@ -266,7 +245,9 @@ async fn cordon_broker(
     mark(&api, &caller, &cluster, id, Some(Mark::Cordoned)).await
 }
 
-/// Mark a broker to get no leaders
+/// Mark a broker to get no new leaders
+///
+/// This moves no leader. A `rebalance` run with `leaders_only` does that.
 #[utoipa::path(post, path = "/v1/clusters/{cluster}/brokers/{id}/demote", tag = "clusters", responses(Shown))]
 async fn demote_broker(
     State(api): State<Api>,
@@ -276,7 +257,50 @@ async fn demote_broker(
     mark(&api, &caller, &cluster, id, Some(Mark::Demoted)).await
 }
 
-/// Remove a broker's marks
+async fn unmark(
+    api: &Api,
+    caller: &Caller,
+    cluster: &str,
+    id: BrokerId,
+    mark: Mark,
+) -> Answer<Json<Cluster>> {
+    needs_control(caller, Role::Operator, cluster)?;
+    let view = api.engine().unmark(cluster, id, mark.clone()).await?;
+    tracing::info!(cluster, broker = id.0, ?mark, by = caller.name(), "removed a broker's mark");
+    Ok(Json(show(api, view)))
+}
+
+/// Let a cordoned broker get replicas again, and keep its other marks
+#[utoipa::path(
+    post,
+    path = "/v1/clusters/{cluster}/brokers/{id}/uncordon",
+    tag = "clusters",
+    responses(Shown)
+)]
+async fn uncordon_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    unmark(&api, &caller, &cluster, id, Mark::Cordoned).await
+}
+
+/// Let a demoted broker get leaders again, and keep its other marks
+#[utoipa::path(
+    post,
+    path = "/v1/clusters/{cluster}/brokers/{id}/undemote",
+    tag = "clusters",
+    responses(Shown)
+)]
+async fn undemote_broker(
+    State(api): State<Api>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, BrokerId)>,
+) -> Answer<Json<Cluster>> {
+    unmark(&api, &caller, &cluster, id, Mark::Demoted).await
+}
+
+/// Remove all of a broker's marks
 #[utoipa::path(
     post,
     path = "/v1/clusters/{cluster}/brokers/{id}/restore",

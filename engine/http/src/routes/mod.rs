@@ -1,8 +1,10 @@
 //! The routes. A handler's first comment line is its summary in the OpenAPI document.
 
 mod clusters;
+mod findings;
 mod history;
 mod installation;
+mod partitions;
 mod placement;
 mod policies;
 mod samples;
@@ -30,6 +32,8 @@ pub(crate) fn guarded() -> Routes {
         steer::routes,
         policies::routes,
         clusters::routes,
+        findings::routes,
+        partitions::routes,
         samples::routes,
         placement::routes,
         installation::routes,

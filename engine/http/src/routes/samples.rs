@@ -42,7 +42,7 @@ pub(super) fn sampler(api: &Api, caller: &Caller, cluster: &str) -> Answer<Arc<S
     })
 }
 
-fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
+pub(super) fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
     let marks = visible_cluster(api, caller, cluster)?.marks.into_iter();
     Ok(marks
         .filter_map(|(id, marks)| Some((BrokerId(id.parse().ok()?), marks.into_iter().collect())))

@@ -188,8 +188,8 @@ impl Check {
         news.sort_by_key(|(finding, _)| Reverse(finding.severity));
         let (worst, before) = news.first()?;
         let was = before.map(|severity| format!(" (was {})", severity.name())).unwrap_or_default();
-        let more = if news.len() > 1 { format!(" (and {} more)", news.len() - 1) } else { String::new() };
-        let label = if kind == NoticeKind::Resolved { "no longer so" } else { worst.severity.name() };
+        let more = if news.len() > 1 { format!(" ({} findings in all)", news.len()) } else { String::new() };
+        let label = if kind == NoticeKind::Resolved { "resolved" } else { worst.severity.name() };
         let notice = Notice {
             kind,
             at: self.at,
@@ -197,8 +197,41 @@ impl Check {
             job: Some(self.reporter.name(&self.cluster)),
             run: Some(self.run).filter(|&run| run != Self::NO_RUN),
             message: format!("{label}{was}: {}: {}{more}", worst.subject, worst.message),
-            findings: news.into_iter().take(FINDINGS_PER_NOTICE).map(|(finding, _)| finding).collect(),
+            findings: some_of_each_code(news.into_iter().map(|(finding, _)| finding)),
         };
         Some((notice, kind.subscribers(&self.webhooks)))
+    }
+}
+
+/// Keeps their order. The many topics that a dead broker harms must not crowd out the broker itself.
+fn some_of_each_code(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
+    let mut seen: BTreeMap<String, usize> = BTreeMap::new();
+    let rank = |(at, finding): (usize, Finding)| {
+        let earlier = seen.entry(finding.code.clone()).and_modify(|count| *count += 1).or_default();
+        (*earlier, at, finding)
+    };
+    let mut ranked: Vec<_> = findings.enumerate().map(rank).collect();
+    ranked.sort_by_key(|&(earlier, ..)| earlier);
+    ranked.truncate(FINDINGS_PER_NOTICE);
+    ranked.sort_by_key(|&(_, at, _)| at);
+    ranked.into_iter().map(|(.., finding)| finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notice_names_the_dead_broker_however_many_topics_it_harms() {
+        let finding = |code: &str| {
+            let at = "2026-01-01T00:00:00Z";
+            serde_json::from_value(serde_json::json!({
+                "cluster": "a", "job": "j", "code": code, "subject": "", "severity": "info", "message": "",
+                "remedy": "", "first_seen_at": at, "last_seen_at": at,
+            }))
+            .unwrap()
+        };
+        let kept = some_of_each_code(["under-min-isr"; 50].into_iter().chain(["broker-down"]).map(finding));
+        assert_eq!((kept.len(), kept[19].code.as_str()), (20, "broker-down"));
     }
 }

@@ -195,6 +195,8 @@ pub struct ClusterView {
     pub simulated: bool,
     /// Why new changes are refused, if they are.
     pub frozen: Option<String>,
+    /// The key of the config that freezes it, if one does.
+    pub frozen_by_key: Option<String>,
     pub restored: bool,
     pub needs_approval: bool,
     /// By broker id.

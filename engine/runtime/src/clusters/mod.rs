@@ -51,6 +51,9 @@ pub trait Connector: Send + Sync {
     fn take_copy(&self, _name: &str) -> Option<(Snapshot, Option<Reader>)> {
         None
     }
+
+    /// The health watch has seen trouble begin or end, so the last sample is out of date.
+    fn health_changed(&self, _name: &str, _now: &crate::Symptoms) {}
 }
 
 pub(crate) struct Clusters {

@@ -301,13 +301,17 @@ impl ManagedCluster {
 
     /// A freeze under any of the cluster's names holds for all of them.
     pub fn frozen(&self) -> Option<String> {
-        let by_config = || {
-            let aliases = self.aliases();
-            let mut configs = aliases.iter().map(|other| other.own_config()).chain([self.config()]);
-            configs.any(|config| config.is_some_and(|config| config.frozen))
-        };
         let by_operator = self.state().record.read(|record| record.frozen.clone());
-        by_operator.or_else(|| by_config().then(|| "frozen in the config".to_owned()))
+        by_operator.or_else(|| self.frozen_by_key().map(|_| "frozen in the config".to_owned()))
+    }
+
+    /// The key of the config that freezes the cluster, if one does.
+    pub fn frozen_by_key(&self) -> Option<String> {
+        let aliases = self.aliases();
+        let own = Some(self).filter(|_| self.stand_in().is_none());
+        let mut names = own.into_iter().chain(aliases.iter().map(Arc::as_ref));
+        let frozen = names.find(|name| name.own_config().is_some_and(|config| config.frozen))?;
+        Some(format!("clusters.{}.frozen", frozen.name))
     }
 
     pub fn view(&self) -> ClusterView {
@@ -318,6 +322,7 @@ impl ManagedCluster {
             id: self.id(),
             simulated: self.config().is_some_and(|it| matches!(it.source, ClusterSource::Snapshot(_))),
             frozen: self.frozen(),
+            frozen_by_key: self.frozen_by_key(),
             restored: state.record.read(|record| record.restored),
             needs_approval: self.approval() != ApprovalRule::None,
             marks: (self.marks().into_iter())

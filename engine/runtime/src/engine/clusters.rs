@@ -89,14 +89,7 @@ impl Engine {
     pub async fn mark(&self, name: &str, broker: BrokerId, mark: Option<Mark>) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
         if mark.is_some() {
-            identify(self.runner(), &cluster).await?;
-            let mut known = cluster.metadata(Scope::OutOfSync).await?.brokers;
-            known.extend(cluster.reader()?.metrics.missing_brokers());
-            let ids: Vec<BrokerId> = known.iter().map(|it| it.id).collect();
-            if !ids.contains(&broker) {
-                let message = format!("cluster {name} has no broker {broker}; it has {}", show_brokers(&ids));
-                return Err(EngineError::NotFound(message));
-            }
+            self.needs_broker(&cluster, broker).await?;
         }
         self.record(cluster, move |record| match mark {
             Some(mark) => drop(record.marks.entry(broker).or_default().insert(mark)),
@@ -105,11 +98,39 @@ impl Engine {
         .await
     }
 
+    /// Removes one mark, and leaves the broker's others.
+    pub async fn unmark(&self, name: &str, broker: BrokerId, mark: Mark) -> EngineResult<ClusterView> {
+        let cluster = self.find_identified(Some(name)).await?;
+        if !cluster.marks().contains_key(&broker) {
+            self.needs_broker(&cluster, broker).await?;
+        }
+        self.record(cluster, move |record| {
+            record.marks.entry(broker).or_default().remove(&mark);
+            record.marks.retain(|_, marks| !marks.is_empty());
+        })
+        .await
+    }
+
+    async fn needs_broker(&self, cluster: &Arc<ManagedCluster>, broker: BrokerId) -> EngineResult<()> {
+        identify(self.runner(), cluster).await?;
+        let mut known = cluster.metadata(Scope::OutOfSync).await?;
+        cluster.add_missing_brokers(&mut known);
+        let ids: Vec<BrokerId> = known.brokers.iter().map(|it| it.id).collect();
+        let message =
+            || format!("cluster {} has no broker {broker}; it has {}", cluster.name, show_brokers(&ids));
+        if ids.contains(&broker) { Ok(()) } else { Err(EngineError::NotFound(message())) }
+    }
+
     /// With a reason, refuses all new changes to the cluster. With none, allows them again, and lets a store
     /// that was restored from a backup act on it.
     pub async fn freeze(&self, name: &str, reason: Option<String>) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
         let reason = reason.map(|reason| crate::printable(&reason, 500));
+        if let Some(key) = cluster.frozen_by_key().filter(|_| reason.is_none()) {
+            return Err(EngineError::Conflict(format!(
+                "cluster {name} stays frozen, because the config sets `{key} = true`. Remove that from the config file"
+            )));
+        }
         let is_frozen_former_name =
             |other: &ManagedCluster| !other.is_configured() && other.frozen().is_some();
         if reason.is_none()
@@ -128,8 +149,12 @@ impl Engine {
         }
         let was_frozen = cluster.state().record.read(|record| record.frozen.is_some());
         let news = match &reason {
-            Some(reason) => Some(format!("cluster {name} is frozen: {reason}")),
-            None => was_frozen.then(|| format!("cluster {name} is no longer frozen by an operator")),
+            Some(reason) => {
+                Some(format!("cluster {name} is frozen ({reason}), so no run makes a new change"))
+            }
+            None => {
+                was_frozen.then(|| format!("cluster {name} is no longer frozen, so runs may change it again"))
+            }
         };
         let change = |record: &mut ClusterRecord| match reason {
             Some(reason) => record.freeze(&reason),
@@ -157,6 +182,10 @@ impl Engine {
     /// `None` with no server, and while the cluster does not answer.
     pub fn health(&self, name: &str) -> Option<crate::HealthCounts> {
         self.find(Some(name)).ok()?.health.counts()
+    }
+
+    pub fn restarts(&self, name: &str) -> EngineResult<crate::Planned> {
+        Ok(crate::Planned::now(self.runner(), &*self.find(Some(name))?))
     }
 
     /// Lets the name mean whichever cluster its address now leads to. The old one's marks and leases are dropped,

@@ -41,6 +41,7 @@ impl Engine {
         let acting = async {
             let mut is_failing = false;
             while unused.run_until_cancelled(tokio::time::sleep(PUBLISH_EVERY)).await.is_some() {
+                health::tell_sampler(runner, &cluster);
                 let acted = self.act_on_health(&cluster).await;
                 if let Some(error) = acted.as_ref().err().filter(|_| !is_failing) {
                     tracing::warn!(cluster = cluster.name, %error, "the health watch is waiting for the store");

@@ -11,7 +11,7 @@ use kastellan_records::Severity::{self, Critical, Info, Warning};
 use kastellan_records::{FindingKey, Observation};
 
 use super::answers::{Answers, SLOW, WINDOW};
-use super::layout::{Layout, Trouble};
+use super::layout::{Layout, Trouble, Troubled};
 use super::{Readings, servers};
 use crate::leases::Contested;
 use crate::text::some_of;
@@ -36,7 +36,7 @@ const MOST_TOPICS: usize = 50;
 const OTHERS: &str = "others";
 
 /// Takes `broker 3` and `broker 3:/data`.
-pub(crate) fn broker_of(subject: &str) -> Option<BrokerId> {
+pub fn broker_of(subject: &str) -> Option<BrokerId> {
     subject.strip_prefix("broker ")?.split(':').next()?.parse().ok().map(BrokerId)
 }
 
@@ -61,6 +61,31 @@ fn say(severity: Severity, message: String, remedy: impl Into<String>) -> Observ
     Observation { severity, message, remedy: remedy.into() }
 }
 
+fn of_topic(topic: &str, trouble: Trouble, own: &Troubled) -> Observation {
+    let has = format!("Topic {topic} has {}", count(own.partitions.len(), "partition"));
+    let which = some_of(&own.partitions);
+    let brokers =
+        format!("broker{} {}", if own.missing.len() == 1 { "" } else { "s" }, some_of(&own.missing));
+    if trouble == Trouble::Offline {
+        let remedy = format!(
+            "Bring back {brokers} without losing any data on disk. An unclean leader election would lose records. \
+             Until then, do not set min.insync.replicas: Kafka would forget which replicas are safe to elect."
+        );
+        return say(Critical, format!("{has} offline ({which}), so reads and writes fail there."), remedy);
+    }
+    let remedy = match own.missing.is_empty() {
+        true => {
+            "A reassignment is adding replicas, and Kafka already requires them to be in sync. Raise its \
+                 throttle, or cancel it."
+                .to_owned()
+        }
+        false => format!(
+            "Check {brokers} for an outage, a failed or slow disk, or a leftover replication throttle."
+        ),
+    };
+    say(Critical, format!("{has} under min ISR ({which}), so writes with acks=all fail there."), remedy)
+}
+
 impl Conditions {
     pub fn of(readings: &Readings, max_disk_percent: f64, now: Timestamp) -> Self {
         let mut conditions = Self::default();
@@ -68,8 +93,11 @@ impl Conditions {
             let is_planned =
                 readings.layout.as_ref().is_some_and(|it| it.brokers.len() == it.planned.away.len());
             let said = (since(*began, now) >= UNREACHABLE_AFTER && !is_planned).then(|| {
-                let message = format!("Kastellan cannot read the cluster: {}.", printable(cause, 1_000));
-                say(Critical, message, "Check the brokers, the controllers' majority, and the way to them.")
+                let message =
+                    format!("Kastellan cannot read the cluster: {}.", printable(&cause.message, 1_000));
+                let remedy = "Check that the brokers and a majority of the controllers are running, and that \
+                              Kastellan can reach them over the network.";
+                say(Critical, message, remedy)
             });
             conditions.add(UNREACHABLE, "cluster".to_owned(), said);
         } else if let Some(layout) = &readings.layout {
@@ -110,32 +138,38 @@ impl Conditions {
             };
             let held = layout.replicas_of_dead.get(&id).copied();
             let (severity, remedy) = match held {
-                Some(0) => {
-                    (Info, format!("Start it. If it is gone for good, run `kastellan brokers forget {id}`."))
-                }
+                Some(0) => (
+                    Info,
+                    format!(
+                        "Start broker {id} again. If it is gone for good, run `kastellan brokers forget {id}`."
+                    ),
+                ),
                 _ => (
                     Warning,
                     format!(
-                        "Start it, or replace them with `kastellan run rebalance --set remove_brokers={id}`."
+                        "Start broker {id} again. If it is gone for good, move its replicas to other brokers with \
+                         `kastellan run rebalance --set remove_brokers={id}`."
                     ),
                 ),
             };
-            let message = format!("Broker {id} is down, and holds {}.", count(held.unwrap_or(0), "replica"));
+            let message = format!("Broker {id} is down. It holds {}.", count(held.unwrap_or(0), "replica"));
             add(BROKER_DOWN, Some(held.is_some()), say(severity, message, remedy));
 
             let message = format!("Broker {id} does not answer Kastellan, though Kafka counts it as alive.");
-            let remedy = "Check it for a hang or a long pause, and the network between Kastellan and it.";
+            let remedy = "Check whether the broker hangs or is in a long garbage collection, and whether Kastellan \
+                          can reach it over the network.";
             add(
                 SILENT,
                 held.map_or(answers.is_silent(id, now), |_| Some(false)),
                 say(Warning, message, remedy),
             );
 
-            let message =
-                format!("Broker {id} is slow: {SLOW} or more of its last {WINDOW} answers came late.");
+            let message = format!(
+                "Broker {id} is slow: it answered at least {SLOW} of Kastellan's last {WINDOW} requests late."
+            );
             let remedy = format!(
-                "Check its disks, load and pauses. `kastellan run rebalance --set demote_brokers={id}` moves its \
-                 leaders away."
+                "Check the broker's CPU, network and garbage collection. To move its leaders to other brokers, run \
+                 `kastellan run rebalance --set demote_brokers={id}`."
             );
             add(SLOW_BROKER, answers.is_slow(id).filter(|_| held.is_none()), say(Warning, message, remedy));
         }
@@ -148,30 +182,21 @@ impl Conditions {
                 own.is_confirmed && !own.partitions.is_empty() && *trouble != Trouble::UnderReplicated;
             let listed = topics.entry(*trouble).or_default();
             listed.extend(is_due.then_some(&**topic));
-            let said = (is_due && listed.len() <= MOST_TOPICS).then(|| {
-                let which = format!("{} of {topic} ({})", count(own.partitions.len(), "partition"), some_of(&own.partitions));
-                let brokers = format!("broker{} {}", if own.missing.len() == 1 { "" } else { "s" }, some_of(&own.missing));
-                let (message, remedy) = match trouble {
-                    Trouble::Offline => (
-                        "No leader, so no reads or writes",
-                        format!("Bring back the data of {brokers}. An unclean election would lose data. Until then do not write min.insync.replicas, which makes Kafka forget which replicas may lead."),
-                    ),
-                    _ => (
-                        "Too few replicas in sync, so writes with acks=all fail",
-                        match own.missing.is_empty() {
-                            true => "Kafka counts the replicas that a move is adding. Raise its throttle, or cancel it.".to_owned(),
-                            false => format!("Check {brokers} for an outage, a failed or slow disk, or a leftover throttle."),
-                        },
-                    ),
-                };
-                say(Critical, format!("{message}: {which}."), remedy)
-            });
+            let said = (is_due && listed.len() <= MOST_TOPICS).then(|| of_topic(topic, *trouble, own));
             self.add(trouble.code(), format!("topic {topic}"), said);
         }
         for (trouble, listed) in topics {
             let said = listed.get(MOST_TOPICS..).filter(|rest| !rest.is_empty()).map(|rest| {
-                let message = format!("The same is true of {} more topics: {}.", rest.len(), some_of(rest));
-                say(Critical, message, "Mend those that are listed, and more are listed.")
+                let message = format!(
+                    "The problem {} also affects {}: {}.",
+                    trouble.code(),
+                    count(rest.len(), "more topic"),
+                    some_of(rest)
+                );
+                let remedy = format!(
+                    "Only {MOST_TOPICS} topics get a finding of their own. The console lists all affected partitions."
+                );
+                say(Critical, message, remedy)
             });
             self.add(trouble.code(), OTHERS.to_owned(), said);
         }
@@ -182,8 +207,8 @@ impl Conditions {
         for dir in storage.dirs.iter().filter(|dir| dir.offline) {
             let (id, path) = (dir.broker, printable(&dir.path, 400));
             let message = format!("The log directory {path} of broker {id} has failed.");
-            let remedy = "Do not wipe it while a partition is offline. `kastellan run audit` names the lost \
-                          replicas, and `kastellan run rebalance` replaces them.";
+            let remedy = "Do not wipe the disk while a partition is offline: it may hold the only copy. To copy \
+                          the lost replicas to other brokers, run `kastellan run rebalance --set heal_only=true`.";
             self.add(FAILED_DIR, format!("broker {id}:{path}"), Some(say(Critical, message, remedy)));
         }
         for volume in storage.volumes() {
@@ -192,9 +217,10 @@ impl Conditions {
             if percent > limit - DISK_SLACK_PERCENT {
                 let severity = if percent >= CRITICAL_DISK_PERCENT { Critical } else { Warning };
                 let message = format!(
-                    "The disk of {path} on broker {id} is {percent:.0}% full, and the limit is {limit}%."
+                    "The disk that holds {path} on broker {id} is {percent:.0}% full. The limit is {limit}%."
                 );
-                let remedy = "Run `kastellan run rebalance`, lower a retention, or add space.";
+                let remedy = "Move data to other brokers with `kastellan run rebalance`, lower the retention of a \
+                              large topic, or add disk space.";
                 self.add(
                     FILLING,
                     format!("broker {id}:{path}"),

@@ -7,15 +7,20 @@ mod conditions;
 mod layout;
 mod planned;
 mod servers;
+mod symptoms;
 
-pub(crate) use conditions::broker_of;
+pub use conditions::broker_of;
+pub use planned::Planned;
 pub(crate) use planned::withhold_planned;
 pub(crate) use servers::call_the_roll;
+pub use symptoms::Symptoms;
+pub(crate) use symptoms::tell_sampler;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kastellan_model::host::HostError;
 use kastellan_model::{Broker, Scope, Storage, Timestamp};
 use kastellan_records::{Check, Finding, FindingChange, FindingKey, Reporter, StoreResult, Write};
 use parking_lot::Mutex;
@@ -23,7 +28,6 @@ use parking_lot::Mutex;
 use self::answers::Answers;
 use self::conditions::{CONFLICT, Conditions, Outline};
 use self::layout::Layout;
-use self::planned::Planned;
 use crate::clusters::ManagedCluster;
 use crate::{Runner, since};
 
@@ -49,13 +53,15 @@ pub(crate) struct Health(Mutex<Readings>);
 struct Readings {
     layout: Option<Arc<Layout>>,
     /// Since the first read that failed began, and why the last one did.
-    failing: Option<(Timestamp, String)>,
+    failing: Option<(Timestamp, HostError)>,
     storage: Option<Storage>,
     answers: Answers,
     /// `None` until the ledger has been read.
     other_servers: Option<servers::OtherServers>,
     /// What the findings were last brought into step with, and when.
     published: Option<(Outline, Timestamp)>,
+    /// What the sampler knows.
+    told: Symptoms,
 }
 
 impl Health {
@@ -80,9 +86,7 @@ pub(crate) async fn read_layout(runner: &Runner, cluster: &ManagedCluster) {
             layout.confirm_by(readings.layout.as_deref());
             (readings.layout, readings.failing) = (Some(Arc::new(layout)), None);
         }
-        Err(error) => {
-            readings.failing = Some((readings.failing.take().map_or(began, |it| it.0), error.message))
-        }
+        Err(error) => readings.failing = Some((readings.failing.take().map_or(began, |it| it.0), error)),
     }
 }
 

@@ -17,15 +17,16 @@ const LONGEST: Duration = Duration::from_secs(30 * 60);
 /// A reading from just before a node's return still shows it down.
 const STALE_READINGS: Duration = Duration::from_secs(10);
 
+/// The nodes that runs are restarting.
 #[derive(Clone, Default)]
-pub(super) struct Planned {
+pub struct Planned {
     pub away: BTreeSet<BrokerId>,
     /// Those, and the ones that may still be catching up.
     pub behind: BTreeSet<BrokerId>,
 }
 
 impl Planned {
-    pub fn now(runner: &Runner, cluster: &ManagedCluster) -> Self {
+    pub(crate) fn now(runner: &Runner, cluster: &ManagedCluster) -> Self {
         let (mut planned, now) = (Self::default(), runner.now());
         for run in runner.runs.on(cluster).iter().filter(|run| !run.has_ended()) {
             for call in run.status().calls.values() {
@@ -40,7 +41,7 @@ impl Planned {
         planned
     }
 
-    pub fn explains(&self, partition: &Partition) -> bool {
+    pub(super) fn explains(&self, partition: &Partition) -> bool {
         let mut missing = partition.lagging().chain(partition.offline.iter().copied()).peekable();
         missing.peek().is_some() && missing.all(|id| self.behind.contains(&id))
     }

@@ -76,5 +76,6 @@ pub(crate) async fn call_the_roll(runner: &Runner, cluster: &Arc<ManagedCluster>
     Ok(())
 }
 
-pub(super) const REMEDY: &str = "A job that both have runs twice. Stop one of them, or give both the same `database`, \
-                                 so that one stands by. A server that has stopped is listed for three more minutes.";
+pub(super) const REMEDY: &str = "A job that is in both servers' configs runs twice. Stop one server, or give both \
+                                 the same `database`, so that one becomes a standby. This finding ends three minutes \
+                                 after the other server stops.";

@@ -67,6 +67,7 @@ impl Sampler {
         let views = known.map(|(id, broker)| {
             let regions = state.config.regions.iter().filter(|region| region.brokers.contains(id));
             BrokerView {
+                silent: broker.view.silent || (broker.view.alive && state.unanswering.contains(id)),
                 marks: marks.get(id).into_iter().flatten().cloned().collect(),
                 regions: regions.map(|region| region.name.clone()).collect(),
                 ..broker.view.clone()

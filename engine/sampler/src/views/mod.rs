@@ -1,7 +1,9 @@
 //! What operators see of the last sample.
 
 mod broker;
+pub(crate) mod faults;
 pub(crate) mod page;
+pub(crate) mod partitions;
 mod quota;
 pub(crate) mod series;
 pub(crate) mod types;
@@ -94,7 +96,8 @@ impl Sampler {
         let count =
             |of: fn(&TopicView) -> usize| sample.topics.iter().map(|topic| of(&topic.view)).sum::<usize>();
         let rate = |of: fn(&BrokerView) -> Option<Figure>| Figure::sum(sample.live_brokers().map(of));
-        let brokers = self.broker_views(sample, &Marks::new()).len();
+        let views = self.broker_views(sample, &Marks::new());
+        let brokers = views.len();
         let live_brokers = sample.live_brokers().count();
         let offline = count(|topic| topic.offline_partitions);
         let under_replicated = count(|topic| topic.under_replicated_partitions);
@@ -102,11 +105,11 @@ impl Sampler {
             sample.live_brokers().flat_map(|broker| broker.failed_dirs().map(|dir| (broker.id, dir)));
         let failed_log_dirs: Vec<_> =
             failed.map(|(broker, dir)| FailedLogDir { broker, path: dir.path.clone() }).collect();
-        // Kafka lists a broker that has crashed or hangs as alive until its session ends.
-        let dirs = &sample.storage.dirs;
-        let any_silent =
-            !dirs.is_empty() && sample.live_brokers().any(|it| dirs.iter().all(|dir| dir.broker != it.id));
-        let health = if offline > 0 || sample.quorum.as_ref().is_some_and(|quorum| quorum.leader.is_none()) {
+        let silent_brokers: Vec<_> = views.iter().filter(|it| it.silent).map(|it| it.id).collect();
+        let any_silent = !silent_brokers.is_empty();
+        let under_min_isr = sample.under_min_isr_partitions;
+        let has_no_controller = sample.quorum.as_ref().is_some_and(|quorum| quorum.leader.is_none());
+        let health = if offline > 0 || under_min_isr > Some(0) || has_no_controller {
             Health::Critical
         } else if under_replicated > 0 || live_brokers < brokers || any_silent || !failed_log_dirs.is_empty()
         {
@@ -125,10 +128,12 @@ impl Sampler {
             controller: sample.quorum.as_ref().and_then(|quorum| quorum.leader),
             brokers: Some(brokers),
             live_brokers: Some(live_brokers),
+            silent_brokers,
             failed_log_dirs,
             topics: Some(sample.topics.len()),
             partitions: Some(count(|topic| topic.partitions)),
             offline_partitions: Some(offline),
+            under_min_isr_partitions: under_min_isr,
             under_replicated_partitions: Some(under_replicated),
             moving_partitions: sample.topics.iter().map(|topic| topic.view.moving_partitions).sum(),
             not_preferred_partitions: Some(sample.not_preferred_partitions),

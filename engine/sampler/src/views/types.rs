@@ -21,7 +21,7 @@ pub enum Health {
     Healthy,
     /// A broker is down or does not answer, a log directory has failed, or a partition is under-replicated.
     Degraded,
-    /// A partition is offline, or there is no controller.
+    /// A partition is offline or refuses writes with `acks=all`, or there is no controller.
     Critical,
     /// The last attempt to sample failed; the figures are from `sampled_at`.
     Unreachable,
@@ -44,11 +44,17 @@ pub struct ClusterSummary {
     pub controller: Option<BrokerId>,
     pub brokers: Option<usize>,
     pub live_brokers: Option<usize>,
+    /// Those of the live brokers that do not answer Kastellan.
+    #[serde(default)]
+    #[schema(required)]
+    pub silent_brokers: Vec<BrokerId>,
     /// On the brokers that described their directories; `problems` names any other.
     pub failed_log_dirs: Vec<FailedLogDir>,
     pub topics: Option<usize>,
     pub partitions: Option<usize>,
     pub offline_partitions: Option<usize>,
+    /// Partitions that have a leader, and refuse writes with `acks=all`.
+    pub under_min_isr_partitions: Option<usize>,
     pub under_replicated_partitions: Option<usize>,
     pub moving_partitions: Option<usize>,
     /// Partitions whose leader is not their first replica.
@@ -89,6 +95,10 @@ pub struct BrokerView {
     pub rack: Option<String>,
     pub address: Option<String>,
     pub alive: bool,
+    /// Kafka counts it as alive, but it does not answer Kastellan.
+    #[serde(default)]
+    #[schema(required)]
+    pub silent: bool,
     /// When a sample first found it down.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub down_since: Option<Timestamp>,

@@ -17,8 +17,8 @@ use crate::settings::Settings;
 const MIN_FREQUENT_ELECTIONS: f64 = 10.0;
 
 pub fn no_controller() -> Finding {
-    let message = "The KRaft quorum has no leader, so no partition can get a new one.";
-    let remedy = "Bring a majority of the controllers back, and read their logs.";
+    let message = "The cluster has no active controller, so no partition can get a new leader.";
+    let remedy = "Start the controllers that are down, and read their logs. Kafka needs a majority of them.";
     Finding::new(Code::NoController, CLUSTER, Critical, message, remedy)
 }
 
@@ -49,10 +49,10 @@ fn subject(topic: Topic<'_>) -> String {
     topic_subject(topic.name())
 }
 
-/// `2 partitions of orders (0, 3)`.
-fn some_of(topic: Topic<'_>, partitions: &[Partition<'_>]) -> String {
+/// `Topic orders has 2 partitions offline (0, 3)`.
+fn has(topic: Topic<'_>, partitions: &[Partition<'_>], state: &str) -> String {
     let numbers = named(partitions.iter().map(|partition| partition.number()));
-    format!("{} of {} ({numbers})", counted(partitions.len(), "partition"), topic.name())
+    format!("Topic {} has {} {state} ({numbers})", topic.name(), counted(partitions.len(), "partition"))
 }
 
 fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {
@@ -63,31 +63,37 @@ fn brokers(cluster: &Cluster, found: &mut Vec<Finding>) {
             let replicas = cluster.layout.columns().replicas.iter().filter(|&&replica| replica == id).count();
             let some_hidden = !cluster.hidden_topics().is_empty();
             let (severity, remedy) = match replicas {
-                0 if some_hidden => {
-                    (Warning, "Start it. It may hold replicas of the hidden topics.".to_owned())
-                }
-                0 => {
-                    (Info, format!("Start it. If it is gone for good, run `kastellan brokers forget {id}`."))
-                }
+                0 if some_hidden => (
+                    Warning,
+                    format!("Start broker {id} again. It may hold replicas of topics that ACLs hide."),
+                ),
+                0 => (
+                    Info,
+                    format!(
+                        "Start broker {id} again. If it is gone for good, run `kastellan brokers forget {id}`."
+                    ),
+                ),
                 _ => (
                     Warning,
                     format!(
-                        "Start it, or replace them with `kastellan run rebalance --set remove_brokers={id}`."
+                        "Start broker {id} again. If it is gone for good, move its replicas to other brokers with \
+                         `kastellan run rebalance --set remove_brokers={id}`."
                     ),
                 ),
             };
-            let of = if some_hidden { " of the topics that are not hidden" } else { "" };
-            let message = format!("Broker {id} is down, and holds {}{of}.", counted(replicas, "replica"));
+            let of = if some_hidden { " of the topics that Kastellan can see" } else { "" };
+            let message = format!("Broker {id} is down. It holds {}{of}.", counted(replicas, "replica"));
             found.push(Finding::new(Code::BrokerDown, subject, severity, message, remedy));
         } else if some_have_racks && broker.rack.is_none() {
-            let message =
-                format!("Broker {id} has no rack while others do, so its replicas' spread is unknown.");
+            let message = format!(
+                "Broker {id} has no rack, but other brokers do. Its replicas cannot be spread over racks."
+            );
             found.push(Finding::new(
                 Code::NoRack,
                 subject,
                 Warning,
                 message,
-                "Set broker.rack, and restart it.",
+                "Set broker.rack in the broker's config, and restart the broker.",
             ));
         }
     }
@@ -106,12 +112,12 @@ fn log_dirs(cluster: &Cluster, found: &mut Vec<Finding>) {
         );
         let remedy = if sole.is_empty() {
             format!(
-                "Replace the lost replicas with `kastellan run rebalance`. Or replace the disk, and restart the \
-                 broker once `kastellan brokers safe-to-stop {id}` agrees."
+                "Copy the lost replicas to other brokers with `kastellan run rebalance --set heal_only=true`. Or \
+                 replace the disk, and restart the broker once `kastellan brokers safe-to-stop {id}` says it is safe."
             )
         } else {
             format!(
-                "Do not wipe the disk: no other replica of {} is in sync. Repair it, and restart the broker.",
+                "Do not wipe the disk: no other replica of {} is in sync. Repair the disk, and restart the broker.",
                 named(sole.iter())
             )
         };
@@ -130,10 +136,11 @@ fn stale_cordon(id: BrokerId, configs: &Configs) -> Option<Finding> {
     let own: Vec<_> = paths(LOG_DIRS)?.collect();
     let stale = paths(CORDONED_DIRS)?.find(|path| *path != "*" && !own.contains(path))?;
     let message = format!(
-        "Broker {id} ignores its dynamic configs and refuses throttles, since its {CORDONED_DIRS} names {stale}, \
-         which is not in its {LOG_DIRS}."
+        "Broker {id} ignores its dynamic configs and refuses throttles. The cause is that its {CORDONED_DIRS} \
+         names {stale}, which is not in its {LOG_DIRS}."
     );
-    let remedy = format!("Run `kastellan brokers restore {id}`, which also lifts the broker's marks.");
+    let remedy =
+        format!("Run `kastellan brokers restore {id}`. That also ends any cordon or demotion of the broker.");
     Some(Finding::new(Code::StaleCordon, broker_subject(Some(id)), Warning, message, remedy))
 }
 
@@ -142,7 +149,7 @@ fn hidden_topics(cluster: &Cluster, is_judged: impl Fn(&str) -> bool) -> Option<
     (!hidden.is_empty()).then(|| {
         let (count, names) = (counted(hidden.len(), "topic"), named(hidden.iter()));
         let message = format!(
-            "ACLs hide {count} from Kastellan, which cannot check or move what it cannot see: {names}."
+            "ACLs hide {count} from Kastellan ({names}). It can neither check nor move a hidden topic."
         );
         let remedy = "Give Kastellan's user the ACLs Describe and DescribeConfigs on every topic.";
         Finding::new(Code::HiddenTopics, CLUSTER, Warning, message, remedy)
@@ -164,31 +171,30 @@ fn availability(cluster: &Cluster, topic: Topic<'_>, found: &mut Vec<Finding>) {
         }
     }
     if !offline.is_empty() {
-        let message = format!("No leader, so no reads or writes: {}.", some_of(topic, &offline));
+        let message = format!("{}, so reads and writes fail there.", has(topic, &offline, "offline"));
         let remedy = format!(
-            "Bring back the data of {}. An unclean election would lose data. Until then do not write {MIN_ISR}, \
-             which makes Kafka forget which replicas may lead.",
+            "Bring back {} without losing any data on disk. An unclean leader election would lose records. Until \
+             then, do not set {MIN_ISR}: Kafka would forget which replicas are safe to elect.",
             brokers_named(offline.iter().flat_map(|&partition| may_lead(partition)))
         );
         found.push(Finding::new(Code::Offline, subject(topic), Critical, message, remedy));
     }
-    let needed =
-        under_min.iter().map(|partition| partition.effective_min_isr(min_isr)).max().unwrap_or(min_isr);
-    let too_few = format!("Fewer than {needed} replicas in sync, so writes with acks=all fail");
     let lagging = [
-        (Critical, Code::UnderMinIsr, too_few.as_str(), under_min),
-        (Warning, Code::UnderReplicated, "A replica is out of sync", under),
+        (Critical, Code::UnderMinIsr, "under min ISR", ", so writes with acks=all fail there", under_min),
+        (Warning, Code::UnderReplicated, "with a replica out of sync", "", under),
     ];
-    for (severity, code, what, partitions) in lagging.into_iter().filter(|(.., all)| !all.is_empty()) {
+    for (severity, code, state, effect, partitions) in lagging.into_iter().filter(|(.., all)| !all.is_empty())
+    {
         let behind: Vec<_> =
             partitions.iter().flat_map(|&partition| cluster.out_of_sync(partition)).collect();
-        let message = format!("{what}: {}.", some_of(topic, &partitions));
+        let message = format!("{}{effect}.", has(topic, &partitions, state));
         let remedy = if behind.is_empty() {
-            "Kafka counts the replicas that a move is adding. Raise the move's throttle, or cancel it."
+            "A reassignment is adding replicas, and Kafka already requires them to be in sync. Raise its throttle, \
+             or cancel it."
                 .to_owned()
         } else {
             format!(
-                "Check {} for an outage, a failed or slow disk, or a leftover throttle.",
+                "Check {} for an outage, a failed or slow disk, or a leftover replication throttle.",
                 brokers_named(behind)
             )
         };
@@ -227,19 +233,23 @@ fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &
     };
     let wanted = settings.min_replication_factor;
     if factor < wanted {
-        let message = format!("{name} has a replication factor of {factor}, which is under {wanted}.");
+        let message =
+            format!("Topic {name} has a replication factor of {factor}. It should be at least {wanted}.");
         report(Warning, Code::LowReplicationFactor, message, raise_factor(wanted));
     }
     if let Some(configured) = cluster.min_isr(topic) {
         let (effective, wanted) = (configured.min(factor), settings.min_insync_replicas);
-        let has = format!("{name} has {MIN_ISR}={configured} and {}", counted(factor, "replica"));
+        let has = format!("Topic {name} has {MIN_ISR}={configured} and {}", counted(factor, "replica"));
         if effective == factor && factor > 1 {
             let message = format!("{has}, so stopping any one of its brokers stops writes with acks=all.");
             let remedy =
                 if factor > wanted { set_min_isr("While", factor - 1) } else { raise_factor(configured + 1) };
             report(Warning, Code::NoIsrSlack, message, remedy);
         } else if effective < wanted {
-            let message = format!("{has}, so a write can be acknowledged by only {effective}.");
+            let message = format!(
+                "{has}, so Kafka may acknowledge a write with acks=all that is on only {}.",
+                counted(effective, "broker")
+            );
             let more_replicas = raise_factor(wanted.max(configured) + 1);
             let remedy = match (factor > wanted, configured < wanted) {
                 (true, _) => set_min_isr("While", wanted),
@@ -251,7 +261,8 @@ fn durability(cluster: &Cluster, topic: Topic<'_>, settings: &Settings, found: &
     }
     let unclean = cluster.configs(topic).and_then(|configs| configs.value(UNCLEAN_ELECTION));
     if unclean.is_some_and(|on| on.trim().eq_ignore_ascii_case("true")) {
-        let message = format!("{name} lets a replica that is out of sync become leader, which loses data.");
+        let message =
+            format!("Topic {name} allows unclean leader elections, which can lose acknowledged records.");
         report(
             Warning,
             Code::UncleanElection,
@@ -281,8 +292,12 @@ fn racks(cluster: &Cluster, topic: Topic<'_>, all_racks: usize, gaps: &mut Gaps)
         gaps.skip(&[Code::RackViolation], Some(&subject(topic)));
     }
     (!crowded.is_empty()).then(|| {
-        let message = format!("Replicas share a rack while another has none: {}.", some_of(topic, &crowded));
-        Finding::new(Code::RackViolation, subject(topic), Warning, message, "Run `kastellan run rebalance`.")
+        let message = format!(
+            "{}, so the loss of one rack takes more replicas than it needs to.",
+            has(topic, &crowded, "with several replicas in one rack")
+        );
+        let remedy = "Spread the replicas over the racks with `kastellan run rebalance`.";
+        Finding::new(Code::RackViolation, subject(topic), Warning, message, remedy)
     })
 }
 
@@ -295,10 +310,13 @@ fn throttles(cluster: &Cluster, found: &mut Vec<Finding>, gaps: &mut Gaps) {
             // Whether it is a leftover shows only once the moves have ended.
             gaps.skip(&[Code::LeftoverThrottle], Some(&subject));
         } else if !keys.is_empty() {
-            let message =
-                format!("No move needs the throttle on {subject}. It will slow recovery after a restart.");
+            let message = format!(
+                "A replication throttle is set on {subject}, but no reassignment needs it. It slows down replicas \
+                 that catch up after a restart."
+            );
             let remedy = format!(
-                "Unless `kastellan leases list` shows it, run `kafka-configs --alter {entity} --delete-config {}`.",
+                "If `kastellan leases list` shows it, Kastellan will remove it. Otherwise run \
+                 `kafka-configs --alter {entity} --delete-config {}`.",
                 keys.join(",")
             );
             found.push(Finding::new(Code::LeftoverThrottle, subject, Warning, message, remedy));
@@ -336,23 +354,29 @@ fn churn(cluster: &Cluster, settings: &Settings, found: &mut Vec<Finding>) {
     let allowed = (settings.max_leader_changes_per_partition * partitions as f64).max(MIN_FREQUENT_ELECTIONS);
     if events.leader_changes > allowed {
         let among = counted(partitions, "partition");
-        let message =
-            format!("Leaders changed {:.0} times in the last hour, among {among}.", events.leader_changes);
+        let message = format!(
+            "Partition leaders changed {:.0} times in the last hour, in a cluster of {among}.",
+            events.leader_changes
+        );
         let remedy =
-            "Look for a broker that keeps losing its session: long pauses, restarts or a bad network.";
+            "Look for a broker that keeps restarting, has long garbage collections, or loses its network.";
         found.push(Finding::new(Code::FrequentElections, CLUSTER, Warning, message, remedy));
     }
     if events.controller_changes > settings.max_controller_changes.into() {
         let message =
-            format!("A controller was elected {:.0} times in the last hour.", events.controller_changes);
-        let remedy = "Check the controllers for long pauses, a slow metadata disk or a bad network.";
+            format!("The controllers held {:.0} elections in the last hour.", events.controller_changes);
+        let remedy =
+            "Check the controllers for long garbage collections, a slow metadata disk or a bad network.";
         found.push(Finding::new(Code::FrequentControllerChanges, CLUSTER, Warning, message, remedy));
     }
     for (id, times) in
         events.isr_shrinks.iter().filter(|(_, times)| *times > settings.max_isr_shrinks as usize)
     {
-        let message = format!("Broker {id} fell out of sync {} in the last hour.", counted(*times, "time"));
-        let remedy = "Check its disk, network and pauses, and whether num.replica.fetchers is enough.";
+        let message = format!(
+            "Replicas on broker {id} dropped out of the ISR {} in the last hour.",
+            counted(*times, "time")
+        );
+        let remedy = "Check the broker's disks, network and garbage collection. It may need more num.replica.fetchers.";
         found.push(Finding::new(Code::FrequentIsrShrinks, format!("broker {id}"), Warning, message, remedy));
     }
 }

@@ -102,11 +102,14 @@ pub fn bounded(findings: Vec<Finding>) -> (Vec<Finding>, Vec<Finding>) {
         kept.append(&mut findings);
         if let Some(first) = rest.first() {
             let message = format!(
-                "The same is true of {} more: {}.",
+                "The problem {} also affects {} more: {}.",
+                code.name(),
                 rest.len(),
                 named(rest.iter().map(|it| &it.subject))
             );
-            let remedy = "Mend those that are listed, and the next audit lists more.";
+            let remedy = format!(
+                "An audit lists at most {MAX_PER_CODE} findings per code. Fix those, and the next audit lists the rest."
+            );
             kept.push(Finding::new(code, OTHERS, first.severity, message, remedy));
         }
         left_out.extend(rest);

@@ -116,6 +116,7 @@ fn broker_state(broker: &BrokerView) -> String {
     let life = match (broker.alive, broker.failed_dirs().next()) {
         (false, _) => "down",
         (true, Some(_)) => "failed-disk",
+        (true, None) if broker.silent => "not-answering",
         (true, None) => "up",
     };
     let marks = broker.marks.iter().cloned().map(String::from);

@@ -187,7 +187,11 @@ fn a_fault_in_every_topic_is_counted_in_full_and_listed_in_part() {
     let report =
         report(&cluster((0..500).map(|n| in_sync(&format!("t{n:03}"), &[1, 2]))), json!({})).unwrap();
     assert_eq!((report.summary.as_str(), report.findings.len()), ("500 findings, 0 critical.", 51));
-    assert!(report.findings[50].message.starts_with("The same is true of 450 more: topic t050,"));
+    assert!(
+        report.findings[50]
+            .message
+            .starts_with("The problem under-replicated also affects 450 more: topic t050,")
+    );
     assert_eq!(report.gaps.unchecked().len(), 450);
 }
 
@@ -211,7 +215,7 @@ fn no_remedy_stops_writes_or_clears_eligible_leaders() {
     set(&mut cluster.topic_configs[2], MIN_ISR, "1", "topic");
     let findings = report(&cluster, json!({"min_replication_factor": 1})).unwrap().findings;
     let remedies: Vec<&str> = findings.iter().map(|finding| finding.remedy.as_str()).collect();
-    assert!(remedies[0].starts_with("Bring back the data of broker 2. "), "{}", remedies[0]);
+    assert!(remedies[0].starts_with("Bring back broker 2 without "), "{}", remedies[0]);
     assert_eq!(
         remedies[1..],
         [
