@@ -99,7 +99,7 @@ test("a phone's first screen has the dead broker, its harm and its remedy, and e
     ["2 partitions offline", "single-1"],
     ["3 partitions under min ISR", "pair-2"],
     ["120 partitions at min ISR", "1–50 of 120"],
-    ["125 partitions under-replicated", "1–50 of 125"],
+    ["123 partitions under-replicated", "1–50 of 123"],
   ]) {
     await follow(down, name);
     await sees(page, expected);
@@ -237,6 +237,7 @@ test("a broker's page starts runs with the broker's settings", async (t) => {
   await page.route(/\/runs$/, (route) => route.fulfill({ status: 409, json: { detail: "only a test" } }));
   for (const [place, name, expected] of cases) {
     await press(place, name);
+    if (name === "Restart…") await page.getByRole("textbox", { name: /^hook/i }).fill("restart");
     const sent = page.waitForRequest((request) => request.method() === "POST");
     await press(page.getByRole("dialog"), "Dry run");
     const { settings } = (await sent).postDataJSON();

@@ -133,13 +133,13 @@ function figures(cluster) {
     [
       "Offline",
       listed(cluster.offline_partitions, "offline"),
-      "partitions with no leader",
+      "with no leader",
       Boolean(cluster.offline_partitions) && "bad",
     ],
     [
       "Under min ISR",
       listed(cluster.under_min_isr_partitions, "under-min-isr"),
-      "refuse acks=all writes",
+      "refusing acks=all",
       Boolean(cluster.under_min_isr_partitions) && "bad",
     ],
     [
@@ -148,7 +148,7 @@ function figures(cluster) {
       listed(cluster.moving_partitions, "moving", " moving"),
       Boolean(cluster.under_replicated_partitions) && "warn",
     ],
-    ["Leader not preferred", listed(cluster.not_preferred_partitions, "not-preferred"), "partitions"],
+    ["Not preferred", listed(cluster.not_preferred_partitions, "not-preferred"), "partition leaders"],
     [
       "Produced",
       show.figure(cluster.bytes_in_per_sec),

@@ -49,10 +49,10 @@ export function outOfDate({ error, sampled_at: at }) {
 /** @param {Partition} partition @param {number} id */
 function replica({ leader, isr, adding, removing }, id) {
   const state = () => {
-    if (adding.includes(id)) return badge(`${id} adding`, "busy");
-    if (!isr.includes(id)) return badge(`${id} out of sync`, "warn");
-    if (leader == null) return badge(`${id} last in sync`, "bad");
-    return badge(removing.includes(id) ? `${id} leaving` : String(id), "plain");
+    if (adding.includes(id)) return badge(`${id} is being added`, "busy");
+    if (!isr.includes(id)) return badge(`${id} is out of sync`, "warn");
+    if (leader == null) return badge(`${id} was last in sync`, "bad");
+    return badge(removing.includes(id) ? `${id} is leaving` : String(id), "plain");
   };
   return link("brokers", id, state());
 }

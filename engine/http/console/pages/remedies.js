@@ -22,7 +22,8 @@ export const REMEDIES = {
         title: `Restart ${named(brokers)}`,
         intro:
           "Kastellan waits until the restart is safe, moves the leaders away, and calls your restart hook. " +
-          "When the broker is back in sync, it gets its leaders back.",
+          "When the broker is back in sync, it gets its leaders back. A broker that is down first gets 30 seconds " +
+          "to come back by itself.",
         settings: { brokers },
       }),
   },

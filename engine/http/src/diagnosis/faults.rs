@@ -29,7 +29,10 @@ pub(super) fn explains(fault: &Fault, finding: &Finding) -> bool {
     is_symptom && fault.brokers.iter().any(|broker| Some(broker.id) == broker_of(subject))
 }
 
-pub(super) fn describe(fault: &Fault, can_restart: bool) -> FindingGroup {
+/// `worst` is the most severe finding that the fault explains.
+pub(super) fn describe(fault: &Fault, worst: Option<&Finding>, can_restart: bool) -> FindingGroup {
+    // A silent broker holds up the next sample, so the health watch is the first to know what has become of it.
+    let news = worst.filter(|_| fault.cause == Cause::Silent);
     let (id, title) = title(fault);
     let is_broken = fault.partitions.offline > 0 || fault.partitions.under_min_isr > Some(0);
     let severity = match fault.cause {
@@ -49,12 +52,12 @@ pub(super) fn describe(fault: &Fault, can_restart: bool) -> FindingGroup {
     FindingGroup {
         // These make the cluster degraded, so the page must say why.
         urgent: fault.cause != Cause::Empty,
-        detail: detail(fault),
+        detail: detail(fault, news),
         since: fault.brokers.iter().filter_map(|broker| broker.down_since).min(),
         brokers: fault.brokers.iter().map(|broker| broker.id).collect(),
         harms: harms(fault),
         remedies: offers.into_iter().filter_map(|(remedy, applies)| applies.then_some(remedy)).collect(),
-        ..FindingGroup::new(id, severity, title, advice(fault))
+        ..FindingGroup::new(id, news.map_or(severity, |it| it.severity.max(severity)), title, advice(fault))
     }
 }
 
@@ -81,7 +84,7 @@ fn title(fault: &Fault) -> (&'static str, String) {
     }
 }
 
-fn detail(fault: &Fault) -> Option<String> {
+fn detail(fault: &Fault, news: Option<&Finding>) -> Option<String> {
     let mut sentences = Vec::new();
     if fault.cause == Cause::Silent {
         let led: usize = fault.brokers.iter().map(|broker| broker.leaders).sum();
@@ -91,6 +94,7 @@ fn detail(fault: &Fault) -> Option<String> {
             count(led, "partition")
         ));
     }
+    sentences.extend(news.map(|finding| format!("Also reported: {}", finding.message)));
     let failed = fault.brokers.iter().flat_map(|it| it.failed_dirs().map(|dir| (&dir.path, it.id)));
     let failed: Vec<_> = failed.map(|(path, id)| format!("{path} of broker {id}")).collect();
     match failed.len() {

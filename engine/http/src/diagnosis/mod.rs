@@ -163,9 +163,11 @@ fn of_sample(evidence: &Evidence, open: &mut Vec<Finding>) -> Vec<Grouped> {
         groups.push(FindingGroup { detail, ..group }.take(open, |it| it.code == NO_CONTROLLER));
     }
     for fault in faults {
-        let group = faults::describe(fault, evidence.can_restart);
+        let worst = open.iter().find(|it| it.code != "silent-broker" && faults::explains(fault, it));
+        let group = faults::describe(fault, worst, evidence.can_restart);
         groups.push(group.take(open, |finding| faults::explains(fault, finding)));
     }
+    groups.extend(outdated(evidence.summary.sampled_at, open));
     if let Some(partitions) = evidence.summary.not_preferred_partitions.filter(|_| *electable > 0) {
         let title = format!("{} can go back to the preferred leader", count(*electable, "partition"));
         let advice =
@@ -178,6 +180,17 @@ fn of_sample(evidence: &Evidence, open: &mut Vec<Finding>) -> Vec<Grouped> {
         groups.push(group.take(open, |_| false));
     }
     groups
+}
+
+/// A sample can show a recovery some seconds before the findings are resolved.
+fn outdated(sampled_at: Option<Timestamp>, open: &mut Vec<Finding>) -> Option<Grouped> {
+    let title = "The last sample no longer shows some problems that were reported";
+    let group = FindingGroup::new("outdated", Severity::Info, title, "Their findings end at the next check.");
+    // A sample says nothing of the disks of a broker that is down.
+    let is_sampled =
+        |code: &str| code == "broker-down" || code == "silent-broker" || TOPIC_CODES.contains(&code);
+    let grouped = group.take(open, |it| is_sampled(&it.code) && Some(it.last_seen_at) < sampled_at);
+    (!grouped.findings.is_empty()).then_some(grouped)
 }
 
 fn pending_leases(pending: usize) -> Option<FindingGroup> {
@@ -207,4 +220,59 @@ fn of_one_code(mut findings: Vec<Finding>) -> Option<Grouped> {
         ..FindingGroup::new(&format!("code:{}", first.code), first.severity, &first.message, &first.remedy)
     };
     Some(group.take(&mut findings, |_| true))
+}
+
+#[cfg(test)]
+mod tests {
+    use kastellan_sampler::{Cause, Fault};
+    use serde_json::json;
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_timestamp(second, 0).unwrap()
+    }
+
+    /// Each group of a sample from second 10 and of a finding that `orders` is offline, from second `seen`.
+    fn groups(error: Option<&str>, faults: Vec<Fault>, seen: i64) -> Vec<(String, Severity, bool, usize)> {
+        let finding = json!({
+            "cluster": "a", "job": "j", "code": "offline-partitions", "subject": "topic orders",
+            "severity": "critical", "message": "", "remedy": "", "first_seen_at": at(0), "last_seen_at": at(seen),
+        });
+        let summary =
+            ClusterSummary { sampled_at: Some(at(10)), error: error.map(Into::into), ..Default::default() };
+        let faults = Faults { faults, ..Faults::default() };
+        let evidence = Evidence { summary, faults, pending_leases: 0, can_restart: false };
+        let groups = group(&evidence, vec![serde_json::from_value(finding).unwrap()]).into_iter();
+        groups.map(|Grouped { group, .. }| (group.id, group.severity, group.urgent, group.findings)).collect()
+    }
+
+    #[test]
+    fn of_a_finding_and_a_sample_the_newer_one_counts() {
+        assert_eq!(
+            groups(None, vec![], 11),
+            [("code:offline-partitions".into(), Severity::Critical, true, 1)]
+        );
+        assert_eq!(groups(None, vec![], 9), [("outdated".into(), Severity::Info, false, 1)]);
+    }
+
+    #[test]
+    fn a_silent_broker_explains_what_has_happened_to_its_topics_since_the_sample() {
+        let silent = Fault {
+            cause: Cause::Silent,
+            brokers: Vec::new(),
+            partitions: Default::default(),
+            topics: ["orders".into()].into(),
+            is_replaceable: false,
+        };
+        assert_eq!(groups(None, vec![silent], 11), [("silent".into(), Severity::Critical, true, 1)]);
+    }
+
+    #[test]
+    fn a_cluster_that_does_not_answer_has_no_other_state() {
+        assert_eq!(
+            groups(Some("no answer"), vec![], 11),
+            [("unreachable".into(), Severity::Critical, true, 1)]
+        );
+    }
 }

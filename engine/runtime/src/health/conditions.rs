@@ -68,8 +68,8 @@ fn of_topic(topic: &str, trouble: Trouble, own: &Troubled) -> Observation {
         format!("broker{} {}", if own.missing.len() == 1 { "" } else { "s" }, some_of(&own.missing));
     if trouble == Trouble::Offline {
         let remedy = format!(
-            "Bring back {brokers} without losing any data on disk. An unclean leader election would lose records. \
-             Until then, do not set min.insync.replicas: Kafka would forget which replicas are safe to elect."
+            "Bring back {brokers} without losing any data on disk. Until then, do not set min.insync.replicas: \
+             Kafka would forget which replicas are safe to elect. An unclean leader election would lose records."
         );
         return say(Critical, format!("{has} offline ({which}), so reads and writes fail there."), remedy);
     }

@@ -32,6 +32,7 @@ pub struct Fault {
     pub brokers: Vec<BrokerView>,
     /// Of the partitions that miss their replica on one of the brokers.
     pub partitions: PartitionCounts,
+    /// The topics of those. For silent brokers it is all their topics, which Kafka may have failed over since.
     pub topics: BTreeSet<TopicName>,
     /// Whether one of those has a leader to copy from, and another broker to copy to.
     pub is_replaceable: bool,
@@ -112,11 +113,18 @@ fn fault(sample: &Sample, cause: Cause, brokers: Vec<BrokerView>, harmed: &[(&To
     let own: Vec<_> = harmed.iter().copied().filter(|it| misses(it.1, &ids)).collect();
     let has_spare =
         |partition: &Partition| sample.live_brokers().any(|it| !partition.replicas.contains(&it.id));
+    let is_held = |it: &(&Topic, &Partition)| it.1.replicas.iter().any(|id| ids.contains(id));
+    let topics = match cause {
+        Cause::Silent => {
+            all_partitions(&sample.metadata).filter(is_held).map(|it| it.0.name.clone()).collect()
+        }
+        _ => own.iter().map(|it| it.0.name.clone()).collect(),
+    };
     Fault {
         cause,
         brokers,
         partitions: PartitionCounts::of(sample, &own),
-        topics: own.iter().map(|it| it.0.name.clone()).collect(),
+        topics,
         is_replaceable: own.iter().any(|it| it.1.leader.is_some() && has_spare(it.1)),
     }
 }

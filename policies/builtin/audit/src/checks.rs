@@ -173,8 +173,8 @@ fn availability(cluster: &Cluster, topic: Topic<'_>, found: &mut Vec<Finding>) {
     if !offline.is_empty() {
         let message = format!("{}, so reads and writes fail there.", has(topic, &offline, "offline"));
         let remedy = format!(
-            "Bring back {} without losing any data on disk. An unclean leader election would lose records. Until \
-             then, do not set {MIN_ISR}: Kafka would forget which replicas are safe to elect.",
+            "Bring back {} without losing any data on disk. Until then, do not set {MIN_ISR}: Kafka would \
+             forget which replicas are safe to elect. An unclean leader election would lose records.",
             brokers_named(offline.iter().flat_map(|&partition| may_lead(partition)))
         );
         found.push(Finding::new(Code::Offline, subject(topic), Critical, message, remedy));
