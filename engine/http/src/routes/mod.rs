@@ -2,8 +2,10 @@
 
 mod clusters;
 mod follow_up;
+mod findings;
 mod history;
 mod installation;
+mod partitions;
 mod placement;
 mod policies;
 mod samples;
@@ -33,6 +35,8 @@ pub(crate) fn guarded() -> Routes {
         follow_up::routes,
         policies::routes,
         clusters::routes,
+        findings::routes,
+        partitions::routes,
         samples::routes,
         placement::routes,
         installation::routes,

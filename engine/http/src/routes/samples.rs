@@ -57,7 +57,7 @@ pub(crate) fn job_capacity(api: &Api, cluster: &str) -> Option<u64> {
         .min()
 }
 
-fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
+pub(super) fn marks(api: &Api, caller: &Caller, cluster: &str) -> Answer<Marks> {
     let marks = visible_cluster(api, caller, cluster)?.marks.into_iter();
     Ok(marks
         .filter_map(|(id, marks)| Some((BrokerId(id.parse().ok()?), marks.into_iter().collect())))
