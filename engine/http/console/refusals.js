@@ -16,7 +16,9 @@ export function whyRefused({ me, cluster }, { role = "operator", ofJob = false, 
   }
   if (me.jobs && !ofJob) return `${me.name} may only use these jobs: ${me.jobs.join(", ")}.`;
   if (changesKafka && cluster.frozen != null) {
-    return `${cluster.name} is frozen (${cluster.frozen}). Unfreeze it first.`;
+    const key = cluster.frozen_by_key;
+    const remedy = key ? `Remove \`${key}\` from the config first.` : "Unfreeze it first.";
+    return `${cluster.name} is frozen (${cluster.frozen}). ${remedy}`;
   }
   return null;
 }

@@ -1,5 +1,6 @@
 // The brokers by rack, and one broker's page.
 
+import { staleBanner } from "../age.js";
 import { get } from "../api.js";
 import { chart, sampled, span } from "../chart.js";
 import { h } from "../dom.js";
@@ -9,7 +10,7 @@ import { table } from "../table.js";
 import { badge, bar, card, heading, link, stats } from "../widgets.js";
 import { emptyDirButton, operations, unfinishedDemotion } from "./broker-actions.js";
 import { cause } from "./diagnosis.js";
-import { outOfDate, partitionsLink } from "./partitions.js";
+import { partitionsLink } from "./partitions.js";
 
 /** The chart has no more colours. */
 const MOST_DISK_LINES = 4;
@@ -137,7 +138,7 @@ export async function brokerPage(context) {
     h(
       "div.diagnosis",
       {},
-      outOfDate(cluster),
+      staleBanner(cluster),
       // The buttons are for this broker, also where others share its trouble.
       causes.map((group) => cause(context, { ...group, brokers: [broker.id] })),
       isCurrent && unfinishedDemotion(context, broker),

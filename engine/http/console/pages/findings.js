@@ -1,5 +1,6 @@
 // A cluster's findings, one by one.
 
+import { staleBanner } from "../age.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
@@ -7,7 +8,6 @@ import * as route from "../route.js";
 import { paged } from "../table.js";
 import { ago, badge, button, empty, heading, link, picker, prose } from "../widgets.js";
 import { hiddenFindings } from "./diagnosis.js";
-import { outOfDate } from "./partitions.js";
 
 /** @type {Finding["severity"][]} */
 export const SEVERITIES = ["critical", "warning", "info"];
@@ -68,7 +68,7 @@ export async function findingsPage({ cluster, base }) {
     : "Problems that the health watch and runs have reported.";
   const body = [
     heading(title, null, detail, filters),
-    h("div", {}, outOfDate(cluster)),
+    staleBanner(cluster),
     h("div.card", {}, hiddenFindings(diagnosis), items.length > 0 ? items.map(finding) : nothing(), pager),
   ];
   return { title, body };

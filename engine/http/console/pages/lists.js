@@ -9,6 +9,7 @@ import * as show from "../format.js";
 import { searchBox, searched } from "../table.js";
 import { badge, banner, card, heading, link, stats, unlessError } from "../widgets.js";
 import { readersCard } from "./groups.js";
+import { leaderCell, replicasCell } from "./partitions.js";
 
 /** @template T @typedef {import("../table.js").Column<T>} Column */
 
@@ -109,46 +110,16 @@ export async function topicsPage({ cluster, base }) {
   };
 }
 
-/** @param {Partition} partition @param {number} id */
-function replica({ isr, adding, removing }, id) {
-  if (adding.includes(id)) return badge(`${id} adding`, "busy");
-  if (!isr.includes(id)) return badge(`${id} out of sync`, "warn");
-  return badge(removing.includes(id) ? `${id} leaving` : String(id), "plain");
-}
-
-/** @param {boolean} isSortable @returns {Column<Partition>[]} */
-export function partitionColumns(isSortable) {
-  const by = (/** @type {string} */ field) => (isSortable ? field : undefined);
-  return [
-    [
-      "Partition",
-      (row) =>
-        isSortable
-          ? row.partition
-          : link("topics", row.topic, show.shortened(`${row.topic}-${row.partition}`)),
-      by("partition"),
-    ],
-    [
-      "Leader",
-      (row) =>
-        row.leader == null ? badge("offline", "bad") : link("brokers", row.leader, `Broker ${row.leader}`),
-      by("leader"),
-    ],
-    [
-      "Replicas",
-      (row) =>
-        h(
-          "div.row",
-          {},
-          row.replicas.map((id) => replica(row, id)),
-        ),
-    ],
-    [">Size", (row) => show.bytes(row.size_bytes), by("size_bytes")],
-    [">First offset", (row) => show.count(row.start_offset), by("start_offset")],
-    [">End offset", (row) => show.count(row.end_offset), by("end_offset")],
-    [">Produced", (row) => show.figure(row.bytes_in_per_sec), by("bytes_in_per_sec")],
-  ];
-}
+/** @type {Column<Partition>[]} */
+const PARTITION_COLUMNS = [
+  ["Partition", (row) => row.partition, "partition"],
+  ["Leader", leaderCell, "leader"],
+  ["Replicas", replicasCell],
+  [">Size", (row) => show.bytes(row.size_bytes), "size_bytes"],
+  [">First offset", (row) => show.count(row.start_offset), "start_offset"],
+  [">End offset", (row) => show.count(row.end_offset), "end_offset"],
+  [">Produced", (row) => show.figure(row.bytes_in_per_sec), "bytes_in_per_sec"],
+];
 
 /** @param {Topic} topic */
 function figures(topic) {
@@ -174,7 +145,7 @@ export async function topicPage({ cluster, base, argument: name }) {
     get(`${base}/topics`, { search: name, limit: 1 }),
     searched(
       `${base}/topics/${encodeURIComponent(name)}/partitions`,
-      partitionColumns(true),
+      PARTITION_COLUMNS,
       "It has no partitions.",
     ),
     readersCard(base, name),

@@ -1,5 +1,6 @@
 // The partitions behind each count.
 
+import { staleBanner } from "../age.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
@@ -38,14 +39,6 @@ export function partitionsLink(text, which) {
   return h("a", { href: route.to("partitions", "", Object.fromEntries(params)) }, text);
 }
 
-/** For a page that shows the last sample of a cluster that no longer answers. @param {Cluster} cluster */
-export function outOfDate({ error, sampled_at: at }) {
-  const fact = h("strong", {}, "The cluster does not answer. ");
-  return (
-    error && at && banner("bad", fact, "Kastellan last read it ", ago(at), ", and cannot tell its state now.")
-  );
-}
-
 /** @param {Partition} partition @param {number} id */
 function replica({ leader, isr, adding, removing }, id) {
   const state = () => {
@@ -57,19 +50,21 @@ function replica({ leader, isr, adding, removing }, id) {
   return link("brokers", id, state());
 }
 
+/** @param {Partition} partition */
+export function replicasCell(partition) {
+  return h("div.row", {}, partition.replicas.map((id) => replica(partition, id)));
+}
+
+/** @param {Partition} partition */
+export function leaderCell({ leader }) {
+  return leader == null ? badge("none", "bad") : link("brokers", leader, `Broker ${leader}`);
+}
+
 /** @type {import("../table.js").Column<Partition>[]} */
 const COLUMNS = [
   ["Partition", (row) => h("span.clip", {}, link("topics", row.topic, `${row.topic}-${row.partition}`))],
-  ["Leader", (row) => (row.leader == null ? badge("none", "bad") : link("brokers", row.leader))],
-  [
-    "Replicas",
-    (row) =>
-      h(
-        "div.row",
-        {},
-        row.replicas.map((id) => replica(row, id)),
-      ),
-  ],
+  ["Leader", leaderCell],
+  ["Replicas", replicasCell],
   [">Size", (row) => show.bytes(row.size_bytes), "size_bytes"],
   [">Produced", (row) => show.figure(row.bytes_in_per_sec), "bytes_in_per_sec"],
 ];
@@ -121,7 +116,7 @@ export async function partitionsPage({ cluster, base }) {
       [meaning, cluster.sampled_at && [" Sampled ", ago(cluster.sampled_at), "."]],
       limits,
     ),
-    h("div", {}, outOfDate(cluster), unknown),
+    h("div", {}, staleBanner(cluster), unknown),
     h("div.tabs", {}, tabs),
     h("div.card", {}, items.length > 0 ? table(items, COLUMNS) : empty(nothing()), pager),
   ];

@@ -40,7 +40,7 @@ pub(crate) async fn fail(
     error: RunError,
     mut writes: Vec<Write>,
 ) -> StoreResult<()> {
-    let message = format!("run {} of {} failed: {}: {}", run.id, run.spec.policy, error.kind, error.message);
+    let message = format!("run {} of {} failed ({}): {}", run.id, run.spec.policy, error.kind, error.message);
     writes.push(notice(runner, run, NoticeKind::Failure, message));
     let end = |status: &mut RunStatus| {
         status.error = Some(error);
