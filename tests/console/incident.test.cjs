@@ -197,7 +197,7 @@ test("no old count shows once the cluster has stopped answering", async (t) => {
   await sees(card(page, "Brokers"), "unknown until the cluster answers");
   assert.equal(await page.locator(".stats, .banner.good").count(), 0);
   await go(page, "brokers/1?cluster=well");
-  await sees(page, "cannot tell its state now");
+  await sees(page, "These figures were sampled");
   assert.equal(await page.locator(".stats").count(), 0);
   await go(page, "fleet");
   await sees(card(page, "Clusters"), "no answer");
