@@ -11,37 +11,40 @@ use crate::finding::Code;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// A topic with fewer replicas is reported.
+    /// Report a topic whose replication factor is lower than this.
     #[schemars(range(min = 1))]
     pub min_replication_factor: usize,
-    /// A topic with a lower `min.insync.replicas` is reported.
+    /// Report a topic whose `min.insync.replicas`, or number of replicas, is lower than this.
     #[schemars(range(min = 1))]
     pub min_insync_replicas: usize,
-    /// More changes of leader than this in the last hour, for each partition, are reported.
+    /// Report more leader changes than this per partition, on average, in the last hour. A rolling restart
+    /// causes two. Up to ten changes in the whole cluster are never reported.
     #[schemars(range(min = 0))]
     pub max_leader_changes_per_partition: f64,
-    /// More controller elections than this in the last hour are reported.
+    /// Report more controller elections than this in the last hour.
     pub max_controller_changes: u32,
-    /// A broker that fell out of sync in more samples than this in the last hour is reported.
+    /// Report a broker that dropped out of an ISR in more than this many samples of the last hour.
     pub max_isr_shrinks: u32,
-    /// The codes of findings to leave out.
+    /// The codes of the findings that should not be reported.
     pub ignore: Vec<Code>,
-    /// Topics whose replication factor, racks and configs are not judged. `*` stands for any text.
+    /// Do not check the replication factor, racks and configs of these topics, and accept that ACLs hide
+    /// them. `*` matches any text.
     pub ignore_topics: Vec<String>,
-    /// Also says what would go offline or stop taking writes if these brokers were lost.
+    /// Also report which partitions would go offline or refuse writes if some brokers stopped now.
     pub drill: Option<Loss>,
-    /// Fails the run if a finding has this severity or a higher one.
+    /// Fail the run if a finding has this severity or a higher one, or if something could not be read. Use it
+    /// in CI. Default: findings do not fail the run.
     pub fail_on: Option<Severity>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Loss {
-    /// One broker, or dedicated controller, to lose.
+    /// The id of one broker or dedicated controller to treat as stopped.
     pub broker: Option<BrokerId>,
-    /// Several to lose together.
+    /// The ids of several brokers or dedicated controllers to treat as stopped together.
     pub brokers: Vec<BrokerId>,
-    /// A rack to lose.
+    /// Treat every broker in this rack as stopped.
     pub rack: Option<String>,
 }
 

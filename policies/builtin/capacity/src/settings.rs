@@ -16,37 +16,43 @@ pub const DEFAULT_BROKER_CAPACITY: u64 = 120 << 20;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// What can be produced to one broker, where its region does not say. 120MiB/s, a guess, by default.
+    /// How much producers can write to one broker, if the config gives no capacity for the broker or its
+    /// region. The default is only a guess, so run a load test. Default: 120MiB/s.
     pub broker_capacity: Option<Rate>,
-    /// A peak is the highest mean of this many consecutive minutes; 10 by default.
+    /// How many minutes in a row the traffic is averaged over to find a peak, so that one spike does not
+    /// count. Default: 10.
     #[schemars(range(min = 1, max = 1440))]
     pub duration: Option<u32>,
-    /// How far back to look for peaks; 7d by default.
+    /// How far back to look for peaks. Beyond 15 days the history is hourly, and so are the peaks. Default:
+    /// 7d.
     pub lookback: Option<Span>,
-    /// The declared peaks of new topics. Each shrinks as the topic's real traffic arrives.
+    /// Capacity to set aside for new topics. A reservation shrinks as the topic's real traffic arrives.
     pub reservations: Vec<Reservation>,
-    /// Also names the best region for a new topic with this peak.
+    /// The peak write rate of a topic that you plan to create. The report names the best region for it.
     pub new_topic_peak: Option<Rate>,
-    /// How many brokers a region should be able to lose and still carry its peak.
+    /// How many brokers a region should be able to lose and still carry its peak traffic.
     pub spare_brokers: u32,
-    /// A disk counts as full at this share of its size.
+    /// A disk counts as full when this percentage of it is used.
     #[schemars(range(min = 1, max = 100))]
     pub disk_full_percent: u8,
-    /// Traffic or a disk that will be full within this many days is reported.
+    /// Warn if the traffic will reach the capacity, or a disk will be full, within this many days.
     pub warn_days: u32,
-    /// Logi-KafkaManager's REGION_CAPACITY_CONFIG: the array, its text or its file.
+    /// For users of Logi-KafkaManager: its `REGION_CAPACITY_CONFIG`, as a JSON array, as text or as a file.
     #[schemars(extend("type" = ["string", "array", "null"]))]
     pub region_capacity_config: Option<Value>,
-    /// Which `clusterId` in `region_capacity_config` this cluster is.
+    /// The `clusterId` of this cluster in `region_capacity_config`. It is not needed if there is only one
+    /// entry, or if the cluster's name is that number.
     pub logi_cluster_id: Option<i64>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reservation {
+    /// The name of the new topic.
     pub topic: String,
+    /// The highest write rate that you expect for the topic.
     pub peak: Rate,
-    /// By default, wherever the topic's leaders are.
+    /// The region that will hold the topic. Default: the only region, or where the topic's leaders are.
     pub region: Option<String>,
 }
 

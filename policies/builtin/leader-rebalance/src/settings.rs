@@ -10,21 +10,24 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Act for a broker when more than this share of the partitions that prefer it are led elsewhere.
+    /// Give a broker its leaders back only if other brokers lead more than this percentage of the partitions
+    /// that prefer it. With 0, every misplaced leader is given back.
     #[schemars(range(min = 0, max = 100))]
     pub imbalance_percent: f64,
-    /// Only these topics; `*` stands for any text.
+    /// Elect leaders only for these topics. `*` matches any text. Default: all.
     pub topics: Vec<String>,
-    /// Only these partitions, each written as "orders-0".
+    /// Elect leaders only for these partitions, written as `orders-0`. A number alone means that partition of
+    /// every topic. Default: all.
     pub partitions: Vec<PartitionName>,
-    /// Only the topics that have a replica on one of these brokers.
+    /// Elect leaders only for the topics that have a replica on one of these brokers. Default: all.
     pub brokers: Vec<BrokerId>,
-    /// On scheduled runs, how long a preferred replica must stay in sync before it is elected. Default: 5m.
+    /// How long a preferred replica must stay in the ISR before it is elected. It applies only when a
+    /// schedule or an event starts the run. Default: 5m.
     settle: Option<Span>,
-    /// The most elections at once.
+    /// The most partitions that change their leader in one batch.
     #[schemars(range(min = 1, max = 5000))]
     pub batch_size: u32,
-    /// The pause between two batches. Default: 1s.
+    /// The pause between two batches of elections. Default: 1s.
     batch_interval: Option<Span>,
 }
 

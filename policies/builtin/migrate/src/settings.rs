@@ -25,43 +25,54 @@ const MINUTE_MS: u64 = 60_000;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Written {
-    /// Kafka's reassignment JSON, or the file that holds it.
+    /// The moves to make, as Kafka's reassignment JSON or a file that holds it. Its `log_dirs` are applied
+    /// too.
     #[schemars(with = "Option<Value>")]
     pub plan: Option<Box<RawValue>>,
-    /// Instead of `plan`: the run's file that holds it, as an earlier policy of the run stored it.
+    /// For policies that hand over to this one, in place of `plan`: the name under which the run has stored
+    /// the plan.
     pub plan_file: Option<String>,
-    /// The most moves that a broker sends or receives at once. Default: 5.
+    /// The most partitions that one broker sends or receives at the same time. A partition's leader is its
+    /// sender. Default: 5.
     #[schemars(range(min = 1, max = 1000))]
     max_moves_per_broker: Option<u32>,
-    /// Each broker's rate: a table, one fixed rate, or "none". Default: 20 MiB/s, adapting from 5 to 80.
+    /// The replication throttle per broker. Give one fixed rate, `none` for no limit, or `initial`, `min` and
+    /// `max` for a rate that follows the cluster's health. Default: starts at 20MiB/s, and stays between
+    /// 5MiB/s and 80MiB/s.
     #[schemars(with = "Option<OrShort<Throttle, Fixed>>")]
     throttle: Option<Value>,
-    /// How often the rates are reconsidered. Default: 1m.
+    /// How often the throttle may be raised. Default: 1m.
     adjust_every: Option<Span>,
-    /// Probes each broker with a producer, and cuts the rate when an answer takes longer than this.
+    /// Send test records to each broker, and halve its throttle when a write takes longer than this. Default:
+    /// no test records are sent.
     max_produce_latency: Option<Span>,
-    /// Lowers each topic's retention just before its moves, which deletes data for good: a table, or a time.
+    /// Deletes data for good: remove each topic's oldest records just before it moves, so that less is
+    /// copied. A duration alone is short for `retention.time`. It needs the `retention` grant. Default:
+    /// nothing is deleted.
     #[schemars(with = "Option<OrShort<Trim, Span>>")]
     retention: Option<Value>,
-    /// How many small moves to make first. The run stops if they fail or the cluster suffers. Default: 0.
+    /// Move this many small partitions first, and stop if one fails or the cluster gets less healthy.
+    /// Default: 0.
     canary: Option<u32>,
-    /// How long the cluster is watched after the canary. Default: 30s.
+    /// How long to watch the cluster's health after the canary moves. Default: 30s.
     canary_wait: Option<Span>,
-    /// What happens to moves in flight when the window closes. Default: slow.
+    /// What happens to unfinished moves when the maintenance window closes. Default: slow.
     on_window_close: Option<WindowClose>,
-    /// A move that makes no progress for this long is cancelled, and the rest goes on. Default: 30m.
+    /// Cancel a move that has made no progress for this long, and go on with the others. Default: 30m.
     stall_timeout: Option<Span>,
-    /// How long to wait for a broker that is down, or for another tool's moves. Default: 24h.
+    /// How long to wait for a broker that is down, or for another tool's moves, before the run fails.
+    /// Default: 24h.
     max_wait: Option<Span>,
-    /// Brokers that may be down without holding new moves back.
+    /// Go on starting moves although these brokers are down. Default: wait for every broker that holds
+    /// replicas, unless the plan takes replicas off it.
     #[serde(default)]
     ignore_down_brokers: Vec<BrokerId>,
-    /// Whether each partition is handed to its preferred leader after its move. Default: true.
+    /// Elect each partition's preferred leader after its move. Default: true.
     elect_leaders: Option<bool>,
-    /// Whether the plan may change the number of a partition's replicas. Default: false.
+    /// Accept a plan that changes the number of a partition's replicas.
     #[serde(default)]
     allow_replication_factor_change: bool,
-    /// The policy that the run continues as once the plan is carried out.
+    /// Another policy to run, as part of the same run, once every partition is where the plan says.
     #[schemars(extend("x-continues-as" = true))]
     pub then: Option<Then>,
 }
@@ -69,11 +80,14 @@ pub struct Written {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Throttle {
-    /// The rate to start with. Given alone, it is fixed.
+    /// The rate per broker at the start. If you give neither `min` nor `max`, the rate stays there, unless
+    /// `max_produce_latency` lowers it. Default: 20MiB/s.
     initial: Option<Rate>,
+    /// The lowest rate per broker. Default: 5MiB/s, or 1MiB/s if you give `initial` and `max`.
     min: Option<Rate>,
+    /// The highest rate per broker. Default: 80MiB/s, or `initial` if you give that.
     max: Option<Rate>,
-    /// Other bounds for some times of the week. The first entry that matches applies.
+    /// Another `min` or `max` for some times of the week. The first entry whose window is open applies.
     #[serde(default)]
     schedule: Vec<Scheduled>,
 }
@@ -81,9 +95,11 @@ struct Throttle {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Scheduled {
-    /// Such as "Mon-Fri 09:00-18:00", in the job's time zone.
+    /// When this entry applies, such as `Mon-Fri 09:00-18:00`, in the job's time zone.
     window: Window,
+    /// The lowest rate per broker during this window.
     min: Option<Rate>,
+    /// The highest rate per broker during this window.
     max: Option<Rate>,
 }
 
@@ -105,13 +121,15 @@ impl TryFrom<Value> for Fixed {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Trim {
-    /// Keep this much of each partition's history.
+    /// Delete the records that are older than this.
     time: Option<Span>,
-    /// Keep this much of each partition.
+    /// Delete each partition's oldest records, down to this size. If you also give `time`, the one that
+    /// deletes more decides.
     size: Option<Bytes>,
-    /// Retention is restored after this long, even if the log has not shrunk. Default: 10m.
+    /// How long to wait for a tiered topic's local logs to shrink, or for a rebalancing consumer group to
+    /// show its topics. It may be 12h at most. Default: 10m.
     deadline: Option<Span>,
-    /// The topics to trim; `*` stands for any text. Default: all that the plan copies.
+    /// Delete records only from these topics. `*` matches any text. Default: all that the plan copies.
     #[serde(default)]
     topics: Vec<String>,
 }
@@ -119,17 +137,19 @@ struct Trim {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WindowClose {
-    /// They go on at the lowest safe rate.
+    /// The moves go on at the lowest safe rate.
     #[default]
     Slow,
-    /// They are cancelled, and made again in the next window.
+    /// The moves are cancelled, and start again in the next window.
     Cancel,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Then {
+    /// The name of the policy to run next.
     pub policy: String,
+    /// That policy's settings.
     #[serde(default)]
     pub settings: Map<String, Value>,
 }

@@ -21,27 +21,31 @@ const LONGEST_OVERRIDE: Duration = Duration::from_secs(31 * 86_400);
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Kafka's own quotas, each of which limits every broker separately.
+    /// The client quotas that the cluster should have. Kafka applies each one per broker.
     pub quotas: Option<Vec<Declared>>,
-    /// Cluster-wide limits for one application on one topic.
+    /// Limits for one application on one topic, over the whole cluster. Each run turns them into quotas per
+    /// broker.
     pub budgets: Option<Vec<Budget>>,
-    /// The client id that an application uses for a topic.
+    /// For `budgets`: the client id that an application uses for a topic. `{app}` and `{topic}` are filled
+    /// in.
     pub client_id_pattern: String,
-    /// An emergency quota, which outranks the declared one and ends by itself.
+    /// A temporary quota for an emergency. When it ends, the earlier quota comes back.
     pub r#override: Option<Override>,
+    /// What to do when the cluster's quotas differ from these settings. Default: enforce.
     pub mode: Mode,
-    /// Also removes the quotas that are not declared here, whoever set them.
+    /// Also remove every quota that these settings do not list, whoever set it.
     pub prune: bool,
-    /// Reports the cluster's present quotas as settings for this policy.
+    /// Write the cluster's current quotas, without overrides, as settings for this policy. They go to
+    /// `settings` in the report, and to the run's file `settings.json`.
     pub export: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
-    /// Corrects and reports each difference.
+    /// Correct each difference, and report it.
     Enforce,
-    /// Only reports them.
+    /// Report each difference, and change nothing.
     Report,
 }
 
@@ -51,22 +55,24 @@ macro_rules! with_quota_fields {
         #[derive(Debug, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            /// A user's name, or `<default>`.
+            /// The user to limit, or `<default>` for each user with no quota of their own.
             #[serde(default, deserialize_with = "name")]
             user: Option<String>,
-            /// A client id, or `<default>`.
+            /// The client id to limit, or `<default>` for each client id with no quota of its own.
             #[serde(default, deserialize_with = "name")]
             client_id: Option<String>,
-            /// An address, or `<default>`.
+            /// The IP address to limit, or `<default>`. It goes only with `connection_creation_rate`.
             #[serde(default, deserialize_with = "name")]
             ip: Option<String>,
+            /// The most that the clients may produce, per broker.
             producer_byte_rate: Option<Rate>,
+            /// The most that the clients may fetch, per broker.
             consumer_byte_rate: Option<Rate>,
-            /// Of one request or network thread.
+            /// The most request time that the clients may use per broker, in percent of one thread.
             request_percentage: Option<f64>,
-            /// Partitions created or deleted a second.
+            /// The most partitions that the clients may create or delete per second.
             controller_mutation_rate: Option<f64>,
-            /// Connections a second; for an `ip` alone.
+            /// The most new connections per second from the `ip`, per broker.
             connection_creation_rate: Option<u32>,
             $($own)*
         }
@@ -89,14 +95,15 @@ macro_rules! with_quota_fields {
 
 with_quota_fields! {
     pub struct Declared {
-        /// If true, higher quotas that outrank this one are lowered to it, for the clients that it names.
+        /// Make this limit hold even where Kafka would choose a more specific, higher quota, by lowering that
+        /// one too. Default: false.
         binding: Option<bool>,
     }
 }
 
 with_quota_fields! {
     pub struct Override {
-        /// How long it lasts.
+        /// How long the override lasts, from 1s to 31d.
         r#for: Span,
     }
 }
@@ -104,15 +111,18 @@ with_quota_fields! {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
+    /// The application's name, as it stands in its client id.
     pub app: String,
+    /// The topic that the budget is for.
     pub topic: String,
-    /// The user that the application logs in as. Without it, the budget is for the client id under any user.
+    /// The user that the application logs in as. Default: any user.
     #[serde(default, deserialize_with = "name")]
     pub user: Option<String>,
-    /// Over all brokers.
+    /// The most that the application may produce to the topic, over all brokers together.
     pub producer_byte_rate: Option<Rate>,
-    /// Over all brokers.
+    /// The most that the application may fetch from the topic, over all brokers together.
     pub consumer_byte_rate: Option<Rate>,
+    /// How the budget is turned into the one rate that Kafka applies on each broker. Default: brokers.
     #[serde(default)]
     pub split: Split,
 }
@@ -121,10 +131,11 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Split {
-    /// Equally among the brokers that can serve the topic. The budget cannot be exceeded.
+    /// Divide it by the number of brokers that serve the topic, so that it is never exceeded.
     #[default]
     Brokers,
-    /// Enough for the broker that can serve the most partitions, when each partition gets the same traffic.
+    /// Size it for the broker that serves the most partitions, so that a client which spreads its traffic
+    /// evenly gets the whole budget.
     Partitions,
 }
 

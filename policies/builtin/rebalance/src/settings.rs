@@ -20,56 +20,68 @@ const LONGEST_MEASURE: Duration = Duration::from_secs(60);
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The brokers that should hold the topics. Default: all.
+    /// The brokers that should hold the topics. Replicas move off every other broker. Default: all.
     pub brokers: Option<Vec<BrokerId>>,
-    /// The region that the topics should move to.
+    /// Move `topics` to the brokers of this region.
     pub region: Option<String>,
-    /// Brokers to drain. Without brokers, region or trigger_percent, no other replica moves.
+    /// Drain these brokers. No other replica moves, unless you also give `brokers`, `region` or
+    /// `trigger_percent`.
     pub remove_brokers: Vec<BrokerId>,
-    /// Brokers to take leadership from. Given alone, no data is copied.
+    /// Move leaders off these brokers, for this run only. If you ask for nothing else, no data is copied.
     pub demote_brokers: Vec<BrokerId>,
-    /// The topics that may change: regular expressions, each for a whole name. Default: all.
+    /// Change only these topics. Each is a regular expression for the whole name, so write `logs-.*` and not
+    /// `logs-*`. Default: all, internal topics included.
     pub topics: Vec<String>,
-    /// Topics that stay put, in the same form.
+    /// Never change these topics. Each is a regular expression for the whole name.
     pub exclude_topics: Vec<String>,
-    /// How many replicas each partition of the topics should have.
+    /// The new replication factor of `topics`. Default: unchanged.
     #[schemars(range(min = 1))]
     pub replication_factor: Option<u16>,
-    /// In place of topics and replication_factor: how many replicas each topic should have, by its exact name.
-    /// Given alone, no other replica moves.
+    /// A new replication factor for each topic, by its exact name, in place of `topics` and
+    /// `replication_factor`. If you ask for nothing else, no other replica moves.
     pub replication_factors: BTreeMap<String, u16>,
-    /// Changes only which replica leads.
+    /// Change only which replica leads each partition, and copy no data.
     pub leaders_only: bool,
-    /// Evens out each broker's log directories. Given alone, no replica changes broker.
+    /// Even out the log directories inside each broker. If you ask for nothing else, no replica moves to
+    /// another broker.
     pub disks: bool,
-    /// Log directories to empty and keep empty, each as BROKER:PATH. Given alone, no replica changes broker.
+    /// Empty these log directories, each written as `BROKER:PATH`. If you ask for nothing else, no replica
+    /// moves to another broker.
     pub remove_disks: Vec<String>,
-    /// Whether the brokers and log directories that the run empties get no replicas afterwards. Default: true.
+    /// Cordon the brokers and log directories that this run empties, so that later runs put no replicas
+    /// there. Default: true.
     pub keep_empty: Option<bool>,
-    /// Plans as if no broker had a rack.
+    /// Plan as if no broker had a rack. The `rack-spread` guardrail still applies.
     pub ignore_racks: bool,
-    /// How full a plan may make a disk. Default: 85.
+    /// The plan fills no disk beyond this percentage. The cluster's `disk` guardrail has a limit of its own.
+    /// Default: 85.
     pub max_disk_percent: Option<f64>,
-    /// How busy a plan may make a broker's processors, where they are scraped. Default: 80.
+    /// The plan takes no broker's CPU use beyond this percentage. It needs the brokers' Prometheus endpoints.
+    /// Default: 80.
     pub max_cpu_percent: Option<f64>,
-    /// How long to watch the traffic first, if the samples cover less. Default: 5s.
+    /// How long to measure the traffic before planning, if the samples cover less time. It may be 1m at most.
+    /// Default: 5s, or 0s for `heal_only` and for work on log directories alone.
     pub measure: Option<Span>,
-    /// The most that one run copies.
+    /// The most data that one run copies. The worst imbalance is corrected first. Default: no limit.
     pub max_bytes: Option<Bytes>,
-    /// Balances only if a broker is further than this from its share. Default: 10 on a schedule, otherwise none.
+    /// Balance only if some broker's load differs from its fair share by more than this percentage. Default:
+    /// 10 when a schedule or an event starts the run, and otherwise always balance.
     pub trigger_percent: Option<f64>,
-    /// Replaces the replicas of a broker that has been dead this long.
+    /// Replace the replicas of a broker that has been down for this long. Default: never.
     pub heal_after: Option<Span>,
-    /// Only heals dead brokers and replaces lost replicas, and never balances.
+    /// Only replace the replicas of dead brokers (see `heal_after`) and of failed log directories. Do not
+    /// balance.
     pub heal_only: bool,
-    /// With more dead brokers than this, none is healed. Default: 1.
+    /// If more brokers than this are down, replace no replicas, and report `too-many-dead`. Default: 1.
     pub max_dead_brokers: Option<u16>,
-    /// Stores the plan as the run's file plan.json, and changes nothing.
+    /// Make the plan, and change nothing. The run's file `plan.json` has the plan, and `before.json` has the
+    /// same partitions as they are now.
     pub plan_only: bool,
-    /// A plan that plan_only has made with the same settings, or the file that holds it, to carry out as it is.
+    /// Carry out this plan instead of making one. It is the JSON, or the file, from an earlier `plan_only`
+    /// run with the same settings.
     #[schemars(with = "Option<Value>")]
     pub plan: Option<Box<RawValue>>,
-    /// Settings for the migrate policy, such as its throttle.
+    /// Settings for the `migrate` policy, which makes the moves, such as its `throttle`.
     #[schemars(extend("x-continues-as" = {"policy": "migrate", "settings": {"plan_file": "plan.json"}}))]
     pub migrate: Map<String, Value>,
 }

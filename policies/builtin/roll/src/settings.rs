@@ -8,22 +8,23 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// The hook that restarts one node. The job must be granted it.
+    /// The name of the hook that restarts one node. The job needs a grant for that hook.
     pub hook: String,
-    /// The brokers and dedicated controllers to restart. Default: all.
+    /// The ids of the brokers and dedicated controllers to restart. Default: all.
     pub brokers: Option<Vec<BrokerId>>,
-    /// The most brokers that restart together. Only those that share no partition do.
+    /// The most brokers that restart at the same time. Brokers that share a partition never do.
     #[serde(default = "one")]
     #[schemars(range(min = 1))]
     pub max_parallel: usize,
-    /// Waits for an approval after this many nodes; 0 for none.
+    /// Restart this many nodes, and then wait for an approval before the rest. With 0, the run does not wait.
     #[serde(default)]
     pub canary: usize,
-    /// How long a node must stay up and in sync before it gets its leaders back. Default: 30s.
+    /// How long a restarted node must stay up and in sync before it gets its leaders back. Default: 30s.
     settle: Option<Span>,
-    /// Stops the roll once a node, or the cluster, has made no progress for this long. Default: 10m.
+    /// Fail the run when a node, or the cluster, has made no progress for this long. Default: 10m.
     timeout: Option<Span>,
-    /// After an upgrade: raises metadata.version at the end, with an approval of its own. That cannot be undone.
+    /// After an upgrade, raise `metadata.version` to the highest level that all brokers support. This cannot
+    /// be undone, so it always waits for an approval.
     #[serde(default)]
     pub finalize: bool,
 }

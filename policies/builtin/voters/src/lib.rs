@@ -21,12 +21,13 @@ kastellan_sdk::export!(Voters);
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Settings {
-    /// The ids of all the nodes that should vote.
+    /// The ids of all the controllers that should be voters of the KRaft quorum. Any other voter is removed.
     voters: Vec<BrokerId>,
-    /// By id, where each new voter listens: host:port, or LISTENER://host:port.
+    /// The controller listener of each new voter, by node id, as `host:port` or `LISTENER://host:port`. Kafka
+    /// does not report it.
     #[serde(default)]
     endpoints: BTreeMap<String, String>,
-    /// How long a change may stay unsafe, or keep failing, before the run fails. Default: 10m.
+    /// Fail the run when the next change has been unsafe, or has kept failing, for this long. Default: 10m.
     timeout: Option<Span>,
 }
 
