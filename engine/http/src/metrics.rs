@@ -31,12 +31,12 @@ const FINAL_STATES: [RunState; 4] =
 
 /// The keys of a run's progress that become gauges, each with its name and help.
 const PROGRESS: [(&str, &str, &str); 6] = [
-    ("done", "run_progress_done", "Items that a run has finished, such as a migration's partitions"),
-    ("total", "run_progress_planned", "Items that a run has to do in all"),
-    ("bytes_done", "run_copied_bytes", "Bytes that a run has copied"),
-    ("bytes_total", "run_planned_bytes", "Bytes that a run has to copy in all"),
-    ("bytes_per_sec", "run_copy_bytes_per_second", "How fast a run is copying"),
-    ("seconds_left", "run_remaining_seconds", "How long a run expects to go on"),
+    ("done", "run_progress_done", "Items that a run has finished so far, such as a migration's partitions"),
+    ("total", "run_progress_planned", "Total number of items that a run has to do"),
+    ("bytes_done", "run_copied_bytes", "Bytes that a run has copied so far"),
+    ("bytes_total", "run_planned_bytes", "Total bytes that a run has to copy"),
+    ("bytes_per_sec", "run_copy_bytes_per_second", "Bytes per second that a run is copying"),
+    ("seconds_left", "run_remaining_seconds", "Estimated seconds until a run ends"),
 ];
 
 pub(crate) struct Metrics {
@@ -171,19 +171,27 @@ impl Scrape {
         for (name, job) in &api.engine().config().jobs {
             job.clusters().for_each(|it| api.metrics().expect_runs(of_job(it, Some(name), &job.policy)));
         }
-        self.0.register("runs", "Runs that have ended, dry runs apart", runs.clone());
-        self.0.register("run_duration_seconds", "From a run's first step to its end", durations.clone());
+        self.0.register("runs", "Runs that have ended, by their final state", runs.clone());
+        self.0.register(
+            "run_duration_seconds",
+            "Seconds from a run's first step to its end",
+            durations.clone(),
+        );
         self.0.register(
             "schedule_delay_seconds",
-            "From a scheduled instant to its run's start",
+            "Seconds from a job's scheduled time to the first step of its run",
             delays.clone(),
         );
-        self.0.register("http_requests", "Requests answered", requests.clone());
-        self.0.register("webhook_deliveries", "Attempts to call a webhook", deliveries.clone());
+        self.0.register("http_requests", "HTTP requests answered, by status code", requests.clone());
+        self.0.register(
+            "webhook_deliveries",
+            "Attempts to call a webhook, by outcome: delivered, failed (it will be retried) or dropped",
+            deliveries.clone(),
+        );
     }
 
     fn live_runs(&mut self, engine: &Engine) {
-        let live = self.gauges("live_runs", "Runs that have not ended, dry runs apart");
+        let live = self.gauges("live_runs", "Runs that have not ended, by their current state");
         let mut in_progress = Vec::new();
         for run in engine.live_runs().into_iter().filter(|run| !run.dry_run) {
             let job = of_job(&run.cluster, run.job.as_deref(), &run.policy);
@@ -197,7 +205,7 @@ impl Scrape {
     }
 
     async fn findings(&mut self, engine: &Engine, clusters: &[(Labels, ClusterView)]) -> Answer<()> {
-        let findings = self.gauges("findings", "Open findings");
+        let findings = self.gauges("findings", "Open findings, by severity");
         let counts = engine.store().finding_counts().await?;
         for (labels, cluster) in clusters {
             for severity in [Severity::Info, Severity::Warning, Severity::Critical] {
@@ -224,31 +232,46 @@ impl Scrape {
             }
             summaries.push((labels.clone(), summary));
         }
-        self.each("cluster_up", "Whether the last attempt to sample the cluster worked", &summaries, |it| {
-            (it.health != Health::Unknown).then_some(f64::from(it.health != Health::Unreachable))
-        });
-        self.each("under_replicated_partitions", "At the last sample", &summaries, |it| {
-            Some(it.under_replicated_partitions? as f64)
-        });
-        self.each("offline_partitions", "At the last sample", &summaries, |it| {
+        self.each(
+            "cluster_up",
+            "1 if the last attempt to sample the cluster worked, else 0",
+            &summaries,
+            |it| (it.health != Health::Unknown).then_some(f64::from(it.health != Health::Unreachable)),
+        );
+        self.each(
+            "under_replicated_partitions",
+            "Partitions with a replica out of sync, at the last sample",
+            &summaries,
+            |it| Some(it.under_replicated_partitions? as f64),
+        );
+        self.each("offline_partitions", "Partitions with no leader, at the last sample", &summaries, |it| {
             Some(it.offline_partitions? as f64)
         });
-        self.each("failed_log_dirs", "At the last sample", &summaries, |it| {
+        self.each("failed_log_dirs", "Failed log directories, at the last sample", &summaries, |it| {
             it.sampled_at.map(|_| it.failed_log_dirs.len() as f64)
         });
-        self.each("region_fullest_disk_ratio", "How full the region's fullest volume is", &regions, |it| {
-            Some(it.fullest_disk_percent? / 100.0)
-        });
-        self.each("region_capacity_bytes_per_second", "Of the region's live brokers", &regions, |it| {
-            Some(it.capacity_bytes_per_sec as f64)
-        });
-        self.each("region_in_bytes_per_second", "Produced to the region", &regions, |it| {
-            Some(it.bytes_in_per_sec?.value)
-        });
-        self.each("region_disk_used_bytes", "On the region's disks", &regions, |it| {
+        self.each(
+            "region_fullest_disk_ratio",
+            "How full the region's fullest disk is, from 0 to 1",
+            &regions,
+            |it| Some(it.fullest_disk_percent? / 100.0),
+        );
+        self.each(
+            "region_capacity_bytes_per_second",
+            "Bytes per second that producers can write to the region's live brokers",
+            &regions,
+            |it| Some(it.capacity_bytes_per_sec as f64),
+        );
+        self.each(
+            "region_in_bytes_per_second",
+            "Bytes per second that producers write to the region",
+            &regions,
+            |it| Some(it.bytes_in_per_sec?.value),
+        );
+        self.each("region_disk_used_bytes", "Bytes used on the region's disks", &regions, |it| {
             Some(it.disk_used_bytes? as f64)
         });
-        self.each("region_disk_size_bytes", "Of the region's disks", &regions, |it| {
+        self.each("region_disk_size_bytes", "Total size of the region's disks, in bytes", &regions, |it| {
             Some(it.disk_total_bytes? as f64)
         });
     }
@@ -260,7 +283,7 @@ pub(crate) async fn render(api: &Api) -> Answer<String> {
         (api.installation().is_leader(), Scrape(Registry::with_prefix("kastellan")));
     let leader = Gauge::<i64>::default();
     leader.set(is_leader.into());
-    scrape.0.register("leader", "Whether this server is the one that acts", leader);
+    scrape.0.register("leader", "1 if this server is the leader, 0 if it is a standby", leader);
     if is_leader {
         of_leader(api, &mut scrape).await?;
     }
@@ -277,27 +300,44 @@ async fn of_leader(api: &Api, scrape: &mut Scrape) -> Answer<()> {
     let refused = api.metrics().config_refused.clone();
     scrape.0.register(
         "config_refused",
-        "Whether the last reload failed, so that an older config is in use",
+        "1 if the last reload of the config failed, so that an older config is in use, else 0",
         refused,
     );
     scrape.counters(api);
     scrape.live_runs(engine);
-    scrape.each("leases", "Temporary changes in force", &clusters, |it| Some(it.leases as f64));
-    scrape.each("pending_leases", "Leases that are released and not yet undone", &clusters, |it| {
-        Some(it.pending_leases as f64)
-    });
-    scrape.each("cluster_frozen", "Whether new changes are refused", &clusters, |it| {
-        Some(it.frozen.is_some().into())
-    });
+    scrape.each(
+        "leases",
+        "Throttles and other temporary changes that Kastellan has yet to undo",
+        &clusters,
+        |it| Some(it.leases as f64),
+    );
+    scrape.each(
+        "pending_leases",
+        "Temporary changes that should have been undone, but are still in place",
+        &clusters,
+        |it| Some(it.pending_leases as f64),
+    );
+    scrape.each(
+        "cluster_frozen",
+        "1 if the cluster is frozen, so that new changes are refused, else 0",
+        &clusters,
+        |it| Some(it.frozen.is_some().into()),
+    );
     let health =
         |(labels, cluster): &(Labels, ClusterView)| Some((labels.clone(), engine.health(&cluster.name)?));
     let health: Vec<_> = clusters.iter().filter_map(health).collect();
-    scrape.each("dead_brokers", "Brokers that are down, but for planned restarts", &health, |it| {
-        Some(it.dead_brokers as f64)
-    });
-    scrape.each("under_min_isr_partitions", "Partitions that refuse writes with acks=all", &health, |it| {
-        Some(it.under_min_isr_partitions? as f64)
-    });
+    scrape.each(
+        "dead_brokers",
+        "Brokers that are down, not counting those that a run is restarting",
+        &health,
+        |it| Some(it.dead_brokers as f64),
+    );
+    scrape.each(
+        "under_min_isr_partitions",
+        "Partitions that refuse writes with acks=all, unless a run's restart is the cause",
+        &health,
+        |it| Some(it.under_min_isr_partitions? as f64),
+    );
     scrape.each("restarting_nodes", "Nodes that a run is restarting, or has just restarted", &health, |it| {
         Some(it.restarting_nodes as f64)
     });
