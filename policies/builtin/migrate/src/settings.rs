@@ -80,7 +80,7 @@ pub struct Written {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Throttle {
-    /// The rate per broker at the start. If you give neither `min` nor `max`, the rate stays there, unless
+    /// The rate per broker at the start. If you give it without `min` or `max`, the rate stays there, unless
     /// `max_produce_latency` lowers it. Default: 20MiB/s.
     initial: Option<Rate>,
     /// The lowest rate per broker. Default: 5MiB/s, or 1MiB/s if you give `initial` and `max`.
