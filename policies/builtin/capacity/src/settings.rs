@@ -20,7 +20,7 @@ pub struct Settings {
     /// region. The default is only a guess, so run a load test. Default: 120MiB/s.
     pub broker_capacity: Option<Rate>,
     /// How many minutes in a row the traffic is averaged over to find a peak, so that one spike does not
-    /// count. Default: 10.
+    /// count. The minutes must have no gap in their samples. Default: 10.
     #[schemars(range(min = 1, max = 1440))]
     pub duration: Option<u32>,
     /// How far back to look for peaks. Beyond 15 days the history is hourly, and so are the peaks. Default:

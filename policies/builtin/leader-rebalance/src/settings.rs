@@ -16,8 +16,8 @@ pub struct Settings {
     pub imbalance_percent: f64,
     /// Elect leaders only for these topics. `*` matches any text. Default: all.
     pub topics: Vec<String>,
-    /// Elect leaders only for these partitions, written as `orders-0`. A number alone means that partition of
-    /// every topic. Default: all.
+    /// Elect leaders only for these partitions, written as `orders-0` or as a table of `topic` and
+    /// `partition`. A number alone means that partition of every topic. Default: all.
     pub partitions: Vec<PartitionName>,
     /// Elect leaders only for the topics that have a replica on one of these brokers. Default: all.
     pub brokers: Vec<BrokerId>,

@@ -32,13 +32,15 @@ pub struct Settings {
     /// Change only these topics. Each is a regular expression for the whole name, so write `logs-.*` and not
     /// `logs-*`. Default: all, internal topics included.
     pub topics: Vec<String>,
-    /// Never change these topics. Each is a regular expression for the whole name.
+    /// Never change these topics. Each is a regular expression for the whole name. Protected topics, and
+    /// those outside the job's grants, are always left out.
     pub exclude_topics: Vec<String>,
     /// The new replication factor of `topics`. Default: unchanged.
     #[schemars(range(min = 1))]
     pub replication_factor: Option<u16>,
     /// A new replication factor for each topic, by its exact name, in place of `topics` and
-    /// `replication_factor`. If you ask for nothing else, no other replica moves.
+    /// `replication_factor`. If you ask for nothing else, no other replica moves. The run checks the result
+    /// at its end.
     pub replication_factors: BTreeMap<String, u16>,
     /// Change only which replica leads each partition, and copy no data.
     pub leaders_only: bool,
@@ -78,7 +80,7 @@ pub struct Settings {
     /// same partitions as they are now.
     pub plan_only: bool,
     /// Carry out this plan instead of making one. It is the JSON, or the file, from an earlier `plan_only`
-    /// run with the same settings.
+    /// run with the same settings. A drain still checks at its end that the broker is empty.
     #[schemars(with = "Option<Value>")]
     pub plan: Option<Box<RawValue>>,
     /// Settings for the `migrate` policy, which makes the moves, such as its `throttle`.
