@@ -89,7 +89,7 @@ test("a form made from the schema runs the audit, whose findings show beside the
   await press(page, "Run now");
   await isIn(page, "succeeded");
   await page.getByRole("link", { name: "Cluster", exact: true }).click();
-  await sees(card(page, "Findings"), "orders has a replication factor of 2, which is under 4");
+  await sees(card(page, "Findings"), "orders has a replication factor of 2. It should be at least 4");
   await sees(card(page, "Findings"), "--set replication_factor=4");
   await sees(card(page, "Traffic"), "Produced (estimated)");
   await screenshot(page, "cluster");
@@ -162,8 +162,8 @@ test("topics are paged, sorted and searched by keyboard, and typing outlasts a r
 
 test("markup in a group's id and a client id stays text", async (t) => {
   const page = await server.open(t, "groups");
-  await press(page, MARKUP);
-  await card(page, `Lag of ${MARKUP}`).waitFor();
+  await page.getByRole("link", { name: MARKUP }).click();
+  await page.getByRole("heading", { level: 1, name: MARKUP }).waitFor();
   assert.equal(await page.locator("#injected").count(), 0);
   await page.getByRole("link", { name: "Quotas" }).click();
   await sees(page, `client-id ${MARKUP}`);

@@ -1,5 +1,6 @@
 //! Takes samples, on request or in a loop, and answers policies' questions about them.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -47,6 +48,8 @@ pub struct Sampler {
     scraper: Scraper,
     /// Held while a sample is taken or anything is saved.
     turn: tokio::sync::Mutex<Turn>,
+    /// The cluster's health has changed since the last sample.
+    outdated: tokio::sync::Notify,
 }
 
 pub(crate) struct State {
@@ -54,6 +57,8 @@ pub(crate) struct State {
     pub last: Option<Arc<Sample>>,
     /// Of the last attempt.
     pub error: Option<ClusterError>,
+    /// The brokers that do not answer the health watch, which asks far more often.
+    pub unanswering: BTreeSet<BrokerId>,
     pub memory: Memory,
     pub sample_ms: Option<u64>,
 }
@@ -87,6 +92,7 @@ impl Sampler {
                 config: config.clone(),
                 last: None,
                 error: None,
+                unanswering: BTreeSet::new(),
                 memory,
                 sample_ms: None,
             }),
@@ -94,6 +100,7 @@ impl Sampler {
             cluster,
             store,
             scraper: Scraper::default(),
+            outdated: Default::default(),
         }))
     }
 
@@ -105,6 +112,14 @@ impl Sampler {
     /// Has sustained traffic come from a simulated cluster, where its snapshot states it.
     pub fn take_traffic_from(&self, source: Arc<dyn Metrics>) {
         self.stated.get_or_init(|| source);
+    }
+
+    /// Shows at once that brokers or the whole cluster do not answer, and brings the next sample forward.
+    pub fn health_changed(&self, unanswering: BTreeSet<BrokerId>, unreachable: Option<String>) {
+        let mut state = self.state.write();
+        state.unanswering = unanswering;
+        state.error = unreachable.map(ClusterError::Unreachable).or(state.error.take());
+        self.outdated.notify_one();
     }
 
     /// Takes one sample. It fails only if the cluster's metadata cannot be read.
@@ -160,15 +175,39 @@ impl Sampler {
     }
 
     pub(crate) async fn fresh(&self) -> ClusterResult<Arc<Sample>> {
-        self.sample_unless(|state| {
-            let max_age = TimeDelta::milliseconds(millis(state.config.sample_every) * FRESH_FOR_INTERVALS);
-            state
-                .last
-                .clone()
-                .filter(|last| self.clock.now() - last.at <= max_age.max(FRESH_FOR_AT_LEAST))
-                .map(Ok)
-        })
-        .await
+        self.sample_unless(|state| self.last_if_fresh(state).map(Ok)).await
+    }
+
+    fn last_if_fresh(&self, state: &State) -> Option<Arc<Sample>> {
+        let max_age = TimeDelta::milliseconds(millis(state.config.sample_every) * FRESH_FOR_INTERVALS);
+        state.last.clone().filter(|last| self.clock.now() - last.at <= max_age.max(FRESH_FOR_AT_LEAST))
+    }
+
+    /// Never waits. Empty unless the last attempt to sample was recent, and worked.
+    pub(crate) fn current_readings(&self, name: &str) -> Vec<Reading> {
+        let sample = {
+            let state = self.state.read();
+            self.last_if_fresh(&state).filter(|_| state.error.is_none())
+        };
+        sample.map(|sample| self.readings(&sample, name)).unwrap_or_default()
+    }
+
+    fn readings(&self, sample: &Sample, name: &str) -> Vec<Reading> {
+        if name == metric::REGION_BYTES_IN {
+            let readings = self.region_views(sample, None).into_iter().filter_map(|region| {
+                let figure = region.bytes_in_per_sec?;
+                Some(Reading { subject: region.name, value: figure.value, measured: figure.measured })
+            });
+            return readings.collect();
+        }
+        let mut readings = metric::find(name).map(|metric| metric.read(sample)).unwrap_or_default();
+        if name.starts_with("broker.") {
+            let state = self.state.read();
+            readings.retain(|each| {
+                each.subject.parse().is_ok_and(|id| state.memory.brokers.contains_key(&BrokerId(id)))
+            });
+        }
+        readings
     }
 
     async fn sample_unless(
@@ -197,12 +236,17 @@ impl Sampler {
             failing = outcome.is_err();
             let every = self.every();
             let has_rates = outcome.is_ok_and(|sample| sample.interval_secs.is_some());
-            tokio::time::sleep(if has_rates {
+            let wait = if has_rates {
                 until_due(self.clock.now() - every.mul_f64(place * SPREAD), every)
             } else {
                 every.min(EARLY_SAMPLE)
-            })
-            .await;
+            };
+            // A cluster whose health keeps changing is not sampled without a rest.
+            let outdated = async {
+                tokio::time::sleep(EARLY_SAMPLE).await;
+                self.outdated.notified().await
+            };
+            let _ = tokio::time::timeout(wait, outdated).await;
         }
     }
 
@@ -338,22 +382,7 @@ impl Metrics for Sampler {
 
     /// Takes a sample if there is no fresh one.
     async fn latest(&self, name: &str) -> ClusterResult<Vec<Reading>> {
-        let sample = self.fresh().await?;
-        if name == metric::REGION_BYTES_IN {
-            let readings = self.region_views(&sample).into_iter().filter_map(|region| {
-                let figure = region.bytes_in_per_sec?;
-                Some(Reading { subject: region.name, value: figure.value, measured: figure.measured })
-            });
-            return Ok(readings.collect());
-        }
-        let mut readings = metric::find(name).map(|metric| metric.read(&sample)).unwrap_or_default();
-        if name.starts_with("broker.") {
-            let state = self.state.read();
-            readings.retain(|each| {
-                each.subject.parse().is_ok_and(|id| state.memory.brokers.contains_key(&BrokerId(id)))
-            });
-        }
-        Ok(readings)
+        Ok(self.readings(&*self.fresh().await?, name))
     }
 
     async fn history(&self, name: &str, subjects: &[String], since: Timestamp) -> ClusterResult<Vec<Series>> {

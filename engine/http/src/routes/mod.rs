@@ -1,8 +1,11 @@
 //! The routes. A handler's first comment line is its summary in the OpenAPI document.
 
 mod clusters;
+mod follow_up;
+mod findings;
 mod history;
 mod installation;
+mod partitions;
 mod placement;
 mod policies;
 mod samples;
@@ -13,6 +16,7 @@ mod steer;
 
 use utoipa_axum::router::OpenApiRouter;
 
+pub(crate) use self::samples::job_capacity;
 use crate::Front;
 
 type Routes = OpenApiRouter<Front>;
@@ -28,8 +32,11 @@ pub(crate) fn guarded() -> Routes {
         start::routes,
         history::routes,
         steer::routes,
+        follow_up::routes,
         policies::routes,
         clusters::routes,
+        findings::routes,
+        partitions::routes,
         samples::routes,
         placement::routes,
         installation::routes,
