@@ -1,49 +1,53 @@
-# docs/guides/kubernetes.md has examples.
+# docs/guides/kubernetes.md has the steps to install this chart, with examples.
 
 image:
   # Required. No image is published: build the Containerfile, and push it to your own registry.
   repository: ""
-  # By default, the chart's appVersion.
+  # The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The text of kastellan.toml, without listen, data_dir, database and api.tls, which the chart sets. It is kept in a
-# ConfigMap, so write each secret as { file = "/etc/kastellan/secrets/SECRET/KEY" } or { env = "NAME" }.
+# The text of kastellan.toml. Leave out listen, data_dir, database and api.tls, because the chart sets them.
+# This text goes into a ConfigMap, so do not put secrets in it.
+# Refer to a secret as { file = "/etc/kastellan/secrets/SECRET/KEY" } or { env = "NAME" }.
 config: ""
 
-# More files beside the config, by name: a client.properties, included configs, plans.
+# More files to put beside the config, such as a client.properties, included configs or plans.
+# Each key is a file name, and its value is the file's text. These also go into the ConfigMap.
 files: {}
 
-# Secrets to mount, each as /etc/kastellan/secrets/SECRET.
+# The names of Secrets to mount. Each one appears as the folder /etc/kastellan/secrets/SECRET.
 secrets: []
 
 tokens:
-  # A Secret with a key for each token.
+  # The name of a Secret that holds the API tokens. Each key is a token's name, and its value is the token.
   secretName: ""
-  # The role of each key: viewer, operator or admin. Write a token with grants or limits in config.
+  # The role of each token: viewer, operator or admin. For example, {oncall: admin, prometheus: viewer}.
+  # If a token needs grants, or should be limited to some jobs or clusters, declare it in `config` instead.
   roles: {}
 
 tls:
-  # A Secret with tls.crt and tls.key. Without one, tokens cross the network in clear text.
+  # The name of a Secret with tls.crt and tls.key. Without one, tokens cross the network in clear text.
   secretName: ""
 
 database:
-  # A Secret with the URL of a PostgreSQL database. Without one, a single server keeps SQLite on a volume.
+  # The name of a Secret with the URL of a PostgreSQL database. Without one, a single server uses SQLite on a volume.
   secretName: ""
+  # The key in that Secret that holds the URL.
   key: url
 
-# By default, 1 on a volume and 2 on PostgreSQL.
+# The number of servers. The default is 1 with SQLite, and 2 with PostgreSQL.
 replicas: null
 
-# Not used on PostgreSQL. The claim stays when the release is uninstalled.
+# The volume for SQLite. It is not used with PostgreSQL. The claim stays when you uninstall the release.
 persistence:
   size: 5Gi
-  # SQLite needs a block device, and not NFS.
+  # Choose block storage. SQLite is not safe on NFS.
   storageClassName: ""
   existingClaim: ""
 
-# "[::]" on a cluster with IPv6.
+# Set this to "[::]" on a Kubernetes cluster that uses IPv6.
 listenAddress: 0.0.0.0
 
 service:
@@ -53,11 +57,12 @@ service:
 
 serviceMonitor:
   enabled: false
-  # The key of tokens.secretName that Prometheus logs in with. It needs a role in tokens.roles.
+  # The name of the token that Prometheus logs in with. Give it the role viewer in tokens.roles.
   token: prometheus
   interval: 30s
   labels: {}
-  # By default, it trusts ca.crt of tls.secretName, and expects the name NAME.NAMESPACE.svc.
+  # By default, Prometheus trusts ca.crt in the Secret tls.secretName, and expects a certificate for
+  # NAME.NAMESPACE.svc, where NAME is the name of the Service.
   tlsConfig: {}
 
 serviceAccount:
@@ -65,18 +70,18 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# For the server's container, as Kubernetes takes them.
+# These are added to the server's container and pod, in Kubernetes' own format.
 env: []
 envFrom: []
 extraArgs: []
 extraVolumeMounts: []
 extraVolumes: []
 
-# A policy's step may take 512 MiB, and a large cluster needs more: see docs/performance.md.
+# One step of a policy may use up to 512 MiB. A large Kafka cluster needs more memory: see docs/performance.md.
 resources:
   requests: {cpu: 100m, memory: 512Mi}
 
-# On OpenShift, which chooses the group, set fsGroup to null.
+# On OpenShift, set fsGroup to null, because OpenShift chooses the group itself.
 podSecurityContext:
   runAsNonRoot: true
   fsGroup: 10001
@@ -88,15 +93,16 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# A server that is told to stop lets the actions under way finish.
+# Before it stops, a server finishes the requests to Kafka that are under way.
 terminationGracePeriodSeconds: 90
 
-# The Service's name, and the start of all others. By default, the release's name and "kastellan".
+# The name of the Service, and the prefix of all other names. The default is made from the release's name
+# and "kastellan".
 fullnameOverride: ""
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
-# By default, the servers prefer different nodes.
+# By default, the pods prefer to run on different nodes.
 affinity: {}
