@@ -27,9 +27,9 @@ async function call(path, init = {}, headers = {}) {
   const proof = secret ? ["authorization", `Bearer ${secret}`] : ["x-kastellan-console", "1"];
   // The path is relative, so that the console also works under a proxy's prefix.
   const response = await fetch(`v1${path}`, {
+    signal: AbortSignal.timeout(TIMEOUT_MS),
     ...init,
     headers: { ...headers, [proof[0]]: proof[1] },
-    signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
     throw new ApiError(0, "The server does not answer.");
   });
@@ -60,8 +60,28 @@ export async function post(path, body, headers = {}) {
 
 /** A link could not send the token. @template {string} const Path @param {Route<Path, "get">} path @param {string} name */
 export async function download(path, name) {
+  await save(await call(path), name);
+}
+
+/** With no time limit, since a database can be large. @param {string} name */
+export async function downloadBackup(name) {
+  await save(await call("/backup", { method: "POST", signal: null }), name);
+}
+
+/** With no time limit, since the server compiles it before it answers. @param {string} name @param {Blob} [component] */
+export function putPolicy(name, component) {
+  return call(`/policies/${encodeURIComponent(name)}`, { method: "PUT", body: component, signal: null });
+}
+
+/** @param {string} name */
+export function deletePolicy(name) {
+  return call(`/policies/${encodeURIComponent(name)}`, { method: "DELETE" });
+}
+
+/** @param {Response} response @param {string} name */
+async function save(response, name) {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await (await call(path)).blob());
+  link.href = URL.createObjectURL(await response.blob());
   link.download = name;
   link.click();
   URL.revokeObjectURL(link.href);

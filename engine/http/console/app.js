@@ -1,9 +1,10 @@
 // The frame around the pages: signing in, navigation, and drawing the page again as the cluster changes.
 
-import { ApiError, get, post, token } from "./api.js";
-import { attempt, setCluster } from "./dialog.js";
+import { ApiError, get, token } from "./api.js";
+import { setCluster } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { clock, sentence } from "./format.js";
+import { brand, menuPage, topBar } from "./navigation.js";
 import { brokerPage } from "./pages/broker.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
@@ -12,9 +13,16 @@ import { jobsPage } from "./pages/jobs.js";
 import { groupsPage, quotasPage, topicPage, topicsPage } from "./pages/lists.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
+import { controllersPage } from "./pages/controllers.js";
+import { jobPage } from "./pages/job.js";
+import { leasesPage } from "./pages/leases.js";
+import { operationsPage } from "./pages/operations.js";
+import { rolloutPage } from "./pages/rollout.js";
+import { safeToStopPage } from "./pages/safe-to-stop.js";
+import { refusedConfigBanner, serverPage } from "./pages/server.js";
 import * as route from "./route.js";
 import { explain, signInPage, takeRefusal } from "./sign-in.js";
-import { banner, button, empty, heading, link, onCluster, prose } from "./widgets.js";
+import { banner, empty, heading, link, onCluster, prose } from "./widgets.js";
 
 /** @typedef {(context: Context) => Promise<Page>} Draw */
 
@@ -22,12 +30,17 @@ import { banner, button, empty, heading, link, onCluster, prose } from "./widget
 const PAGES = [
   ["cluster", "Cluster", clusterPage],
   ["runs", "Runs", runsPage, runPage],
-  ["jobs", "Jobs", jobsPage],
+  ["jobs", "Jobs", jobsPage, jobPage],
   ["topics", "Topics", topicsPage, topicPage],
   ["groups", "Consumers", groupsPage],
   ["quotas", "Quotas", quotasPage],
   ["capacity", "Capacity", capacityPage],
   ["brokers", "", clusterPage, brokerPage],
+  ["operations", "Operations", operationsPage],
+  ["safe-to-stop", "", safeToStopPage],
+  ["controllers", "Controllers", controllersPage],
+  ["leases", "Leases and throttles", leasesPage],
+  ["rollouts", "", runsPage, rolloutPage],
 ];
 const REFRESH_MS = 3000;
 /** A page that comes sooner than this needs no sign that it is loading. */
@@ -109,6 +122,7 @@ async function unlessStranger(error) {
 
 /** @param {string} asked @param {string} argument @returns {Promise<Page>} */
 async function load(asked, argument) {
+  const address = location.hash;
   const [me, clusters, approvals] = await Promise.all([
     get("/me"),
     get("/clusters"),
@@ -116,34 +130,46 @@ async function load(asked, argument) {
   ]);
   [isSignedIn, refusal] = [true, undefined];
   const named = route.param("cluster");
-  const path = asked || (clusters.items.length > 1 && !named ? "fleet" : "cluster");
+  const isUnchosen = clusters.items.length > 1 && !named;
+  const path = asked || (isUnchosen ? "fleet" : "cluster");
+  const needsNone = path === "fleet" || (isUnchosen && ["server", "menu"].includes(path));
+  const cluster = needsNone ? null : clusters.items.find(({ name }) => !named || name === named);
+  /** @type {import("./navigation.js").Frame} */
+  const frame = {
+    pages: PAGES.flatMap(([own, label]) => (label ? [[own, label]] : [])),
+    path,
+    me: cluster ? onCluster(me, cluster.name) : me,
+    clusters: clusters.items,
+    cluster,
+    waiting: approvals.items.filter((run) => run.cluster === cluster?.name).length,
+    onSignedOut: () => (isSignedIn = false),
+  };
+  patch(bar, topBar(frame));
   const withRole = (/** @type {Page} */ page) => ({
     ...page,
-    body: [h("div", {}, standbyBanner(me)), page.body],
+    body: [h("div", {}, standbyBanner(me), refusedConfigBanner(me, path === "server")), page.body],
   });
-  if (path === "fleet") {
-    patch(bar, navigation(path, me, clusters.items, null, 0));
-    return withRole(await fleetPage(me, clusters.items));
-  }
-  const cluster = clusters.items.find(({ name }) => !named || name === named);
-  const waiting = approvals.items.filter((run) => run.cluster === cluster?.name).length;
-  const meHere = cluster ? onCluster(me, cluster.name) : me;
-  patch(bar, navigation(path, meHere, clusters.items, cluster, waiting));
+  if (path === "fleet") return withRole(await fleetPage(me, clusters.items));
+  if (path === "server") return withRole(await serverPage(me, clusters.items));
+  if (path === "menu") return withRole(menuPage(frame));
   if (!cluster) {
     const why = named
       ? `There is no cluster named “${named}”.`
       : prose("Start the server with `--bootstrap-server`, or add a cluster to its config.");
-    return { title: "No cluster", body: [heading("No cluster"), empty(why)] };
+    return withRole({ title: "No cluster", body: [heading("No cluster"), empty(why)] });
   }
   const [, , list, one] = PAGES.find(([own]) => own === path) ?? [];
   const page = argument ? one : list;
   if (!page) throw new ApiError(404, "The console has no such page.");
   const drawn = await page({
-    me: meHere,
+    me: frame.me,
     cluster,
     argument,
     base: `/clusters/${encodeURIComponent(cluster.name)}`,
   });
+  // A run or a job is found by its name alone. The bar and the page's links must not name another cluster.
+  const own = clusters.items.find(({ name }) => name === drawn.cluster);
+  if (own && own !== cluster && location.hash === address) route.set({ cluster: own.name });
   return withRole({ cluster: cluster.name, ...drawn });
 }
 
@@ -170,56 +196,6 @@ function present(place, { title, body, cluster = "" }) {
     main.focus({ preventScroll: true });
   }
   shown = { place, at: Date.now() };
-}
-
-function brand() {
-  return h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "Kastellan");
-}
-
-/** @param {string} path @param {Me} me @param {Cluster[]} clusters @param {Maybe<Cluster>} cluster @param {number} waiting */
-function navigation(path, me, clusters, cluster, waiting) {
-  const here = path === "brokers" ? "cluster" : path;
-  const links = PAGES.filter(([, label]) => label).map(([own, label]) => {
-    const count =
-      own === "runs" && waiting > 0 && h("span.badge.warn", { title: "Awaiting approval" }, waiting);
-    return h("a", { href: route.to(own), "aria-current": own === here && "page" }, label, count);
-  });
-  const onchange = (/** @type {{target: HTMLSelectElement}} */ { target: { value } }) =>
-    (location.hash = route.to(value ? (here === "fleet" ? "cluster" : here) : "fleet", "", {
-      cluster: value,
-    }));
-  const options = clusters.map(({ name, health }) =>
-    h(
-      "option",
-      { value: name, selected: name === cluster?.name },
-      health === "healthy" ? name : `${name} (${health})`,
-    ),
-  );
-  const signOut = button("Sign out", () =>
-    attempt("sign out", async () => {
-      const hadToken = token.get() !== null;
-      token.clear();
-      // A token is only forgotten, which needs no server.
-      await post("/sign-out").catch((error) => hadToken || Promise.reject(error));
-      isSignedIn = false;
-    }),
-  );
-  const who = me.authenticated
-    ? [h("span.muted", {}, `${me.name} · ${me.role}`), signOut]
-    : h("span.muted", {}, `v${me.version}`);
-  const chooser =
-    (clusters.length > 1 || !cluster) &&
-    h(
-      "select",
-      { "aria-label": "Cluster", onchange },
-      h("option", { value: "", selected: !cluster }, "All clusters"),
-      options,
-    );
-  return [
-    brand(),
-    h("nav", { "aria-label": "Pages" }, here !== "fleet" && links),
-    h("div.row", {}, chooser, who),
-  ];
 }
 
 /** @param {Stranger} stranger */

@@ -24,7 +24,10 @@ use tower_http::catch_panic::CatchPanicLayer;
 use crate::guard::{self, Access, Queues};
 use crate::listener::{Bound, Certificate};
 use crate::metrics::Metrics;
-use crate::{Leader, Listener, Problem, ServeError, console, openapi, routes, sso, webhooks};
+use crate::{
+    ConfigRefusal, DatabaseView, Leader, Listener, Problem, ServeError, console, openapi, routes, sso,
+    webhooks,
+};
 
 /// How long requests under way may go on once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -38,6 +41,12 @@ pub trait Installation: Send + Sync {
 
     /// On SQLite, always.
     fn is_leader(&self) -> bool;
+
+    /// `None` for a store in memory.
+    fn database(&self) -> Option<DatabaseView>;
+
+    /// That of its own term as the leader on PostgreSQL.
+    fn epoch(&self) -> Option<i64>;
 
     /// For a server that is not the leader: brings its engine up to date with the store, and says who is.
     async fn catch_up(&self) -> EngineResult<Option<Leader>>;
@@ -63,6 +72,7 @@ struct Inner {
     network_queues: Queues,
     local_queues: Queues,
     bound: Mutex<Option<Bound>>,
+    config_refusal: Mutex<Option<ConfigRefusal>>,
 }
 
 /// The API as one request finds it.
@@ -95,6 +105,7 @@ impl Front {
             network_queues: Queues::default(),
             local_queues: Queues::default(),
             bound: Mutex::default(),
+            config_refusal: Mutex::default(),
         }))
     }
 
@@ -102,8 +113,11 @@ impl Front {
         self.0.installation.send_replace(installation);
     }
 
-    pub fn set_config_refused(&self, refused: bool) {
-        self.0.metrics.config_refused.set(refused.into());
+    pub fn set_config_refused(&self, cause: Option<&str>) {
+        self.0.metrics.config_refused.set(cause.is_some().into());
+        let mut refusal = self.0.config_refusal.lock();
+        let since = refusal.as_ref().map_or_else(chrono::Utc::now, |first| first.since);
+        *refusal = cause.map(|cause| ConfigRefusal { since, cause: Some(cause.to_owned()) });
     }
 
     pub fn router(&self) -> Router {
@@ -196,6 +210,10 @@ impl Api {
     /// The command line on the server's machine waits for nobody on the network.
     pub(crate) fn queues(&self, local: bool) -> &Queues {
         if local { &self.front.0.local_queues } else { &self.front.0.network_queues }
+    }
+
+    pub(crate) fn config_refusal(&self) -> Option<ConfigRefusal> {
+        self.front.0.config_refusal.lock().clone()
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

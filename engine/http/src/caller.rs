@@ -176,6 +176,7 @@ impl Caller {
             authenticated: self.identity != Identity::Anonymous,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             standby: None,
+            config_refusal: None,
         }
     }
 }

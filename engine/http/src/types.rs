@@ -283,6 +283,9 @@ pub struct Me {
     /// Null on the leader.
     #[serde(default)]
     pub standby: Option<Standby>,
+    /// Null unless the last reload was refused, so that an older config is in use.
+    #[serde(default)]
+    pub config_refusal: Option<crate::ConfigRefusal>,
 }
 
 /// A role, and where it holds.

@@ -101,6 +101,17 @@ pub trait Outbox: Send + Sync {
 
     /// It was accepted, or is given up.
     async fn end_delivery(&self, id: i64) -> StoreResult<()>;
+
+    /// One for each webhook that has notices waiting, by its name.
+    async fn backlogs(&self) -> StoreResult<Vec<Backlog>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backlog {
+    pub webhook: String,
+    pub notices: u64,
+    /// Of the notice that has been tried most often.
+    pub failed_attempts: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use kastellan_catalog::{Catalog, Entry};
 use kastellan_config::EngineConfig;
-use kastellan_http::{Installation, Leader};
+use kastellan_http::{DatabaseKind, DatabaseView, Installation, Leader};
 use kastellan_model::SystemClock;
 use kastellan_records::{Store, StoreError, StoreResult};
 use kastellan_runtime::{Engine, EngineResult, Mode, Parts};
@@ -159,6 +159,20 @@ impl Installation for Assembly {
             Some(term) => term.is_held() && !self.is_stopping.load(Ordering::SeqCst),
             None => self.engine.read().mode() != Mode::Standby,
         }
+    }
+
+    fn database(&self) -> Option<DatabaseView> {
+        let Database { folder, shared } = self.database.as_ref()?;
+        Some(match shared {
+            Some(shared) => DatabaseView { kind: DatabaseKind::Postgres, place: shared.postgres.place() },
+            None => {
+                DatabaseView { kind: DatabaseKind::Sqlite, place: folder.database().display().to_string() }
+            }
+        })
+    }
+
+    fn epoch(&self) -> Option<i64> {
+        self.term.as_ref().map(|term| term.id.epoch)
     }
 
     async fn catch_up(&self) -> EngineResult<Option<Leader>> {

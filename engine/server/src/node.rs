@@ -235,9 +235,9 @@ impl Node {
         Ok(())
     }
 
-    /// For the metrics: whether the files hold a config that the server has not taken.
-    pub fn set_config_refused(&self, refused: bool) {
-        self.0.front.set_config_refused(refused);
+    /// For the metrics and the console: why the server has not taken the config that its files hold, if it has not.
+    pub fn set_config_refused(&self, cause: Option<&str>) {
+        self.0.front.set_config_refused(cause);
     }
 
     /// In the foreground: drives a run, learns its cluster's traffic, and lets other commands reach it.

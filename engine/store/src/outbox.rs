@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kastellan_model::Timestamp;
-use kastellan_records::{Delivery, Outbox, StoreResult};
+use kastellan_records::{Backlog, Delivery, Outbox, StoreResult};
 
 use crate::database::{SqlStore, WhenFull};
 use crate::sql::sql;
@@ -22,6 +22,16 @@ impl Outbox for SqlStore {
     async fn retry_delivery(&self, id: i64, at: Timestamp) -> StoreResult<()> {
         let text = "UPDATE notices SET attempts = attempts + 1, due_ms = $1 WHERE id = $2";
         self.db.execute(sql!(text, at.timestamp_millis(), id), WhenFull::UseReserve).await.map(drop)
+    }
+
+    async fn backlogs(&self) -> StoreResult<Vec<Backlog>> {
+        let text = "SELECT webhook, COUNT(*), MAX(attempts) FROM notices GROUP BY webhook ORDER BY webhook";
+        let backlog = |(webhook, notices, attempts): (String, i64, i64)| Backlog {
+            webhook,
+            notices: notices.unsigned_abs(),
+            failed_attempts: attempts.unsigned_abs(),
+        };
+        Ok(self.db.rows(sql!(text)).await?.into_iter().map(backlog).collect())
     }
 
     async fn end_delivery(&self, id: i64) -> StoreResult<()> {

@@ -37,6 +37,8 @@ pub struct Voter {
     pub caught_up: Option<bool>,
     /// Since it last fetched from this leader; `None` if it never has, or Kafka does not tell.
     pub last_fetch: Option<Duration>,
+    /// How many of the leader's records it lacks; `None` if the leader has not heard from it.
+    pub lag: Option<u64>,
     /// The id of its metadata disk. The voters of a static quorum have none.
     pub directory: Option<[u8; 16]>,
     /// Only a voter's are known, and only from Kafka 3.9.

@@ -25,6 +25,7 @@ impl State {
             id,
             caught_up: (!up || !quorum.caught_up_unknown.contains(&id)).then_some(up),
             last_fetch: up.then_some(Duration::ZERO),
+            lag: None,
             directory: directory.map(|byte| [byte; 16]),
             endpoints: Vec::new(),
         };

@@ -99,7 +99,7 @@ impl Reloader {
             Err(cause) => Err(cause),
         };
         (self.tried, self.refused_at) = (look, taken.is_err().then(Instant::now));
-        node.set_config_refused(taken.is_err());
+        node.set_config_refused(taken.as_ref().err().map(String::as_str));
         match taken {
             Ok(()) => tracing::info!("reloaded the config"),
             Err(cause) if is_news => {

@@ -13,7 +13,7 @@ export function change(before, after) {
 }
 
 /** @param {string} key @param {unknown} value */
-function settingValue(key, value) {
+export function settingValue(key, value) {
   if (value == null) return "unset";
   if (Array.isArray(value)) return `[${value.join(",")}]`;
   const text = typeof value === "string" ? value : JSON.stringify(value);
@@ -73,7 +73,7 @@ export function leaseCard(title, answer, isWanted) {
 }
 
 /** @param {Lease[]} leases */
-function leaseTable(leases) {
+export function leaseTable(leases) {
   const MAX_ROWS = 50;
   const list = table(
     leases.toSorted((a, b) => Number(a.state === "held") - Number(b.state === "held")).slice(0, MAX_ROWS),

@@ -59,7 +59,9 @@ impl Default for Queues {
 impl Queues {
     fn of_route(&self, route: &str) -> Option<&Queue> {
         match route {
-            "/v1/clusters/{cluster}/snapshot" | "/v1/clusters/{cluster}/placements" => Some(&self.snapshots),
+            "/v1/clusters/{cluster}/snapshot"
+            | "/v1/clusters/{cluster}/placements"
+            | "/v1/clusters/{cluster}/moves" => Some(&self.snapshots),
             "/v1/runs/{id}" | "/v1/runs/{id}/step" | "/v1/runs/{id}/files/{name}" => Some(&self.runs),
             _ => None,
         }
@@ -113,6 +115,6 @@ mod tests {
     #[test]
     fn the_routes_that_queue_exist() {
         let (queues, routes) = (Queues::default(), crate::routes::guarded().into_openapi().paths.paths);
-        assert_eq!(routes.keys().filter_map(|route| queues.of_route(route)).count(), 5);
+        assert_eq!(routes.keys().filter_map(|route| queues.of_route(route)).count(), 6);
     }
 }

@@ -3,10 +3,13 @@
 mod clusters;
 mod history;
 mod installation;
+mod moving;
 mod placement;
 mod policies;
+mod quorum;
 mod samples;
 mod server;
+mod setup;
 mod sign_in;
 mod start;
 mod steer;
@@ -32,6 +35,9 @@ pub(crate) fn guarded() -> Routes {
         clusters::routes,
         samples::routes,
         placement::routes,
+        moving::routes,
+        quorum::routes,
+        setup::routes,
         installation::routes,
     ]
     .into_iter()

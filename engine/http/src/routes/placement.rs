@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(cancel_moves))
 }
 
-fn reader(api: &Api, caller: &Caller, cluster: &str) -> Answer<Reader> {
+pub(super) fn reader(api: &Api, caller: &Caller, cluster: &str) -> Answer<Reader> {
     caller.needs_cluster(cluster)?;
     Ok(api.engine().reader(Some(cluster))?)
 }
@@ -51,6 +51,8 @@ struct PartitionQuery {
 struct ThrottleQuery {
     /// The topics to read beside the brokers, separated by commas.
     topics: Option<String>,
+    /// Reads every topic.
+    all_topics: Option<bool>,
 }
 
 /// Each name once, as Kafka wants it.
@@ -99,12 +101,16 @@ async fn list_throttles(
     State(api): State<Api>,
     caller: Caller,
     Path(cluster): Path<String>,
-    Query(ThrottleQuery { topics }): Query<ThrottleQuery>,
+    Query(query): Query<ThrottleQuery>,
 ) -> Answer<Json<Throttles>> {
-    Ok(Json(throttles(&reader(&api, &caller, &cluster)?, names(&topics.unwrap_or_default())).await?))
+    Ok(Json(throttles(&reader(&api, &caller, &cluster)?, query).await?))
 }
 
-async fn throttles(Reader { cluster, .. }: &Reader, topics: Vec<TopicName>) -> EngineResult<Throttles> {
+async fn throttles(Reader { cluster, .. }: &Reader, query: ThrottleQuery) -> EngineResult<Throttles> {
+    let topics = match query.all_topics {
+        Some(true) => cluster.metadata(Scope::All).await?.topics.iter().map(|it| it.name.clone()).collect(),
+        _ => names(&query.topics.unwrap_or_default()),
+    };
     let metadata = cluster.metadata(Scope::Moving).await?;
     let (brokers, down): (Vec<_>, Vec<_>) =
         metadata.brokers.iter().map(|broker| broker.id).partition(|&id| metadata.is_alive(id));

@@ -4,12 +4,13 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use kastellan_config::Role;
 use kastellan_records::RunFilter;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::problem::{Answer, Problem};
-use crate::{Api, Caller, Me, Standby, Status, metrics};
+use crate::{Api, Caller, ConfigRefusal, Me, Standby, Status, metrics};
 
 pub(super) fn public() -> Routes {
     Routes::new().routes(routes!(health)).routes(routes!(readiness))
@@ -51,6 +52,10 @@ async fn get_metrics(State(api): State<Api>, caller: Caller) -> Answer<impl Into
 
 /// Who the caller is, and what they may do
 #[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, description = "The caller", body = Me)))]
-async fn get_me(caller: Caller, standby: Option<Extension<Standby>>) -> Json<Me> {
-    Json(Me { standby: standby.map(|it| it.0), ..caller.describe() })
+async fn get_me(State(api): State<Api>, caller: Caller, standby: Option<Extension<Standby>>) -> Json<Me> {
+    // The cause may quote any value of the config.
+    let may_know = caller.needs(Role::Admin).and_then(|admin| admin.needs_everything()).is_ok();
+    let config_refusal =
+        api.config_refusal().map(|it| ConfigRefusal { cause: it.cause.filter(|_| may_know), ..it });
+    Json(Me { standby: standby.map(|it| it.0), config_refusal, ..caller.describe() })
 }

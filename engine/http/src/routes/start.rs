@@ -57,6 +57,7 @@ fn visible_job(caller: &Caller, mut job: JobView) -> Answer<JobView> {
     job.stages.iter_mut().for_each(|stage| stage.retain(|cluster| caller.sees_cluster(cluster)));
     job.stages.retain(|stage| !stage.is_empty());
     job.approval_on.retain(|cluster| caller.sees_cluster(cluster));
+    job.second_person_on.retain(|cluster| caller.sees_cluster(cluster));
     job.recent_runs.retain(|run| caller.sees_cluster(&run.cluster));
     job.cluster = job.clusters.first().cloned().unwrap_or(job.cluster);
     caller.needs_cluster(&job.cluster).map(|()| job)
@@ -73,7 +74,7 @@ async fn list_jobs(State(api): State<Api>, caller: Caller) -> Answer<Json<List<J
 #[utoipa::path(get, path = "/v1/jobs/{job}", tag = "jobs", responses((status = OK, description = "The job", body = JobView)))]
 async fn get_job(State(api): State<Api>, caller: Caller, Path(job): Path<String>) -> Answer<Json<JobView>> {
     let caller = caller.needs_job(Some(&job))?;
-    visible_job(&caller, api.engine().job(&job).await?).map(Json)
+    visible_job(&caller, api.engine().job_with_grants(&job).await?).map(Json)
 }
 
 /// Trigger a job

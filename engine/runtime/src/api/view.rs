@@ -169,6 +169,24 @@ pub struct JobView {
     /// The events that start it, in words.
     #[serde(default)]
     pub events: Vec<String>,
+    /// How long an event must last before it starts the job; null for a job with no events.
+    #[serde(default)]
+    pub hold_secs: Option<f64>,
+    /// The least time between two starts by events.
+    #[serde(default)]
+    pub cool_down_secs: Option<f64>,
+    /// It also starts when the regions of a cluster change.
+    #[serde(default)]
+    pub on_region_change: bool,
+    /// A run that fails keeps the job from the clusters that it has yet to reach.
+    #[serde(default)]
+    pub stop_on_failure: bool,
+    /// The guardrails that do not apply to its runs.
+    #[serde(default)]
+    pub relax: Vec<kastellan_model::Guardrail>,
+    /// The topics that its restarts may take offline.
+    #[serde(default)]
+    pub accept_offline: Vec<String>,
     pub timezone: String,
     pub windows: String,
     pub window_open: bool,
@@ -179,10 +197,16 @@ pub struct JobView {
     pub trigger_settings: Vec<String>,
     /// Those that the config adds to a built-in policy's own.
     pub grants: Grants,
+    /// All that its runs get. Null in a list of jobs, and while its policy cannot be loaded.
+    #[serde(default)]
+    pub effective_grants: Option<Grants>,
     pub needs_approval: bool,
     /// The clusters on which it does, by its own rule or by theirs.
     #[serde(default)]
     pub approval_on: Vec<String>,
+    /// Those of them on which the approver must be someone other than who asked.
+    #[serde(default)]
+    pub second_person_on: Vec<String>,
     /// Newest first.
     pub recent_runs: Vec<RunSummary>,
 }

@@ -1,11 +1,12 @@
 //! What an operator can see of a cluster, and say about it. A name may be left out where there is only one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kastellan_model::host::ErrorCode;
-use kastellan_model::{BrokerId, Mark, Scope, show_brokers};
-use kastellan_records::{Claim, ClusterRecord, Notice, NoticeKind, Write};
+use kastellan_model::{BrokerId, Mark, PartitionId, Scope, show_brokers};
+use kastellan_records::{Claim, ClusterRecord, Notice, NoticeKind, RunId, Write};
 use kastellan_sim::Snapshot;
 
 use super::{Engine, Mode};
@@ -219,6 +220,12 @@ impl Engine {
             self.unbroken(end).await.ok();
         }
         Ok(leases::list(self.runner(), &cluster).await)
+    }
+
+    /// The partitions that this Kastellan is moving, each with the run that moves it.
+    pub fn own_moves(&self, name: &str) -> EngineResult<BTreeMap<PartitionId, RunId>> {
+        let runs = self.runner().runs.on(&*self.find(Some(name))?);
+        Ok(runs.iter().flat_map(|run| run.flights.partitions().into_iter().map(|id| (id, run.id))).collect())
     }
 
     /// In the foreground: keeps the cluster's leases in force and ends them on time, as a server does.

@@ -18,11 +18,9 @@ const SLOTS_SEARCHED: usize = 2_000;
 impl JobView {
     /// With no runs.
     pub fn new(name: &str, job: &JobConfig, config: &EngineConfig, now: Timestamp) -> Self {
-        let asks = |name: &&String| {
-            config.clusters.get(*name).and_then(|it| it.approval).max(Some(job.approval))
-                != Some(ApprovalRule::None)
-        };
-        let approval_on: Vec<String> = job.clusters().filter(asks).cloned().collect();
+        let rule = |name| config.clusters.get(name).and_then(|it| it.approval).max(Some(job.approval));
+        let needing = |least| Vec::from_iter(job.clusters().filter(|&it| rule(it) >= Some(least)).cloned());
+        let approval_on = needing(ApprovalRule::Manual);
         let windows = &job.windows;
         let next = |&slot: &Timestamp| match windows.is_open(slot) {
             true => next_slot(job, slot),
@@ -38,6 +36,12 @@ impl JobView {
             max_parallel_clusters: job.max_parallel_clusters,
             schedule: job.schedule.as_ref().map(ToString::to_string),
             events: job.events.iter().flat_map(crate::events::in_words).collect(),
+            hold_secs: job.events.as_ref().map(|events| events.hold.as_secs_f64()),
+            cool_down_secs: job.events.as_ref().map(|events| events.cool_down.as_secs_f64()),
+            on_region_change: job.on_region_change,
+            stop_on_failure: job.stop_on_failure,
+            relax: job.relax.iter().copied().collect(),
+            accept_offline: job.accept_offline.0.clone(),
             timezone: windows.timezone().to_string(),
             windows: windows.to_string(),
             window_open: windows.is_open(now),
@@ -45,8 +49,10 @@ impl JobView {
             settings: Value::Object(job.settings.clone()),
             trigger_settings: job.trigger_settings.clone(),
             grants: job.grants.clone(),
+            effective_grants: None,
             needs_approval: !approval_on.is_empty(),
             approval_on,
+            second_person_on: needing(ApprovalRule::SecondPerson),
             recent_runs: Vec::new(),
         }
     }
@@ -91,6 +97,16 @@ impl Engine {
         Ok(JobView {
             recent_runs: self.store().runs(&filter, RECENT_RUNS).await?.iter().map(Into::into).collect(),
             ..view
+        })
+    }
+
+    /// With the grants that its runs get, for which its policy may have to be compiled first.
+    pub async fn job_with_grants(&self, name: &str) -> EngineResult<JobView> {
+        let job = self.job(name).await?;
+        let entry = self.catalog().get(&job.policy).await.ok();
+        Ok(JobView {
+            effective_grants: entry.map(|entry| crate::runs::grants_of(&entry, &job.grants)),
+            ..job
         })
     }
 

@@ -156,6 +156,9 @@ pub async fn a_notice_is_due_for_each_webhook_until_it_is_ended(store: &dyn Stor
     // A receiver drops repeats by the id.
     store.commit(vec![write]).await.unwrap();
     assert!(due(19, 9).await.iter().all(|it| it.id > chat.id));
+    let backlogs = store.backlogs().await.unwrap();
+    let waiting = backlogs.iter().map(|it| (it.webhook.as_str(), it.notices, it.failed_attempts));
+    assert_eq!(waiting.collect::<Vec<_>>(), [("chat", 1, 0), ("pager", 2, 1)]);
 }
 
 pub async fn samples_are_found_by_series_prefix_and_time(store: &dyn Store) {
