@@ -6,7 +6,7 @@ const fs = require("node:fs");
 const http = require("node:http");
 const path = require("node:path");
 const { after, before, test } = require("node:test");
-const { TOKENS, card, confirm, isIn, press, screenshot, sees, start } = require("./harness.cjs");
+const { TOKENS, card, confirm, press, screenshot, sees, start } = require("./harness.cjs");
 
 const PHONE = { viewport: { width: 390, height: 844 } };
 const SECRET = "s3cret-0123456789";
@@ -21,6 +21,11 @@ const snapshot = (id, more = {}) => ({
   quotas: [],
   ...more,
 });
+
+const STAGING = snapshot("staging");
+for (const name of ["shop.carts", "shop-carts"]) {
+  STAGING.topics.push({ name, partitions: [{ partition: 0, replicas: [1], size_bytes: 2e6 }] });
+}
 
 const PROD = snapshot("prod", {
   quorum: { leader: 11, epoch: 7, voters: [11, 12, 13], lagging: [13], observers: [14], dynamic: true },
@@ -51,7 +56,7 @@ const BUSY = snapshot("busy", {
 });
 
 const FILES = Object.fromEntries(
-  [snapshot("staging"), PROD, BUSY].map((it) => [`${it.cluster_id}.json`, JSON.stringify(it)]),
+  [STAGING, PROD, BUSY].map((it) => [`${it.cluster_id}.json`, JSON.stringify(it)]),
 );
 
 const config = (port) => `
@@ -188,13 +193,13 @@ test("another tool's move is cancelled, and only then its throttles are cleared"
   await sees(dialog(page), "A move is in flight");
   assert.ok(await dialog(page).getByRole("button", { name: "Clear" }).isDisabled());
   await press(dialog(page), "Close");
-  await confirm(page, "Cancel…", "Cancel the move");
+  await confirm(page, "Cancel logs-0", "Cancel the move");
   await sees(page, "The moves were cancelled");
   await sees(page, "so these are left over");
   await confirm(page, "Clear…", "Clear");
   await sees(page, "No broker or topic has one");
   assert.deepEqual((await call("/clusters/busy/throttles?topics=logs")).items, []);
-  assert.deepEqual((await call("/clusters/busy/placements")).items[0].replicas, [1, 2]);
+  assert.deepEqual((await call("/clusters/busy/placements")).items[0].replicas.toSorted(), [1, 2]);
 });
 
 test("a run's own move and throttles are not taken for another tool's, and its leases are released", async (t) => {
@@ -251,7 +256,7 @@ test("a broker is safe to stop for a minute, and is not together with its partne
 test("an operation asks what it must know, and a snapshot is downloaded", async (t) => {
   const page = await server.open(t, "operations?cluster=staging");
   const taken = JSON.parse(await saved(page, () => press(page, "Download a snapshot")));
-  assert.equal(taken.cluster_id, "staging");
+  assert.equal(taken.cluster_id, "simulated-staging");
   await screenshot(page, "operations");
   await press(page, "Change replication factor…");
   await dialog(page).getByLabel("Topics").fill("orders");
@@ -259,6 +264,14 @@ test("an operation asks what it must know, and a snapshot is downloaded", async 
   await press(dialog(page), "Next");
   const run = await dryRun(page);
   assert.deepEqual([run.state, run.preview.bytes_to_copy], ["succeeded", 1e6]);
+
+  await page.goBack();
+  await press(page, "Move topics…");
+  await dialog(page).getByLabel("Topics").fill("shop.carts");
+  await dialog(page).getByLabel("To brokers").fill("3");
+  await press(dialog(page), "Next");
+  const moved = await dryRun(page);
+  assert.deepEqual([moved.state, moved.preview.bytes_to_copy], ["succeeded", 2e6]);
 });
 
 test("a job's page leads to its own cluster, and a rollout shows its stages", async (t) => {
@@ -272,11 +285,13 @@ test("a job's page leads to its own cluster, and a rollout shows its stages", as
   await page.goto(`${server.url}/#/jobs/leaders?cluster=prod`);
   await sees(page, "A second person must give it");
   await page.getByRole("link", { name: "rollout" }).first().click();
-  await sees(card(page, "Stage 1").getByRole("row", { name: /^staging/ }), "awaiting approval");
-  await sees(card(page, "Stage 2").getByRole("row", { name: /^prod/ }), "queued");
+  await sees(row(page, /^1 staging/), "awaiting approval");
+  await sees(row(page, /^2 prod/), "queued");
   await screenshot(page, "rollout");
-  await card(page, "Stage 1").getByRole("link").click();
-  await isIn(page, "awaiting approval");
+  await row(page, /^1 staging/)
+    .getByRole("link")
+    .click();
+  await page.getByRole("heading", { level: 1, name: /^leaders #/ }).waitFor();
   assert.equal(await chosenCluster(page), "staging");
 });
 

@@ -147,7 +147,7 @@ async function load(asked, argument) {
   patch(bar, topBar(frame));
   const withRole = (/** @type {Page} */ page) => ({
     ...page,
-    body: [h("div", {}, standbyBanner(me), refusedConfigBanner(me, path === "server")), page.body],
+    body: [h("div.of-server", {}, standbyBanner(me), refusedConfigBanner(me, path === "server")), page.body],
   });
   if (path === "fleet") return withRole(await fleetPage(me, clusters.items));
   if (path === "server") return withRole(await serverPage(me, clusters.items));

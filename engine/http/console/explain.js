@@ -1,7 +1,7 @@
 // The parts of pages that tell more than they count.
 
 import { h } from "./dom.js";
-import { banner, prose } from "./widgets.js";
+import { banner, button, prose } from "./widgets.js";
 
 /** A row that is false is left out. @param {(false | [label: string, value: Child])[]} rows */
 export function factList(rows) {
@@ -26,4 +26,12 @@ export function explainedBanner(tone, title, text, buttons) {
 /** @param {Child[]} items */
 export function commas(items) {
   return items.map((item, at) => [at > 0 && ", ", item]);
+}
+
+/** It stays with its row when the rows change. @param {string} verb @param {string} subject @param {() => unknown} onclick */
+export function rowButton(verb, subject, onclick) {
+  const opener = button(`${verb}…`, onclick);
+  opener.setAttribute("aria-label", `${verb} ${subject}`);
+  opener.dataset.key = subject;
+  return opener;
 }

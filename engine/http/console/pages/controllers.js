@@ -97,7 +97,7 @@ function memberTable(nodes, leader) {
   const columns = [
     ["Node", (node) => node.id],
     ["State", state],
-    [">Lag", (node) => show.count(node.lag), undefined, "In records of the metadata log"],
+    [">Lag in records", (node) => show.count(node.lag)],
     [
       ">Last fetch",
       ({ id, secs_since_fetch: secs }) =>

@@ -32,7 +32,7 @@ export async function jobPage({ me, cluster, argument }) {
     card(
       "Recent runs",
       recentRuns(job),
-      h("a", { href: route.to("runs", "", { job: job.name }) }, "All its runs"),
+      h("a", { href: route.to("runs", "", { job: job.name }) }, `All its runs on ${here}`),
     ),
     card("Settings", [
       Object.keys(show.asObject(job.settings)).length > 0 && folded("As the config sets them", job.settings),
@@ -111,7 +111,7 @@ export function rolloutRule(atOnce, stopsOnFailure) {
   const failure = stopsOnFailure
     ? "If a run fails or is cancelled, the clusters that have not begun are skipped."
     : "A run that fails does not stop the others.";
-  return `A stage begins when the one before has ended, with ${show.counted(atOnce, "cluster")} at a time. ${failure}`;
+  return `It works on ${show.counted(atOnce, "cluster")} at a time, and a stage begins when the one before has ended. ${failure}`;
 }
 
 /** @param {Job} job */
@@ -132,10 +132,6 @@ function recentRuns(job) {
 
 /** @param {string[]} allowed */
 function triggerRule(allowed) {
-  const what = allowed.includes("*")
-    ? "any setting"
-    : allowed.length
-      ? `only ${allowed.join(", ")}`
-      : "no setting";
-  return `Whoever starts a run may change ${what}.`;
+  if (allowed.length === 0) return "A run that is started by hand cannot change any setting.";
+  return `A run that is started by hand may change ${allowed.includes("*") ? "any setting" : allowed.join(", ")}.`;
 }

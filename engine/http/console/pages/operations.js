@@ -15,7 +15,15 @@ import { banner, button, card, heading, prose } from "../widgets.js";
  * @property {(answers: string[]) => JsonObject} settings
  */
 
-/** @typedef {{title: string, about: string, policy: string, settings?: JsonObject, questions?: Questions}} Operation */
+/**
+ * @typedef {object} Operation
+ * @property {string} title
+ * @property {string} about
+ * @property {string} policy
+ * @property {JsonObject} [settings]
+ * @property {string[]} [first] The settings that its form shows first.
+ * @property {Questions} [questions]
+ */
 
 export const IDS = String.raw`\s*\d+([\s,]+\d+)*\s*`;
 
@@ -55,6 +63,7 @@ const BROKERS = [
     title: "Rolling restart",
     about: "Restarts every broker and controller through a hook, each only once it is safe to stop.",
     policy: "roll",
+    first: ["hook", "max_parallel", "canary"],
   },
   {
     title: "Drain brokers",
@@ -79,6 +88,9 @@ const BROKERS = [
   },
 ];
 
+/** @type {Questions["fields"][0]} */
+const TOPIC_NAMES = ["Topics", "Their exact names, separated by commas.", String.raw`.*[^\s,].*`];
+
 /** @type {Operation[]} */
 const TOPICS = [
   {
@@ -87,7 +99,7 @@ const TOPICS = [
     policy: "rebalance",
     questions: {
       fields: [
-        ["Topics", "Their exact names, separated by commas.", String.raw`.*[^\s,].*`],
+        TOPIC_NAMES,
         ["Replication factor", "How many replicas each partition should have.", String.raw`\s*[1-9]\d*\s*`],
       ],
       settings: ([topics, factor]) => ({
@@ -96,11 +108,33 @@ const TOPICS = [
     },
   },
   {
+    title: "Move topics",
+    about: "Puts all the replicas of some topics on the brokers that you name.",
+    policy: "rebalance",
+    questions: {
+      fields: [TOPIC_NAMES, ["To brokers", "Their ids, such as 7, 8, 9.", IDS]],
+      // The policy takes regular expressions, in which a name's dot would match other topics too.
+      settings: ([topics, brokers]) => ({
+        topics: listed(topics).map((topic) => topic.replace(/[^\w-]/g, "\\$&")),
+        brokers: listed(brokers).map(Number),
+      }),
+    },
+  },
+  {
     title: "Run a reassignment file",
     about: "Carries out Kafka's reassignment JSON, a few moves at a time and under a throttle.",
     policy: "migrate",
+    first: ["plan", "throttle"],
   },
 ];
+
+/** @type {Operation} */
+const LIMIT = {
+  title: "Limit a client",
+  about: "Sets an emergency quota for a user or a client id, which ends by itself.",
+  policy: "quotas",
+  first: ["override"],
+};
 
 /** @type {Operation} */
 const AUDIT = {
@@ -136,7 +170,7 @@ export async function operationsPage(context) {
     h("div", {}, refused && banner("plain", h("strong", {}, "You cannot start a run. "), prose(refused))),
     card("Brokers", [safeToStop, BROKERS.map(offer), voters]),
     card("Balance", BALANCE.map(offer)),
-    card("Topics", TOPICS.map(offer)),
+    card("Topics and clients", [...TOPICS, LIMIT].map(offer)),
     card("Inspect", [offer(AUDIT), snapshot]),
   ];
   return { title: "Operations", body };
@@ -150,10 +184,12 @@ function task(label, about, onclick, isRefused = false) {
 }
 
 /** @param {Context} context @param {Operation} operation */
-function start(context, { title, about, policy, settings = {}, questions }) {
-  /** @param {JsonObject} filled @param {Child} [said] */
-  const open = (filled, said) =>
-    askToStart(context, policy, { title, intro: [about, said], settings: filled });
+function start(context, { title, about, policy, settings, first, questions }) {
+  /** @param {JsonObject} [filled] @param {Child} [said] */
+  const open = (filled, said) => {
+    const asked = { title, intro: [about, said], settings: filled, first };
+    return askToStart(context, policy, asked);
+  };
   if (!questions) return open(settings);
   const inputs = questions.fields.map(([, , pattern]) => textInput({ required: true, pattern }));
   const fields = questions.fields.map(([label, help], at) => field(label, inputs[at], help));

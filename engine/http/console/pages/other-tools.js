@@ -3,7 +3,7 @@
 import { ApiError, post } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { explainedBanner, paragraphs } from "../explain.js";
+import { explainedBanner, paragraphs, rowButton } from "../explain.js";
 import * as show from "../format.js";
 import { whyRefused } from "../refusals.js";
 import * as route from "../route.js";
@@ -41,12 +41,7 @@ function whyNot(context, holder) {
 export function movesCard(context, answer, holder) {
   const moves = answer instanceof ApiError ? [] : [...answer.between_brokers, ...answer.between_dirs];
   const foreign = moves.filter(({ run }) => !run);
-  /** @param {string} label @param {InFlight[]} some */
-  const cancel = (label, some) => {
-    const opener = button(label, () => askCancel(context, some, holder));
-    opener.dataset.key = some.length === 1 ? nameOf(some[0]) : "all";
-    return mayOperate(context.me) && opener;
-  };
+  const mayCancel = mayOperate(context.me);
   /** @type {import("../table.js").Column<InFlight>[]} */
   const columns = [
     ["Partition", (move) => link("topics", move.topic, `${move.topic}-${move.partition}`)],
@@ -62,7 +57,11 @@ export function movesCard(context, answer, holder) {
       ({ run }) =>
         run ? link("runs", run, `Run ${run}`) : holder ? "Another Kastellan or tool" : "Another tool",
     ],
-    [">", (move) => !move.run && cancel("Cancel…", [move])],
+    [
+      ">",
+      (move) =>
+        mayCancel && !move.run && rowButton("Cancel", nameOf(move), () => askCancel(context, [move], holder)),
+    ],
   ];
   const body = unlessError(answer, ({ unread_brokers: unread }) => [
     unknownOn("Moves between the directories", unread, "Kafka did not describe the directories"),
@@ -73,7 +72,11 @@ export function movesCard(context, answer, holder) {
     ),
   ]);
   const all =
-    foreign.length > 1 && cancel(`Cancel ${show.count(foreign.length)} moves of other tools…`, foreign);
+    mayCancel &&
+    foreign.length > 1 &&
+    button(`Cancel ${show.count(foreign.length)} moves of other tools…`, () =>
+      askCancel(context, foreign, holder),
+    );
   return card("Moves in flight", body, all);
 }
 
@@ -93,6 +96,7 @@ function askCancel(context, moves, holder) {
   const act = async () => route.set({ run: (await post(`${context.base}/moves/cancel`, ids)).id });
   const body = paragraphs(
     "The replicas stay where they were, and what has been copied is thrown away. A move goes on if cancelling it would lose data or stop writes.",
+    "Kafka does not keep the order of the replicas, so the preferred leader may change.",
     "Stop the other tool first, or it may start the move again.",
   );
   const isOne = moves.length === 1;

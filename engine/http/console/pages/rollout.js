@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import * as show from "../format.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
-import { ago, badge, banner, card, heading, link, prose } from "../widgets.js";
+import { ago, badge, banner, card, heading, link, prose, toneOf } from "../widgets.js";
 import { rolloutRule } from "./job.js";
 import { progressBar, runBadges } from "./runs.js";
 
@@ -19,10 +19,7 @@ export async function rolloutPage({ argument }) {
   const { items } = await get("/runs", { job, cursor: `${Number(rollout.last) + 1}`, limit: size });
   const runs = items.filter((run) => run.rollout?.first === rollout.first).toReversed();
   const states = [...new Set(runs.map((run) => run.state))].map((state) =>
-    h("span.row", {}, runs.filter((run) => run.state === state).length, badge(state)),
-  );
-  const stages = [...new Set(runs.map((run) => run.rollout?.stage ?? 0))].map((stage) =>
-    card(`Stage ${stage + 1}`, runTable(runs.filter((run) => run.rollout?.stage === stage))),
+    badge(`${runs.filter((run) => run.state === state).length} ${show.words(state)}`, toneOf(state)),
   );
   const title = `Rollout of ${job}`;
   const detail = [
@@ -39,7 +36,7 @@ export async function rolloutPage({ argument }) {
     );
   return {
     title,
-    body: [heading(title, states, detail), h("div", {}, missing), stages],
+    body: [heading(title, states, detail), h("div", {}, missing), card("Runs", runTable(runs))],
     cluster: named.cluster,
   };
 }
@@ -47,6 +44,7 @@ export async function rolloutPage({ argument }) {
 /** @param {RunSummary[]} runs */
 function runTable(runs) {
   return table(runs, [
+    ["Stage", (run) => (run.rollout?.stage ?? 0) + 1],
     [
       "Cluster",
       (run) =>
@@ -57,7 +55,11 @@ function runTable(runs) {
           ` #${run.id}`,
         ),
     ],
-    ["State", (run) => [h("div.row", {}, runBadges(run)), !run.finished_at && progressBar(run)]],
+    [
+      "State",
+      (run) =>
+        h("div.pair", {}, h("div.row", {}, runBadges(run)), run.state === "running" && progressBar(run)),
+    ],
     [">Took", (run) => show.elapsed(run.started_at, run.finished_at)],
     ["Note", (run) => h("span.muted", {}, prose(show.sentence(run.error?.message ?? run.reason ?? "")))],
   ]);

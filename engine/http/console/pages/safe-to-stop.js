@@ -24,6 +24,10 @@ export async function safeToStopPage(context) {
     id ? get(`/runs/${encodeURIComponent(id)}`, { actions: 0 }) : null,
   ]);
   const voters = quorum instanceof ApiError ? [] : quorum.voters.map((voter) => voter.id);
+  const unlisted =
+    quorum instanceof ApiError &&
+    quorum.status !== 409 &&
+    banner("warn", prose(`Dedicated controllers cannot be listed: ${quorum.message}`));
   const check = () =>
     attempt("check", async () => {
       const nodes = chosen();
@@ -40,12 +44,13 @@ export async function safeToStopPage(context) {
   const refused = whyRefused(context);
   const body = [
     heading("Safe to stop?", null, "Tick the nodes that would be down together. The check changes nothing."),
-    h("div", { role: "status" }, run && verdict(run)),
     card("Nodes", [
-      unlessError(brokers, ({ items }) => choices(items, voters)),
+      unlessError(brokers, ({ items }) => h("div.ticks", {}, choices(items, voters))),
+      h("div.row", {}, unlisted),
       refused
         ? banner("plain", h("strong", {}, "You cannot run the check. "), prose(refused))
         : h("div.row", {}, button("Check now", check, "primary")),
+      h("div", { role: "status" }, run && verdict(run)),
     ]),
   ];
   const refreshMs = run && !run.finished_at ? 500 : 5000;

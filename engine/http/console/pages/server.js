@@ -1,13 +1,26 @@
 // The server itself: its role, its config, and what it talks to.
 
-import { ApiError, downloadBackup, get, orError } from "../api.js";
+import { ApiError, downloadBackup, get, orError, post } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { commas, explainedBanner, factList, paragraphs } from "../explain.js";
+import { commas, explainedBanner, factList, paragraphs, rowButton } from "../explain.js";
 import * as show from "../format.js";
+import { whyRefused } from "../refusals.js";
 import * as route from "../route.js";
 import { table } from "../table.js";
-import { ago, badge, banner, button, card, heading, link, prose, unlessError } from "../widgets.js";
+import {
+  ago,
+  badge,
+  banner,
+  button,
+  card,
+  heading,
+  link,
+  mayOperate,
+  onCluster,
+  prose,
+  unlessError,
+} from "../widgets.js";
 import { customPolicies } from "./uploads.js";
 
 /** @param {Me} me @param {Cluster[]} clusters @returns {Promise<Page>} */
@@ -41,7 +54,7 @@ export async function serverPage(me, clusters) {
         ]),
     ),
     card("About", about(me, known)),
-    card("Jobs that cannot start", unlessError(checked, faults)),
+    card("Faults in jobs", unlessError(checked, faults)),
     card(
       "Hooks",
       unlessError(setup, ({ hooks }) => hookTable(hooks)),
@@ -50,6 +63,7 @@ export async function serverPage(me, clusters) {
       "Webhooks",
       unlessError(setup, ({ webhooks }) => webhookTable(webhooks)),
     ),
+    card("Clusters", clusterTable(me, clusters)),
     customPolicies(me, policies.items, jobs.items, notAdmin),
   ];
   // Each drawing has the server check every job's settings.
@@ -79,16 +93,15 @@ export function refusedConfigBanner({ config_refusal: refusal }, withCause) {
 /** @param {Me} me @param {Maybe<Schemas["Setup"]>} setup Null if the caller may not read it. */
 function about({ version, standby, config_refusal: refusal }, setup) {
   const leader = standby?.leader;
-  const role = standby
-    ? `Standby. ${leader ? `The leader is on ${leader.host}, in epoch ${leader.epoch}.` : "No server leads now."}`
-    : setup?.database?.kind === "sqlite"
-      ? "The only server. A standby needs PostgreSQL."
-      : `Leader${setup?.epoch == null ? "" : `, in epoch ${setup.epoch}`}.`;
+  const leads = leader
+    ? `The leader is on ${leader.host}, in epoch ${leader.epoch}.`
+    : "No server leads now.";
+  const active = setup?.epoch == null ? "Active" : `Leader, in epoch ${setup.epoch}`;
   const { database, cruise_control_cluster: served } = setup ?? {};
   return factList([
     ["Version", version],
-    ["Role", role],
-    ["Config", refusal ? badge("the last reload was refused", "warn") : "No reload is being refused."],
+    ["Role", standby ? `Standby. ${leads}` : active],
+    ["Config", refusal ? badge("the last reload was refused", "warn") : "Accepted"],
     database != null && [
       "Database",
       [{ sqlite: "SQLite", postgres: "PostgreSQL" }[database.kind], " at ", h("code", {}, database.place)],
@@ -102,7 +115,8 @@ function about({ version, standby, config_refusal: refusal }, setup) {
 
 /** @param {Schemas["Checked"]} checked */
 function faults(checked) {
-  if (checked.faults.length === 0) return h("p.muted", {}, "None. Each job's policy accepts its settings.");
+  if (checked.faults.length === 0)
+    return h("p.muted", {}, "Each job's policy is there, and accepts its settings.");
   return checked.faults.map((fault) => banner("bad", prose(fault)));
 }
 
@@ -153,6 +167,38 @@ function webhookTable(webhooks) {
     webhooks.some((webhook) => webhook.failed_attempts > 0) &&
       h("p.muted", {}, "A notice is tried again for about a day. The server's log says why it fails."),
   ];
+}
+
+/** @param {Me} me @param {Cluster[]} clusters */
+function clusterTable(me, clusters) {
+  const forgetButton = (/** @type {Cluster} */ cluster) => {
+    const here = onCluster(me, cluster.name);
+    const refused = whyRefused({ me: here, cluster }, { role: "admin" });
+    return (
+      cluster.id &&
+      mayOperate(here) &&
+      rowButton("Forget", cluster.name, () => askForget(cluster.name, refused))
+    );
+  };
+  return table(clusters, [
+    ["Cluster", (cluster) => h("strong", {}, cluster.name)],
+    [
+      "Bootstrap servers",
+      (cluster) => cluster.bootstrap_servers ?? (cluster.simulated ? "Simulated" : show.UNKNOWN),
+    ],
+    ["Kafka's cluster id", (cluster) => cluster.id ?? show.UNKNOWN],
+    [">", forgetButton],
+  ]);
+}
+
+/** @param {string} name @param {Maybe<string>} refused */
+function askForget(name, refused) {
+  const body = paragraphs(
+    `Do this if ${name} was rebuilt, so that its address now leads to a cluster with another id. Kastellan refuses to work on that one until then.`,
+    "It drops the old cluster's leases and its cordoned and demoted brokers. The history of runs stays.",
+  );
+  const act = () => post(`/clusters/${encodeURIComponent(name)}/forget`);
+  ask(`Forget cluster ${name}`, body, [{ text: "Forget", kind: "danger", refused, act }]);
 }
 
 /** @param {Maybe<string>} refused */

@@ -3,7 +3,7 @@
 import { deletePolicy, putPolicy } from "../api.js";
 import { ask, field, textInput } from "../dialog.js";
 import { h, patch } from "../dom.js";
-import { commas, paragraphs } from "../explain.js";
+import { commas, paragraphs, rowButton } from "../explain.js";
 import * as show from "../format.js";
 import { table } from "../table.js";
 import { badge, banner, button, card, link, mayOperate } from "../widgets.js";
@@ -13,12 +13,8 @@ export function customPolicies(me, policies, jobs, refused) {
   const custom = policies.filter((policy) => !policy.builtin);
   const users = (/** @type {string} */ name) =>
     jobs.filter((job) => job.policy === name).map((job) => job.name);
-  const removeButton = (/** @type {Policy} */ { name }) => {
-    const opener = button("Remove…", () => askRemove(name, users(name), refused));
-    opener.setAttribute("aria-label", `Remove ${name}`);
-    opener.dataset.key = name;
-    return opener;
-  };
+  const removeButton = (/** @type {Policy} */ { name }) =>
+    rowButton("Remove", name, () => askRemove(name, users(name), refused));
   const list = table(
     custom,
     [
