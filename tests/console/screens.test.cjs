@@ -28,6 +28,7 @@ for (const name of ["shop.carts", "shop-carts"]) {
 }
 
 const PROD = snapshot("prod", {
+  cluster_configs: { [RATE]: 5e6 },
   quorum: { leader: 11, epoch: 7, voters: [11, 12, 13], lagging: [13], observers: [14], dynamic: true },
   metadata_version: { finalized: 21, supported: 30 },
 });
@@ -200,6 +201,9 @@ test("another tool's move is cancelled, and only then its throttles are cleared"
   await sees(page, "No broker or topic has one");
   assert.deepEqual((await call("/clusters/busy/throttles?topics=logs")).items, []);
   assert.deepEqual((await call("/clusters/busy/placements")).items[0].replicas.toSorted(), [1, 2]);
+
+  await page.getByRole("combobox", { name: "Cluster" }).selectOption("prod");
+  await sees(row(page, /^cluster default/), /5.MB\/s/);
 });
 
 test("a run's own move and throttles are not taken for another tool's, and its leases are released", async (t) => {

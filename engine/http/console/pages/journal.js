@@ -17,7 +17,7 @@ export function settingValue(key, value) {
   if (value == null) return "unset";
   if (Array.isArray(value)) return `[${value.join(",")}]`;
   const text = typeof value === "string" ? value : JSON.stringify(value);
-  if (/(throttled\.rate|byte_rate)$/.test(key)) return show.rate(Number(text));
+  if (/(throttled\.rate|byte_rate|bytes\.per\.second)$/.test(key)) return show.rate(Number(text));
   return text.length > 60 ? h("span", { title: text }, `${text.slice(0, 60)}…`) : text;
 }
 

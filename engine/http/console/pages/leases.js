@@ -23,7 +23,7 @@ export async function leasesPage(context) {
   const [leases, moves, throttles, findings, run] = await Promise.all([
     orError(get(`${base}/leases`)),
     silence ?? orError(get(`${base}/moves`)),
-    silence ?? orError(get(`${base}/throttles`, { all_topics: true })),
+    silence ?? orError(get(`${base}/throttles`, { all: true })),
     get(`${base}/findings`, { limit: 10000 }),
     id ? get(`/runs/${encodeURIComponent(id)}`, { actions: 0 }) : null,
   ]);

@@ -14,6 +14,8 @@ import { change, settingValue } from "./journal.js";
 /** @typedef {Schemas["BrokerMove"] | Schemas["DirMove"]} InFlight */
 
 const MAX_ROWS = 50;
+/** The resource whose configs every broker inherits. */
+const DEFAULT = "cluster default";
 
 /** @template T @param {T[]} rows @param {import("../table.js").Column<T>[]} columns @param {string} ifEmpty */
 function firstRows(rows, columns, ifEmpty) {
@@ -125,7 +127,8 @@ export function throttlesCard(context, answer, leases) {
     );
   }
   const leased = new Set(leases.items.map(({ resource, key }) => `${resource} ${key}`));
-  const foreign = answer.items.filter(({ resource, key }) => !leased.has(`${resource} ${key}`));
+  const unleased = answer.items.filter(({ resource, key }) => !leased.has(`${resource} ${key}`));
+  const foreign = unleased.filter(({ resource }) => resource !== DEFAULT);
   const body = [
     unknownOn("The throttles", answer.down, "a broker's config cannot be read while it is down"),
     foreign.length > 0 &&
@@ -134,8 +137,16 @@ export function throttlesCard(context, answer, leases) {
         "warn",
         "Nothing is moving, so these are left over. They can slow a replica that has to catch up.",
       ),
+    unleased.length > foreign.length &&
+      h(
+        "p.muted",
+        {},
+        prose(
+          "Kastellan does not clear the cluster default. Use `kafka-configs.sh --entity-type brokers --entity-default` for that.",
+        ),
+      ),
     firstRows(
-      foreign,
+      unleased,
       [
         ["On", (it) => it.resource],
         ["Key", (it) => h("code", {}, it.key)],

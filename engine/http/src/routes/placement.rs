@@ -51,8 +51,8 @@ struct PartitionQuery {
 struct ThrottleQuery {
     /// The topics to read beside the brokers, separated by commas.
     topics: Option<String>,
-    /// Reads every topic.
-    all_topics: Option<bool>,
+    /// Reads every topic, and the default for all brokers.
+    all: Option<bool>,
 }
 
 /// Each name once, as Kafka wants it.
@@ -107,15 +107,19 @@ async fn list_throttles(
 }
 
 async fn throttles(Reader { cluster, .. }: &Reader, query: ThrottleQuery) -> EngineResult<Throttles> {
-    let topics = match query.all_topics {
-        Some(true) => cluster.metadata(Scope::All).await?.topics.iter().map(|it| it.name.clone()).collect(),
-        _ => names(&query.topics.unwrap_or_default()),
+    let (topics, default) = match query.all {
+        Some(true) => {
+            let topics = cluster.metadata(Scope::All).await?.topics;
+            (topics.iter().map(|it| it.name.clone()).collect(), Some(ConfigResource::Cluster))
+        }
+        _ => (names(&query.topics.unwrap_or_default()), None),
     };
     let metadata = cluster.metadata(Scope::Moving).await?;
     let (brokers, down): (Vec<_>, Vec<_>) =
         metadata.brokers.iter().map(|broker| broker.id).partition(|&id| metadata.is_alive(id));
     let topics = topics.into_iter().map(ConfigResource::Topic);
-    let resources: Vec<_> = brokers.iter().copied().map(ConfigResource::Broker).chain(topics).collect();
+    let resources: Vec<_> =
+        brokers.iter().copied().map(ConfigResource::Broker).chain(default).chain(topics).collect();
     let mut items = Vec::new();
     for (resource, configs) in resources.iter().zip(cluster.configs(&resources, &keys::THROTTLES).await?) {
         let configs = match configs {
