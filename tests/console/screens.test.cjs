@@ -235,6 +235,11 @@ test("the quorum shows who is behind, and its voters are changed", async (t) => 
   const { settings } = await dryRun(page);
   assert.deepEqual([settings.voters, settings.endpoints], [[11, 12, 14], { 14: "controller-4:9093" }]);
 
+  await page.goBack();
+  await press(page, "Finalize…");
+  const finalizing = await dryRun(page);
+  assert.deepEqual([finalizing.state, finalizing.settings.brokers], ["succeeded", []]);
+
   await page.goto(`${server.url}/#/controllers?cluster=busy`);
   await sees(card(page, "Voters"), "ZooKeeper");
 });
@@ -285,7 +290,7 @@ test("a job's page leads to its own cluster, and a rollout shows its stages", as
   assert.equal(await chosenCluster(page), "prod");
   await screenshot(page, "job");
 
-  await call("/jobs/leaders/runs", { dry_run: false });
+  const { id } = await call("/jobs/leaders/runs", {});
   await page.goto(`${server.url}/#/jobs/leaders?cluster=prod`);
   await sees(page, "A second person must give it");
   await page.getByRole("link", { name: "rollout" }).first().click();

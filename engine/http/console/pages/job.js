@@ -18,7 +18,10 @@ export async function jobPage({ me, cluster, argument }) {
   const fault = answer instanceof ApiError ? answer.message : answer.quarantined;
   const here = job.clusters?.includes(cluster.name) ? cluster.name : job.cluster;
   const start =
-    policy && !fault && mayOperate(me) && button("Run…", () => askToRunJob(job, policy, here), "primary");
+    here === cluster.name &&
+    !fault &&
+    mayOperate(me) &&
+    button("Run…", () => askToRunJob({ me, cluster }, job), "primary");
   const body = [
     heading(
       job.name,

@@ -186,10 +186,8 @@ function task(label, about, onclick, isRefused = false) {
 /** @param {Context} context @param {Operation} operation */
 function start(context, { title, about, policy, settings, first, questions }) {
   /** @param {JsonObject} [filled] @param {Child} [said] */
-  const open = (filled, said) => {
-    const asked = { title, intro: [about, said], settings: filled, first };
-    return askToStart(context, policy, asked);
-  };
+  const open = (filled, said) =>
+    askToStart(context, policy, { title, intro: [about, said], settings: filled, first });
   if (!questions) return open(settings);
   const inputs = questions.fields.map(([, , pattern]) => textInput({ required: true, pattern }));
   const fields = questions.fields.map(([label, help], at) => field(label, inputs[at], help));

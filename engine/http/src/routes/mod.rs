@@ -1,6 +1,7 @@
 //! The routes. A handler's first comment line is its summary in the OpenAPI document.
 
 mod clusters;
+mod follow_up;
 mod history;
 mod installation;
 mod moving;
@@ -31,6 +32,7 @@ pub(crate) fn guarded() -> Routes {
         start::routes,
         history::routes,
         steer::routes,
+        follow_up::routes,
         policies::routes,
         clusters::routes,
         samples::routes,

@@ -57,5 +57,9 @@ async fn get_me(State(api): State<Api>, caller: Caller, standby: Option<Extensio
     let may_know = caller.needs(Role::Admin).and_then(|admin| admin.needs_everything()).is_ok();
     let config_refusal =
         api.config_refusal().map(|it| ConfigRefusal { cause: it.cause.filter(|_| may_know), ..it });
-    Json(Me { standby: standby.map(|it| it.0), config_refusal, ..caller.describe() })
+    Json(Me {
+        standby: standby.map(|it| it.0),
+        config_refusal,
+        ..caller.describe(&api.access().config.grants)
+    })
 }
