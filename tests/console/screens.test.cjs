@@ -22,7 +22,10 @@ const snapshot = (id, more = {}) => ({
   ...more,
 });
 
-const STAGING = snapshot("staging");
+const STAGING = snapshot("staging", {
+  quorum: { leader: 1, epoch: 1, voters: [1, 2, 3] },
+  metadata_version: { finalized: 21, supported: 30 },
+});
 for (const name of ["shop.carts", "shop-carts"]) {
   STAGING.topics.push({ name, partitions: [{ partition: 0, replicas: [1], size_bytes: 2e6 }] });
 }
@@ -30,7 +33,6 @@ for (const name of ["shop.carts", "shop-carts"]) {
 const PROD = snapshot("prod", {
   cluster_configs: { [RATE]: 5e6 },
   quorum: { leader: 11, epoch: 7, voters: [11, 12, 13], lagging: [13], observers: [14], dynamic: true },
-  metadata_version: { finalized: 21, supported: 30 },
 });
 
 /** Another tool has started a move that will take days, and has throttled it. */
@@ -154,6 +156,8 @@ test("the server's page shows its hooks and undelivered notices, and none of the
   await press(dialog(page), "Upload");
   await row(page, /^hostile/).waitFor();
   await screenshot(page, "server");
+  await confirm(page, "Forget staging", "Forget");
+  await until(() => server.log().includes("forgot a cluster"));
   await confirm(page, "Remove hostile", "Remove");
   await sees(page, "There are only the built-in policies");
 });
@@ -225,8 +229,6 @@ test("the quorum shows who is behind, and its voters are changed", async (t) => 
   const page = await server.open(t, "controllers?cluster=prod");
   await sees(page, "Voters caught up: 2 of 3. The quorum cannot lose any of them.");
   await sees(row(page, /^13/), "behind or down");
-  await sees(card(page, "Metadata version"), "3.9-IV0 (level 21)");
-  await sees(card(page, "Metadata version"), "4.3-IV0 (level 30)");
   await screenshot(page, "controllers");
   await press(page, "Change voters…");
   await dialog(page).getByLabel("Voters", { exact: true }).fill("11, 12, 14");
@@ -235,8 +237,12 @@ test("the quorum shows who is behind, and its voters are changed", async (t) => 
   const { settings } = await dryRun(page);
   assert.deepEqual([settings.voters, settings.endpoints], [[11, 12, 14], { 14: "controller-4:9093" }]);
 
-  await page.goBack();
+  await page.goto(`${server.url}/#/controllers?cluster=staging`);
+  await sees(page, "Voters caught up: 3 of 3. The quorum can lose 1 of them.");
+  await sees(card(page, "Metadata version"), "3.9-IV0 (level 21)");
   await press(page, "Finalize…");
+  await dialog(page).getByLabel("hook", { exact: true }).fill("restart");
+  await screenshot(page, "finalize");
   const finalizing = await dryRun(page);
   assert.deepEqual([finalizing.state, finalizing.settings.brokers], ["succeeded", []]);
 
@@ -281,25 +287,34 @@ test("an operation asks what it must know, and a snapshot is downloaded", async 
   await press(dialog(page), "Next");
   const moved = await dryRun(page);
   assert.deepEqual([moved.state, moved.preview.bytes_to_copy], ["succeeded", 2e6]);
+
+  await page.goBack();
+  await press(page, "Limit a client…");
+  await dialog(page).getByLabel("override.client_id").fill("noisy");
+  await dialog(page).getByLabel("override.producer_byte_rate").fill("1MB/s");
+  const limited = await dryRun(page);
+  assert.deepEqual([limited.state, limited.settings.override.for], ["succeeded", "1h"]);
 });
 
-test("a job's page leads to its own cluster, and a rollout shows its stages", async (t) => {
+test("a job's or a run's page leads to its own cluster, and a rollout shows its stages", async (t) => {
   const page = await server.open(t, "jobs/heal?cluster=staging");
   await sees(card(page, "When it starts"), "An event must last 10m");
   await sees(card(page, "What it may do"), "elect (only orders*)");
   assert.equal(await chosenCluster(page), "prod");
   await screenshot(page, "job");
 
-  const { id } = await call("/jobs/leaders/runs", {});
   await page.goto(`${server.url}/#/jobs/leaders?cluster=prod`);
   await sees(page, "A second person must give it");
-  await page.getByRole("link", { name: "rollout" }).first().click();
+  await press(page, "Run…");
+  await page.getByLabel("Not only on prod").check();
+  await press(dialog(page), "Run now");
+  await page.waitForURL(/#\/runs\/\d+/);
+  const [, id] = /runs\/(\d+)/.exec(page.url());
+  await page.getByRole("link", { name: "part of a rollout" }).click();
   await sees(row(page, /^1 staging/), "awaiting approval");
   await sees(row(page, /^2 prod/), "queued");
   await screenshot(page, "rollout");
-  await row(page, /^1 staging/)
-    .getByRole("link")
-    .click();
+  await page.goto(`${server.url}/#/runs/${id}?cluster=prod`);
   await page.getByRole("heading", { level: 1, name: /^leaders #/ }).waitFor();
   assert.equal(await chosenCluster(page), "staging");
 });

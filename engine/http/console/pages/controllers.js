@@ -151,7 +151,8 @@ function version(context, { finalized, supported }) {
   const finalize = () =>
     askToStart(context, "roll", {
       title: "Finalize the upgrade",
-      intro: `This raises metadata.version to ${levelName(supported)}, and restarts nothing. It cannot be undone, so the run waits for an approval.`,
+      intro: `This raises metadata.version to ${levelName(supported)}, which cannot be undone, so the run waits for an approval. It must name a hook, but restarts nothing while “brokers” stays empty.`,
+      first: ["hook"],
       settings: { brokers: [], finalize: true },
     });
   return [

@@ -171,7 +171,7 @@ function askEndOverrides(context) {
 /** @param {Context} context @param {string} holder */
 function holderBanner(context, holder) {
   const body = paragraphs(
-    `Do this only if ${holder} is gone for good. If it still runs, its runs fail.`,
+    `The cluster is held by ${holder}. Take over only if that Kastellan is gone for good. If it still runs, its runs fail.`,
     "This server then undoes its leases. A throttle stays until the moves that it covers have ended.",
   );
   const takeOver = () =>

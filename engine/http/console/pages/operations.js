@@ -133,7 +133,7 @@ const LIMIT = {
   title: "Limit a client",
   about: "Sets an emergency quota for a user or a client id, which ends by itself.",
   policy: "quotas",
-  first: ["override"],
+  settings: { override: { for: "1h" } },
 };
 
 /** @type {Operation} */
