@@ -71,7 +71,10 @@ export async function runPage({ me, argument }) {
       card(
         run.dry_run ? "Changes that it would make" : "Changes",
         [actionTable(actions.items, run.dry_run), actions.pager],
-        "throttle" in run.grants && button(hasThrottles ? "Hide throttle changes" : "Show throttle changes", () => route.set({ throttles: hasThrottles ? null : 1, actions: null })),
+        "throttle" in run.grants &&
+          button(hasThrottles ? "Hide throttle changes" : "Show throttle changes", () =>
+            route.set({ throttles: hasThrottles ? null : 1, actions: null }),
+          ),
       ),
     card(
       run.dry_run ? "Log of the simulation" : "Log",

@@ -1,15 +1,18 @@
 //! The routes. A handler's first comment line is its summary in the OpenAPI document.
 
 mod clusters;
-mod follow_up;
 mod findings;
+mod follow_up;
 mod history;
 mod installation;
+mod moving;
 mod partitions;
 mod placement;
 mod policies;
+mod quorum;
 mod samples;
 mod server;
+mod setup;
 mod sign_in;
 mod start;
 mod steer;
@@ -39,6 +42,9 @@ pub(crate) fn guarded() -> Routes {
         partitions::routes,
         samples::routes,
         placement::routes,
+        moving::routes,
+        quorum::routes,
+        setup::routes,
         installation::routes,
     ]
     .into_iter()

@@ -1,8 +1,8 @@
 //! What operators see of the last sample.
 
 mod broker;
-mod group;
 pub(crate) mod faults;
+mod group;
 pub(crate) mod page;
 pub(crate) mod partitions;
 mod quota;
