@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kastellan_input::Bytes;
+
 use crate::CatalogError;
 
 pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
@@ -73,7 +75,7 @@ pub fn read_component(path: &Path) -> Result<Arc<[u8]>, String> {
 
 pub fn check_size(component: &[u8]) -> Result<(), String> {
     if component.len() > MAX_COMPONENT_BYTES {
-        return Err(format!("it is larger than the limit of {} MiB", MAX_COMPONENT_BYTES >> 20));
+        return Err(format!("it is larger than the limit of {}", Bytes(MAX_COMPONENT_BYTES as u64)));
     }
     Ok(())
 }

@@ -9,9 +9,10 @@ use crate::output::BARS;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    /// Plain text
     #[default]
     Text,
-    /// One object a line
+    /// One JSON object per line
     Json,
 }
 

@@ -20,39 +20,44 @@ const LOCAL_CONFIG: &str = "kastellan.toml";
 
 /// They can stand anywhere on the command line.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Target")]
+#[command(next_help_heading = "Options for every command")]
 pub struct Target {
-    /// The cluster's brokers, separated by commas
+    /// The Kafka brokers to connect to, separated by commas
     #[arg(long, global = true, value_name = "HOST:PORT", alias = "bootstrap-servers")]
     pub bootstrap_server: Option<String>,
-    /// A client.properties file, as Kafka's own tools take it
+    /// A client.properties file with the TLS and SASL settings, as Kafka's own tools take it
     #[arg(long, global = true, value_name = "FILE", alias = "admin.config")]
     pub command_config: Option<PathBuf>,
-    /// A simulated cluster, made from this snapshot
+    /// Work on a simulated cluster, made from this output of `kastellan snapshot`
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
-    /// A Kastellan server, or a leader and its standbys separated by commas; the token is read from KASTELLAN_TOKEN
+    /// Send the command to this Kastellan server, or to a leader and its standbys, separated by commas. The token is read
+    /// from KASTELLAN_TOKEN
     #[arg(long, global = true, value_name = "URL", env = "KASTELLAN_SERVER")]
     pub server: Option<String>,
     /// The server was named on the command line, and not only by the variable.
     #[arg(skip)]
     pub server_is_flag: bool,
-    /// Kastellan's config file
+    /// Kastellan's config file [default: ./kastellan.toml, unless --bootstrap-server, --snapshot or --server is given]
     #[arg(long, global = true, value_name = "FILE", env = "KASTELLAN_CONFIG")]
     pub config: Option<PathBuf>,
-    /// Which cluster, where there are several; a pattern such as 'prod-*' for status, findings, freeze and unfreeze
+    /// The cluster's name, if there are several. status, findings, freeze and unfreeze also take a pattern such as
+    /// 'prod-*'
     #[arg(long, global = true, value_name = "NAME")]
     pub cluster: Option<String>,
-    /// Where runs and leases are kept [default: $XDG_STATE_HOME/kastellan]
+    /// The folder in which Kastellan keeps its database [default: the config's data_dir, or ~/.local/state/kastellan]
     #[arg(long, global = true, value_name = "FOLDER", env = "KASTELLAN_DATA_DIR")]
     pub data_dir: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// When showing a run or a dry run, show its whole report and not only the main points
+    #[arg(long, global = true)]
+    pub verbose: bool,
 }
 
 impl Target {
-    /// For the commands that are about a config: with nothing else to go by, the one in this folder.
+    /// With no config and no cluster to go by, the config in this folder.
     pub fn or_local_config(&self) -> Self {
         let local = Some(PathBuf::from(LOCAL_CONFIG)).filter(|path| self.is_bare() && path.exists());
         Self { config: self.config.clone().or(local), ..self.clone() }
@@ -61,6 +66,10 @@ impl Target {
     /// Whether it names neither a config nor a cluster's source.
     pub fn is_bare(&self) -> bool {
         self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none()
+    }
+
+    pub fn detail(&self) -> output::Detail {
+        if self.verbose { output::Detail::Full } else { output::Detail::Brief }
     }
 
     pub fn has_cluster_pattern(&self) -> bool {
@@ -90,7 +99,7 @@ impl Target {
         let name = self.cluster.as_deref().unwrap_or(DEFAULT_CLUSTER);
         if self.has_cluster_pattern() && self.source()?.is_some() {
             return Err(bad_input(
-                "a pattern in --cluster goes with a config or a server, and not with one address",
+                "a pattern in --cluster needs a config or a server; it cannot be used with --bootstrap-server or --snapshot",
             ));
         }
         let (path, source) = match (&self.config, self.source()?) {
@@ -135,9 +144,9 @@ impl Target {
                 bootstrap_servers: servers.clone(),
                 command_config: self.command_config.as_deref().map(absolute).transpose()?,
             })),
-            (None, _) if self.command_config.is_some() => {
-                Err(bad_input("--command-config goes with --bootstrap-server"))
-            }
+            (None, _) if self.command_config.is_some() => Err(bad_input(
+                "--command-config needs --bootstrap-server; in a config, set the cluster's command_config",
+            )),
             (None, snapshot) => Ok(snapshot.clone().map(ClusterSource::Snapshot)),
         }
     }
@@ -166,7 +175,7 @@ impl Target {
         let names = clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         found.map(|(name, cluster)| (name.clone(), cluster.clone())).ok_or_else(|| match &self.cluster {
             _ if clusters.is_empty() => {
-                bad_input("name a cluster with --bootstrap-server, --snapshot or --config")
+                bad_input("no cluster is given, and this folder has no kastellan.toml that names one; use --bootstrap-server, --config, --snapshot or --server")
             }
             Some(name) => bad_input(format_args!("there is no cluster {name:?}; the clusters are: {names}")),
             None => bad_input(format_args!("choose a cluster with --cluster: {names}")),

@@ -65,7 +65,7 @@ impl Budget {
 }
 
 fn too_long(what: &str) -> String {
-    format!("{what} is over the limit of {} KiB", MAX_TEXT_BYTES >> 10)
+    format!("{what} is over the limit of {}", kastellan_input::Bytes(MAX_TEXT_BYTES as u64))
 }
 
 /// A policy's settings, each still as its JSON.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use kastellan_input::Bytes;
 use kastellan_model::host::Host;
 use kastellan_model::policy::Fault;
 use tokio::sync::OwnedSemaphorePermit;
@@ -152,12 +153,8 @@ impl ResourceLimiterAsync for Guest {
     }
 }
 
-pub fn size(bytes: usize) -> String {
-    match bytes {
-        1.. if bytes.is_multiple_of(1 << 20) => format!("{} MiB", bytes >> 20),
-        1.. if bytes.is_multiple_of(1 << 10) => format!("{} KiB", bytes >> 10),
-        _ => format!("{bytes} bytes"),
-    }
+pub fn size(bytes: usize) -> Bytes {
+    Bytes(bytes as u64)
 }
 
 /// The start of a guest's text, which may be as long as the guest likes.

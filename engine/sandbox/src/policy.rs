@@ -173,8 +173,8 @@ fn bounded(outcome: lifecycle::Outcome, limits: Limits) -> Result<Outcome, Fault
     let within = |what: &str, bytes: usize, limit: usize| {
         if bytes > limit {
             return Err(Fault::Limit(format!(
-                "the policy's {what} is {}, over its limit of {}",
-                size(bytes),
+                "the policy's {what} is {} over its limit of {}",
+                size(bytes - limit),
                 size(limit)
             )));
         }

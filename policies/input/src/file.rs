@@ -7,6 +7,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use crate::Bytes;
+
 /// The limit of a config, a secret, a properties file, a key or a certificate.
 pub const MAX_CONFIG_BYTES: u64 = 16 << 20;
 /// The limit of a plan, a snapshot, settings or a scenario.
@@ -39,7 +41,7 @@ fn read_up_to(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
 }
 
 fn too_large(max_bytes: u64) -> io::Error {
-    io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than the limit of {} MiB", max_bytes >> 20))
+    io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than the limit of {}", Bytes(max_bytes)))
 }
 
 /// A read cannot be interrupted, so one that is late is left behind on its thread.
@@ -63,7 +65,7 @@ mod tests {
     fn a_file_may_reach_its_limit_and_not_pass_it() {
         assert_eq!(read_up_to(io::repeat(0).take(1 << 20), 1 << 20).unwrap().len(), 1 << 20);
         let refusal = read(Path::new("/dev/zero"), 1 << 20).unwrap_err();
-        assert_eq!(refusal.to_string(), "it is larger than the limit of 1 MiB");
+        assert_eq!(refusal.to_string(), "it is larger than the limit of 1.0 MB");
     }
 
     #[test]

@@ -11,7 +11,7 @@ mod units;
 pub mod week;
 
 pub use reassignment::{Assignment, MAX_REPLICAS, Reassignment};
-pub use units::{Bytes, Rate, Span};
+pub use units::{Bytes, Percent, Rate, Span};
 
 /// Names the place and the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json_lenient::value::RawValue;
 
 use crate::kafka::{check_version, first_repeat, json_block, topic_name};
-use crate::{InputError, json, lenient};
+use crate::{Bytes, InputError, json, lenient};
 
 /// Of one partition.
 pub const MAX_REPLICAS: usize = 1_000;
@@ -125,10 +125,8 @@ impl FromStr for Reassignment {
     fn from_str(text: &str) -> Result<Self, InputError> {
         let block = json_block(text);
         if json::weigh(&block).longest_text_bytes > json::MAX_TEXT_BYTES {
-            let limit = json::MAX_TEXT_BYTES >> 10;
-            return Err(InputError(format!(
-                "a quote is left open, or a text is over the limit of {limit} KiB"
-            )));
+            let limit = Bytes(json::MAX_TEXT_BYTES as u64);
+            return Err(InputError(format!("a quote is left open, or a text is over the limit of {limit}")));
         }
         let file = match json::from_str(&block)? {
             WrittenFile { partitions: None, proposed: Some(file), .. } => *file,

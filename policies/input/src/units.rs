@@ -23,6 +23,10 @@ pub struct Rate(pub u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
 
+/// A percentage as it is shown to people.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Percent(pub f64);
+
 /// Kafka's tools and configs count in bytes, so a large number needs no unit. A smaller one than this has more
 /// likely lost its `MB` or `kB`, and would stall a copy or empty a log.
 const SMALLEST_WITHOUT_UNIT: u64 = 100_000;
@@ -155,30 +159,38 @@ fn parse_span(text: &str) -> Result<Duration, String> {
 }
 
 impl fmt::Display for Bytes {
-    /// Exact where it is a round number of a unit, and otherwise to one decimal place.
+    /// In powers of 1,000: exact where it is a round number of a unit, and otherwise to one decimal place.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unit_of = |base: u64| {
-            let power = self.0.checked_ilog(base).unwrap_or(0).min(PREFIXES.len() as u32);
-            (base.pow(power), power.checked_sub(1).map(|at| PREFIXES[at as usize].to_ascii_uppercase()))
-        };
-        match (unit_of(1024), unit_of(1000)) {
-            ((unit, Some(prefix)), _) if self.0.is_multiple_of(unit) => {
-                write!(f, "{} {prefix}iB", self.0 / unit)
-            }
-            (_, (unit, Some(prefix))) if self.0.is_multiple_of(unit) => {
-                write!(f, "{} {prefix}B", self.0 / unit)
-            }
-            (_, (unit, Some(prefix))) => write!(f, "{:.1} {prefix}B", self.0 as f64 / unit as f64),
-            _ => write!(f, "{} B", self.0),
+        match self.largest_unit(1000, ["B", "kB", "MB", "GB", "TB", "PB"]) {
+            (unit, name) if self.0.is_multiple_of(unit) => write!(f, "{} {name}", self.0 / unit),
+            (unit, name) => write!(f, "{:.1} {name}", self.0 as f64 / unit as f64),
         }
     }
 }
 
 impl Bytes {
+    fn largest_unit(self, base: u64, names: [&str; 6]) -> (u64, &str) {
+        let power = self.0.checked_ilog(base).unwrap_or(0).min(names.len() as u32 - 1);
+        (base.pow(power), names[power as usize])
+    }
+
     /// Text that is read back as this very value.
     fn exact(self) -> String {
-        let shown = self.to_string();
+        let (unit, name) = self.largest_unit(1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
+        let is_binary = unit > 1 && self.0.is_multiple_of(unit);
+        let shown = if is_binary { format!("{} {name}", self.0 / unit) } else { self.to_string() };
         if shown.parse() == Ok(self) { shown } else { format!("{} B", self.0) }
+    }
+}
+
+impl fmt::Display for Percent {
+    /// A share of almost nothing can be any size, and its digits say no more than that.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            999.95.. => f.write_str("over 999%"),
+            -0.05..0.0 => f.write_str("0.0%"),
+            percent => write!(f, "{percent:.1}%"),
+        }
     }
 }
 
@@ -260,6 +272,6 @@ macro_rules! unit {
     };
 }
 
-unit!(Bytes, parse_size, "a size", "10GiB", |size: &Bytes| size.exact());
-unit!(Rate, parse_rate, "a rate", "50MiB/s", |rate: &Rate| Bytes(rate.0).exact() + "/s");
+unit!(Bytes, parse_size, "a size", "10GB", |size: &Bytes| size.exact());
+unit!(Rate, parse_rate, "a rate", "50MB/s", |rate: &Rate| Bytes(rate.0).exact() + "/s");
 unit!(Span, parse_span, "a duration", "5m", Span::to_string);

@@ -30,8 +30,12 @@ fn units_read_naturally() {
         assert_eq!(written.parse(), Ok(Span(Duration::from_millis(ms))), "{written}");
     }
     assert_eq!(
-        [Bytes(3 << 20), Bytes(5_000_000), Bytes(1_600_000)].map(|it| it.to_string()),
-        ["3 MiB", "5 MB", "1.6 MB"]
+        [3 << 20, 5_000_000, 1_600_000, 90_000, 0].map(|it| Bytes(it).to_string()),
+        ["3.1 MB", "5 MB", "1.6 MB", "90 kB", "0 B"]
+    );
+    assert_eq!(
+        [1.49e-14, -1.49e-14, 41.26, 160_000.0].map(|it| kastellan_input::Percent(it).to_string()),
+        ["0.0%", "0.0%", "41.3%", "over 999%"]
     );
 }
 

@@ -28,7 +28,7 @@ fn a_plans_entry_has_at_most_a_thousand_replicas() {
 #[test]
 fn a_long_text_in_a_plan_is_not_quoted() {
     let refusal = Reassignment::from_str(&format!(r#"{{"partitions": "{}"}}"#, "x".repeat(70_000)));
-    assert!(refusal.unwrap_err().0.ends_with("over the limit of 64 KiB"));
+    assert!(refusal.unwrap_err().0.ends_with("over the limit of 65.5 kB"));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use kastellan_input::Percent;
+
 use crate::disks::Disks;
 use crate::goal::brokers;
 use crate::note::Troubles;
@@ -181,7 +183,8 @@ fn uneven(
         site.goal.even_dirs && percent > site.goal.trigger_percent.unwrap_or(0.0).max(dirs::TOLERANCE * 100.0)
     });
     let missed = missed.chain(of_dirs.map(|percent| ("log directories", percent)));
-    let mut misses: Vec<_> = missed.map(|(name, percent)| format!("{name} off by {percent:.1}%")).collect();
+    let mut misses: Vec<_> =
+        missed.map(|(name, percent)| format!("{name} off by {}", Percent(percent))).collect();
     for ((carrier, items), excess) in
         [(Carrier::Replica, "replicas"), (Carrier::Leader, "leaders")].into_iter().zip(outcome.topic_excess)
     {

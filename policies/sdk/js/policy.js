@@ -24,6 +24,19 @@ import { table } from "./setting.js";
 
 const OUTCOMES = ["done", "again", "continue-as"];
 const MAX_FRAMES = 30;
+const NO_NETWORK =
+  "fetch: a policy has no network. To reach a service, declare it as [hooks.NAME] in the config, " +
+  "grant that hook to the job, and call it through the SDK's hooks module";
+
+// An async step turns the refusal into a rejected promise, which nothing reads.
+let triedToFetch = false;
+
+Object.assign(globalThis, {
+  fetch() {
+    triedToFetch = true;
+    throw new Failure(NO_NETWORK);
+  },
+});
 
 /**
  * @param {unknown} error
@@ -62,6 +75,7 @@ export function policy(definition) {
       try {
         const outcome = definition.step(settings.read(JSON.parse(host.settings([])), ""), decode(state));
         if (OUTCOMES.includes(outcome?.tag)) return outcome;
+        if (triedToFetch) throw new Failure(NO_NETWORK);
         throw new Failure("a step must return done(), again(), migrate() or the like, and cannot be async");
       } catch (error) {
         const code = error instanceof HostError ? error.code : "policy";

@@ -47,11 +47,12 @@ export const oneOf = (choices, options) => plain("string")({ enum: choices, ...o
 /**
  * The host reads the text, so that it means the same everywhere.
  * @param {string | string[]} type
+ * @param {string} example
  * @param {(text: string) => bigint} parse
  * @returns {(options?: Options) => Setting<number>}
  */
-const withUnit = (type, parse) => (options) => ({
-  schema: { type, ...options },
+const withUnit = (type, example, parse) => (options) => ({
+  schema: { type, examples: [example], ...options },
   read(value, path) {
     try {
       return Number(parse(String(value)));
@@ -63,11 +64,11 @@ const withUnit = (type, parse) => (options) => ({
 });
 
 /** Written like `90s`, `5m`, `1h30m` or `7d`, and read as milliseconds. */
-export const duration = withUnit("string", (text) => units.parseDuration(text));
+export const duration = withUnit("string", "5m", (text) => units.parseDuration(text));
 /** Written like `10GB` or `512 MiB`, and read as bytes. */
-export const size = withUnit(["string", "number"], (text) => units.parseSize(text));
+export const size = withUnit(["string", "number"], "10GB", (text) => units.parseSize(text));
 /** Written like `50MB/s` or `50 MiB/s`, and read as bytes a second. */
-export const rate = withUnit(["string", "number"], (text) => units.parseRate(text));
+export const rate = withUnit(["string", "number"], "50MB/s", (text) => units.parseRate(text));
 
 /**
  * @template T

@@ -1,13 +1,17 @@
 //! The command line and the demo.
 
+mod config;
 mod demo;
 mod disks;
 mod flags;
 mod foreground;
+mod help;
 mod input;
+mod outputs;
 mod remote;
 mod round_trip;
 mod serving;
+mod status;
 
 use kastellan_tests::{Kastellan, MB, wait_for};
 use serde_json::{Value, json};

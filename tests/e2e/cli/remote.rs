@@ -54,7 +54,7 @@ fn every_command_works_with_a_server_alone() {
         ("jobs list", "leaders"),
         ("clusters list", "test"),
         ("findings list --json", "items"),
-        ("run leader-rebalance --dry-run", "4 elect"),
+        ("run leader-rebalance --dry-run", "4 leader elections"),
         (&format!("runs pause {queued}"), "paused"),
         (&format!("runs throttle {queued} 5MB/s"), &queued),
         (&format!("runs resume {queued}"), &queued),
@@ -159,7 +159,7 @@ fn what_only_reads_makes_no_data_folder_and_says_what_a_server_says() {
 fn a_dry_run_does_not_wait_for_its_start() {
     let kastellan = simulated("");
     let dry_run = || kastellan.run(&["run", "leader-rebalance", "--dry-run", "--start-at", "90m"]);
-    dry_run().success().says("4 elect");
+    dry_run().success().says("4 leader elections");
     let _server = kastellan.serve();
-    dry_run().success().says("4 elect");
+    dry_run().success().says("4 leader elections");
 }

@@ -13,24 +13,24 @@ fn an_endless_file_is_refused_with_its_limit_wherever_it_is_named() {
     let kastellan = simulated("");
     let nowhere = "--bootstrap-server 127.0.0.1:1";
     for (command, limit) in [
-        ("check --config /dev/zero".to_owned(), "16 MiB"),
-        (format!("status {nowhere} --command-config /dev/zero"), "16 MiB"),
-        ("plan --snapshot /dev/zero".to_owned(), "256 MiB"),
-        ("run migrate --dry-run --set plan=/dev/zero".to_owned(), "256 MiB"),
-        ("run migrate --dry-run --settings /dev/zero".to_owned(), "256 MiB"),
-        ("run /dev/zero --dry-run".to_owned(), "256 MiB"),
-        ("reassign --verify --reassignment-json-file /dev/zero".to_owned(), "256 MiB"),
-        ("elect --election-type preferred --path-to-json-file /dev/zero".to_owned(), "256 MiB"),
+        ("check --config /dev/zero".to_owned(), "16.8 MB"),
+        (format!("status {nowhere} --command-config /dev/zero"), "16.8 MB"),
+        ("plan --snapshot /dev/zero".to_owned(), "268.4 MB"),
+        ("run migrate --dry-run --set plan=/dev/zero".to_owned(), "268.4 MB"),
+        ("run migrate --dry-run --settings /dev/zero".to_owned(), "268.4 MB"),
+        ("run /dev/zero --dry-run".to_owned(), "268.4 MB"),
+        ("reassign --verify --reassignment-json-file /dev/zero".to_owned(), "268.4 MB"),
+        ("elect --election-type preferred --path-to-json-file /dev/zero".to_owned(), "268.4 MB"),
     ] {
         kastellan.run(&Vec::from_iter(command.split(' '))).exits(2).says(limit);
     }
     let piped = under(&["sh", "-c", r#"yes | "$@""#, "sh"], &kastellan, &["run", "audit", "--settings", "-"]);
-    Output::of(piped).exits(2).says("limit of 256 MiB");
+    Output::of(piped).exits(2).says("limit of 268.4 MB");
 
     for (config, limit) in [
-        ("tokens.ci = { secret = { file = '/dev/zero' }, role = 'viewer' }", "16 MiB"),
-        ("api.tls = { certificate = '/dev/zero', key = '/dev/zero' }", "16 MiB"),
-        ("jobs.move = { policy = 'migrate', settings.plan = '/dev/zero' }", "256 MiB"),
+        ("tokens.ci = { secret = { file = '/dev/zero' }, role = 'viewer' }", "16.8 MB"),
+        ("api.tls = { certificate = '/dev/zero', key = '/dev/zero' }", "16.8 MB"),
+        ("jobs.move = { policy = 'migrate', settings.plan = '/dev/zero' }", "268.4 MB"),
     ] {
         kastellan.write(Kastellan::CONFIG, format!("{config}\nclusters.test.snapshot = 'cluster.json'"));
         kastellan.run(&["serve", "--listen", "127.0.0.1:0"]).exits(2).says(limit);

@@ -26,11 +26,11 @@ fn after(snapshot: &Value, figure: &str) -> Vec<f64> {
 
 #[test]
 fn a_plan_and_a_dry_run_show_the_same_traffic_worst_failure_and_bytes_across_racks() {
-    for command in ["plan", "run rebalance --dry-run", "run rebalance"] {
+    for command in ["plan", "run rebalance --dry-run --verbose", "run rebalance --verbose"] {
         run(&snapshot(), command)
             .success()
             .says("57.6 MB/s -> 21.6 MB/s")
-            .says("Worst failure: today losing broker 1 has broker 2 send 61.2 MB/s; afterwards")
+            .says("Worst failure: today, if broker 1 fails, broker 2 sends 61.2 MB/s; afterwards")
             .says("Across racks: replication of 10.8 MB/s.");
     }
     assert!(after(&snapshot(), "failover_bytes_per_sec").iter().all(|&sent| sent <= 32.4e6 * 1.05));
@@ -41,7 +41,7 @@ fn a_worst_failure_that_leaves_traffic_out_is_a_lower_bound() {
     let mut before = snapshot();
     before["topics"][0]["partitions"][1]["bytes_out_per_sec"].take();
     for command in ["plan", "run rebalance --dry-run"] {
-        run(&before, command).success().says("losing broker 1 has broker 2 send at least 61.2 MB/s");
+        run(&before, command).success().says("if broker 1 fails, broker 2 sends at least 61.2 MB/s");
     }
 }
 
@@ -80,7 +80,7 @@ fn declared_capacities_and_busy_processors_are_limits() {
     before["metrics"] = json!([("1", 90), ("2", 70), ("3", 10)].map(series));
     let cpu = after(&before, "cpu_percent");
     assert!(cpu.iter().all(|&percent| percent <= 80.0) && cpu[0] < 60.0, "{cpu:?}");
-    run(&before, "run rebalance --dry-run").success().says("CPU").says("90% -> ");
+    run(&before, "run rebalance --dry-run --verbose").success().says("CPU").says("90% -> ");
 }
 
 #[test]

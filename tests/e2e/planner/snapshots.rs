@@ -44,7 +44,7 @@ fn counts(snapshot: &Value, topic: usize, depth: usize) -> [usize; 6] {
 
 #[test]
 fn a_plan_fills_new_brokers_and_leaves_nothing_for_the_next() {
-    let output = run(&snapshot(), "plan").success().says("exactly even disks need").says("80 -> 40");
+    let output = run(&snapshot(), "plan").success().says("perfectly even disks would need").says("80 -> 40");
     assert_eq!(output.stdout, run(&snapshot(), "plan --brokers 1-6").success().stdout);
     let after = applied(snapshot(), &output.json());
     for broker in 0..6 {

@@ -88,4 +88,20 @@ fn slow_a_new_rust_policy_passes_its_test_and_is_built_again_when_it_changes() {
     let source = fs::read_to_string(kastellan.dir().join("thin/src/lib.rs")).unwrap();
     kastellan.write("thin/src/lib.rs", source.replace("< min_replicas", "<= min_replicas"));
     kastellan.run(&["policy", "test", "thin"]).exits(1).says("+ too-few-replicas orders");
+
+    // The standard library of this target has no sockets, so the address is never used.
+    let chatty = r#"eprintln!("first\nsecond");
+        if dbg!(min_replicas) == 3 { std::net::TcpStream::connect("127.0.0.1:0")?; }
+        if min_replicas == 4 { std::net::TcpStream::connect("127.0.0.1:0").unwrap(); }
+        done("#;
+    kastellan.write("thin/src/lib.rs", source.replace("done(", chatty));
+    kastellan.run(&["policy", "build", "thin"]).success();
+    let cluster = scenario("cluster.snapshot.json");
+    let run = |setting| {
+        kastellan.run(&["run", "thin/thin.wasm", "--snapshot", &cluster, "--verbose", "--set", setting])
+    };
+    run("min_replicas=2").success().says("| checked ").says("| warning: second").says("min_replicas = 2");
+    for setting in ["min_replicas=3", "min_replicas=4"] {
+        run(setting).exits(1).says("declare it as [hooks.NAME] in the config");
+    }
 }

@@ -57,7 +57,7 @@ fn a_trap_a_loop_and_exhausted_memory_or_stack_are_named_and_leave_no_lease() {
             ("fail", "policy-error", "failed on purpose"),
             ("trap", "trap", "hostile/src/lib.rs"),
             ("loop", "time-limit", "time limit of 3s"),
-            ("exhaust-memory", "memory-limit", "memory limit of 512 MiB"),
+            ("exhaust-memory", "memory-limit", "memory limit of 536.9 MB"),
             ("exhaust-stack", "memory-limit", "exhausted its stack"),
         ],
     );
@@ -74,9 +74,9 @@ fn floods_and_an_absurd_delay_are_named_and_leave_no_lease() {
             ("flood-findings", "limit", "findings"),
             ("flood-handles", "limit", "50000 handles"),
             ("flood-storage", "limit", ""),
-            ("huge-argument", "limit", "64 MiB in one call"),
-            ("huge-state", "limit", "over its limit of 1 MiB"),
-            ("huge-report", "limit", "over its limit of 16 MiB"),
+            ("huge-argument", "limit", "67.1 MB in one call"),
+            ("huge-state", "limit", "over its limit of 1.0 MB"),
+            ("huge-report", "limit", "over its limit of 16.8 MB"),
             ("absurd-delay", "limit", "31 days"),
         ],
     );

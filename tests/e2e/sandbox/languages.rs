@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::{built, scenario, simulated, text};
 
+const HOOKS: &str = "declare it as [hooks.NAME] in the config";
+
 fn serve(source: &str) -> (Kastellan, Server) {
     let component = built(source);
     let kastellan = simulated("[limits]\nstep_time = \"10s\"").env("A_SECRET", "swordfish");
@@ -81,14 +83,16 @@ fn slow_a_python_policy_has_the_whole_api_and_no_files_environment_or_network() 
     let (kastellan, server) = serve("policies/fixtures/hostile.py");
     behaves_as_every_language_must(&server);
     let traceback = ["ZeroDivisionError", "File \"policy.py\"", "1 // len(settings.target)"];
-    fails(&server, json!({"then": "raise"}), "policy-error", &traceback);
+    let crashed = fails(&server, json!({"then": "raise"}), "policy-error", &traceback);
+    assert!(!crashed.to_string().contains(HOOKS));
 
     let file = text(kastellan.write("secret.txt", "swordfish"));
     fails(&server, json!({"then": "read-file", "target": file}), "policy-error", &["FileNotFoundError"]);
     fails(&server, json!({"then": "read-environment", "target": "A_SECRET"}), "policy-error", &["KeyError"]);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    fails(&server, json!({"then": "connect", "target": port}), "policy-error", &["PermissionError"]);
+    fails(&server, json!({"then": "connect", "target": port}), "policy-error", &["PermissionError", HOOKS]);
+    fails(&server, json!({"then": "open-url", "target": port}), "policy-error", &["URLError", HOOKS]);
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
@@ -99,4 +103,7 @@ fn slow_a_javascript_policy_has_the_whole_api() {
     let (_kastellan, server) = serve("policies/fixtures/hostile.js");
     behaves_as_every_language_must(&server);
     fails(&server, json!({"then": "raise"}), "policy-error", &["TypeError", "at step"]);
+    for attempt in ["fetch", "await-fetch"] {
+        fails(&server, json!({ "then": attempt }), "policy-error", &[HOOKS]);
+    }
 }

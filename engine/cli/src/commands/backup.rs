@@ -12,7 +12,7 @@ use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The file to write, which must not exist; in a folder, one named after the time
+    /// The file to write, which must not exist. Given a folder, writes a file there that is named after the time
     #[arg(value_name = "FILE")]
     destination: PathBuf,
 }

@@ -16,7 +16,7 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Read no secret and no client.properties, as in CI; all else is checked
+    /// Do not read secrets or client.properties files, as in a CI job that lacks them
     #[arg(long)]
     no_secrets: bool,
 }
@@ -32,12 +32,9 @@ struct Verdict {
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
-    let local = target.or_local_config();
-    let asks_server =
-        target.server.is_some() && target.is_bare() && (target.server_is_flag || local.is_bare());
-    let found = match asks_server {
+    let found = match target.server.is_some() && target.is_bare() {
         true => session::with(target, async |session| of_server(session).await).await?,
-        false => of_file(&local, if args.no_secrets { Secrets::Skip } else { Secrets::Read }).await?,
+        false => of_file(target, if args.no_secrets { Secrets::Skip } else { Secrets::Read }).await?,
     };
     print(target, found)
 }

@@ -11,15 +11,18 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// List the clusters, with their health, marks, leases and freezes
+    /// List the clusters, with their health, findings, marks and freezes
     List,
-    /// Let a name mean the cluster that its address leads to now, after a rebuild; drops its marks and leases
-    Forget { name: String },
+    /// Forget which Kafka cluster a name belongs to, after that cluster was rebuilt. Its marks and leases are dropped
+    Forget {
+        /// The cluster's name
+        name: String,
+    },
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Freeze {
-    /// Shown to every run that has to wait
+    /// Why you freeze it. `kastellan status` and every waiting run show this
     #[arg(long, default_value = "frozen by an operator")]
     reason: String,
     #[command(flatten)]
@@ -28,7 +31,7 @@ pub struct Freeze {
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Which {
-    /// Every cluster; for some of them, give a pattern with --cluster
+    /// Do this to every cluster. For some of them, give a pattern with --cluster
     #[arg(long)]
     all: bool,
 }
@@ -47,7 +50,9 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
         Command::List => list(target).await,
         Command::Forget { name } => {
             let target = Target { cluster: Some(name), ..target.clone() };
-            let result = |_: &Cluster| "now means whichever cluster its address leads to.".to_owned();
+            let result = |_: &Cluster| {
+                "is forgotten. The name now belongs to the cluster that answers at its address.".to_owned()
+            };
             tell(&target, false, "forget", json!({}), result).await
         }
     }
@@ -61,7 +66,7 @@ pub async fn freeze(target: &Target, args: Freeze) -> anyhow::Result<Exit> {
     };
     let exit = tell(target, is_for_several, "freeze", json!({ "reason": args.reason }), result).await?;
     if !target.json {
-        output::line("Moves in flight finish, and leases are still undone.")?;
+        output::line("Moves in flight still finish, and their throttles are still removed.")?;
     }
     Ok(exit)
 }
@@ -152,7 +157,9 @@ async fn list(target: &Target) -> anyhow::Result<Exit> {
     }
     if target.json { output::json(&json!({ "items": clusters })) } else { output::line(table) }?;
     if !is_sampled && !target.json && !clusters.is_empty() {
-        output::note("No server on this data folder has sampled them; `kastellan status` asks them now.");
+        output::note(
+            "No server is running here, so their health is unknown. `kastellan status` checks it now.",
+        );
     }
     Ok(Exit::Success)
 }

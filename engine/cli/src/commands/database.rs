@@ -14,13 +14,13 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Move the data folder's SQLite history into the empty PostgreSQL database that the config names
+    /// Copy the data folder's SQLite database into the empty PostgreSQL database that the config names
     Import,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Restore {
-    /// What `kastellan backup` has written, from SQLite or from PostgreSQL
+    /// A file that `kastellan backup` has written
     #[arg(value_name = "FILE")]
     backup: PathBuf,
 }
@@ -31,7 +31,6 @@ async fn hold(target: &Target) -> anyhow::Result<(Config, Arc<Folder>, Lock)> {
             "this command works on a database that no server is using; leave out --server",
         ));
     }
-    let target = target.or_local_config();
     let (config, folder) = (target.load_config()?, Folder::create(&target.data_dir()?)?);
     let lock = serve::lock(&folder).await?;
     Ok((config, folder, lock))

@@ -19,19 +19,19 @@ use crate::target::Target;
 #[derive(Debug, clap::Args)]
 #[command(group = ArgGroup::new("which").args(["all_topic_partitions", "topic", "path_to_json_file"]))]
 pub struct Args {
-    /// Only `preferred`: Kastellan makes no unclean election
+    /// Must be `preferred`. Kastellan never makes an unclean election
     #[arg(long, value_name = "TYPE", default_value = "preferred")]
     election_type: String,
-    /// Every partition that its preferred replica does not lead
+    /// Elect for every partition that is not on its preferred leader
     #[arg(long)]
     all_topic_partitions: bool,
-    /// This topic's partitions
+    /// Elect for this topic's partitions
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
-    /// Only this partition of --topic
+    /// Elect only for this partition of --topic
     #[arg(long, value_name = "NUMBER", requires = "topic", conflicts_with_all = ["all_topic_partitions", "path_to_json_file"])]
     partition: Option<i32>,
-    /// The partitions in this file: {"partitions": [{"topic": "orders", "partition": 0}]}
+    /// Elect for the partitions in this file, written as {"partitions": [{"topic": "orders", "partition": 0}]}
     #[arg(long, value_name = "FILE")]
     path_to_json_file: Option<PathBuf>,
     /// Show what would be elected, and change nothing

@@ -14,7 +14,7 @@ const MAX_CLUSTERS_CHARS: usize = 50;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// List the jobs, with their next start and last outcome
+    /// List the jobs, with the next start and the last run of each
     List,
     /// Start a run of a job now
     Run(Run),
@@ -22,11 +22,12 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Run {
-    name: String,
-    /// Follow the run to its end, which the command does anyway when no server is running
+    /// The job's name. With --help after it, lists the settings that --set may change
+    pub name: String,
+    /// Wait for the run to end. With no server, the command always waits
     #[arg(long)]
     wait: bool,
-    /// Show what it would do, on a simulated copy of the cluster
+    /// Show what it would do, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -50,7 +51,7 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
         return output::json(&json!({ "items": jobs })).map(|()| Exit::Success);
     }
     if jobs.is_empty() {
-        output::note("There are no jobs; a config names them (--config).");
+        output::note("There are no jobs. Declare one as [jobs.NAME] in the config.");
         return Ok(Exit::Success);
     }
     let mut table = Table::new(["JOB", "POLICY", "CLUSTER", "SCHEDULE", "WINDOW", "NEXT START", "LAST RUN"]);
@@ -68,7 +69,9 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
     }
     output::line(table)?;
     if !session.is_served() {
-        output::note("No server is running, so no schedule is kept; `kastellan serve` starts one.");
+        output::note(
+            "No server is running, so no job starts by itself. `kastellan serve` starts the server.",
+        );
     }
     Ok(Exit::Success)
 }

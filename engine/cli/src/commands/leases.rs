@@ -5,36 +5,34 @@ use kastellan_runtime::{LeaseList, LeaseState, LeaseView, Released, RunView};
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::output::{self, Table, count, known, shorten};
+use crate::output::{self, Table, count, known, shorten_value};
 use crate::session::{self, Session, escape};
 use crate::target::Target;
 
-const MAX_VALUE_CHARS: usize = 32;
-
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// List throttles, lowered configs and quota overrides, another Kastellan's included
+    /// List the throttles, temporary configs and quota overrides that are in force, also those of another Kastellan
     List,
-    /// Put back the original values of the leases that no unfinished run needs
+    /// Undo the leases that no unfinished run needs, by restoring the original values
     Release(Release),
 }
 
 #[derive(Debug, clap::Args, serde::Serialize)]
 pub struct Release {
-    /// Also those of unfinished runs, which are paused, and quota overrides that have not ended
+    /// Also undo the leases of unfinished runs, which are then paused, and end quota overrides early
     #[arg(long)]
     all: bool,
-    /// Only this run's, even if it is unfinished
+    /// Undo only this run's leases, even if the run is unfinished
     #[arg(long, value_name = "ID", conflicts_with = "all")]
     run: Option<RunId>,
-    /// Take the cluster and its leases from another Kastellan, which must be gone for good. Its throttles stay
-    /// until their moves end
+    /// Take over the cluster and its leases from another Kastellan, which must be gone for good. Its throttles stay until
+    /// their moves end
     #[arg(long)]
     take_over: bool,
-    /// Also end the quota overrides that other Kastellans have made, as --all with --take-over does
+    /// Also end the quota overrides that other Kastellans have made
     #[arg(long)]
     foreign_overrides: bool,
-    /// Forget the leases that cannot be undone, such as those of a broker that will never return
+    /// Forget the leases that cannot be undone, such as those on a broker that will never return
     #[arg(long)]
     abandon: bool,
 }
@@ -57,7 +55,7 @@ async fn list(target: &Target, session: &Session) -> anyhow::Result<Exit> {
         .collect();
     if names.is_empty() {
         output::note(
-            "No cluster was asked: --bootstrap-server or --config also shows what a lost machine has left.",
+            "Only the data folder was read. Add --bootstrap-server or --config to see another Kastellan's leases too.",
         );
     }
     let mut all = LeaseList::default();
@@ -128,7 +126,7 @@ async fn release(target: &Target, session: &Session, args: &Release) -> anyhow::
 }
 
 fn shown(value: &Option<String>) -> String {
-    value.as_ref().map_or_else(|| "(not set)".to_owned(), |value| shorten(value, MAX_VALUE_CHARS))
+    value.as_deref().map_or_else(|| "(not set)".to_owned(), shorten_value)
 }
 
 fn table(leases: &[LeaseView]) -> Table {

@@ -8,6 +8,7 @@ mod database;
 mod demo;
 mod elect;
 mod findings;
+mod help;
 mod jobs;
 mod leases;
 mod plan;
@@ -29,61 +30,85 @@ use crate::{logs, output};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// See it work on a simulated cluster, with the console; on a real one with --bootstrap-server
+    /// Watch Kastellan work on a simulated cluster, or with --bootstrap-server on a real one
     Demo(demo::Args),
-    /// Keep the schedules, finish every run, and serve the API and the console
+    /// Start the server: it runs the scheduled jobs, watches the clusters, and serves the web console and the API
     Serve(serve::Args),
-    /// Validate the config, and show each job's next five starts
+    /// Validate the config file, and show when each job starts next
     Check(check::Args),
-    /// Show the health of all clusters, or one's brokers, topics, groups, regions, quotas or clients
+    /// Show what is wrong with a cluster, and list its brokers, topics, consumer groups or quotas
     Status(status::Args),
-    /// Run a policy once
+    /// Run a policy once, such as rebalance, migrate, roll or audit
     Run(run::Args),
-    /// List and start the config's jobs
+    /// List and start jobs. A job is a policy with its settings and schedule, named in the config
     #[command(subcommand)]
     Jobs(jobs::Command),
-    /// Show and control runs
+    /// List, show, pause, approve, cancel and roll back runs. A run is one execution of a policy
     #[command(subcommand)]
     Runs(runs::Command),
-    /// Show the clusters' open problems
+    /// List the problems that Kastellan has found, with what to do about each
     Findings(findings::Args),
-    /// Show and undo throttles and other temporary changes
+    /// List and undo leases: the throttles and other temporary changes that Kastellan has made
     #[command(subcommand)]
     Leases(leases::Command),
-    /// Mark brokers, and ask whether one can be stopped
+    /// Cordon or demote a broker, or ask whether it is safe to stop
     #[command(subcommand)]
     Brokers(brokers::Command),
-    /// Show what is remembered of each cluster
+    /// List the clusters, or forget one that has been rebuilt
     #[command(subcommand)]
     Clusters(clusters::Command),
-    /// Stop every run from making new changes to a cluster
+    /// Stop every run from making new changes to a cluster. Moves in flight still finish
     Freeze(clusters::Freeze),
-    /// Allow changes again, also after a start from a backup
+    /// Allow changes to a cluster again, after a freeze or after a restore from a backup
     Unfreeze(clusters::Which),
-    /// Plan a rebalance, and print it as Kafka's reassignment JSON
+    /// Plan a rebalance and print it as Kafka's reassignment JSON. Nothing is changed
     Plan(plan::Args),
-    /// Move partitions, with the flags of kafka-reassign-partitions
+    /// Move partitions. It takes the flags of kafka-reassign-partitions.sh
     Reassign(reassign::Args),
-    /// Elect preferred leaders, with the flags of kafka-leader-election
+    /// Elect preferred leaders. It takes the flags of kafka-leader-election.sh
     Elect(elect::Args),
-    /// Print a snapshot of a cluster, for plans, dry runs and tests
+    /// Print a cluster's brokers, partitions and configs as JSON, for use with --snapshot
     Snapshot,
-    /// Write, build, test and upload policies
+    /// Create, build, test and upload policies of your own
     Policy(policy::Args),
-    /// Copy the database, also while a server runs
+    /// Back up Kastellan's database. A server may be running
     Backup(backup::Args),
-    /// Fill an empty database from a backup
+    /// Restore a backup into an empty database
     Restore(database::Restore),
-    /// Move the history to PostgreSQL
+    /// Move Kastellan's database from SQLite to PostgreSQL
     #[command(subcommand)]
     Database(database::Command),
-    /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    /// Print a script that completes commands and flags in your shell
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
     #[command(name = kastellan_server::SUPERVISOR_COMMAND, hide = true)]
     SuperviseHook,
 }
 
 impl Command {
+    /// Every command falls back on `./kastellan.toml`, unless it is about a server, which has its own config.
+    pub fn target(&self, given: Target) -> Target {
+        // These ignore KASTELLAN_SERVER, so that it can stay set in a shell.
+        let works_here = match self {
+            Self::Serve(_) | Self::Check(_) | Self::Restore(_) | Self::Database(_) => true,
+            Self::Policy(args) => args.works_here(),
+            _ => false,
+        };
+        let asks_server = if works_here { given.server_is_flag } else { given.server.is_some() };
+        if asks_server { given } else { given.or_local_config() }
+    }
+
+    /// What `--help` after the name of a policy or a job is about.
+    pub fn help_topic(&self) -> Option<help::Topic> {
+        match self {
+            Self::Run(args) => Some(help::Topic::Policy(args.policy.clone())),
+            Self::Jobs(jobs::Command::Run(args)) => Some(help::Topic::Job(args.name.clone())),
+            _ => None,
+        }
+    }
+
     pub async fn run(self, target: &Target) -> anyhow::Result<Exit> {
         match &self {
             Self::Serve(_) if target.json => logs::start("info", logs::Format::Json),

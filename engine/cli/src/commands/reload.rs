@@ -22,10 +22,10 @@ const RETRY_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum When {
-    /// When its files have changed, and at a SIGHUP
+    /// Whenever one of the files changes, and on SIGHUP
     #[default]
     OnChange,
-    /// Only at a SIGHUP
+    /// Only on SIGHUP
     OnSignal,
 }
 

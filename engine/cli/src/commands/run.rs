@@ -13,33 +13,35 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  kastellan run migrate --help
   kastellan run leader-rebalance --bootstrap-server localhost:9092
   kastellan run migrate --set plan=plan.json --set throttle.initial=50MB/s --dry-run
   kastellan run migrate --set plan=plan.json --window 'Mon-Fri 22:00-06:00' --timezone Europe/Berlin")]
 pub struct Args {
-    /// A policy's name, or a component's file
-    policy: String,
+    /// audit, capacity, leader-rebalance, migrate, quotas, rebalance, roll, voters, a policy of your own, or the path of
+    /// a .wasm file. With --help after it, lists that policy's settings
+    pub policy: String,
     #[command(flatten)]
     settings: settings::Args,
-    /// Show what it would do, on a simulated copy of the cluster
+    /// Show what it would do, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Allow one more kind of action: elect, reassign, throttle, configs, retention, quotas, voters, features, or
-    /// hooks=NAME for one hook
+    /// Allow the run one more kind of change: elect, reassign, throttle, configs, retention, quotas, voters or features.
+    /// hooks=NAME allows it to call that hook
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = grant)]
     grant: Vec<(GrantKind, String)>,
-    /// Let a restart take these topics offline, or stop their writes, where that cannot be avoided
+    /// Allow a restart to take these topics offline, or to stop their writes, if that cannot be avoided
     #[arg(long, value_name = "TOPICS", value_delimiter = ',')]
     accept_offline: Vec<String>,
-    /// Turn a guardrail off for this run, such as rack-spread
+    /// Turn off one safety check for this run, such as rack-spread. A refusal names the check
     #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',')]
     relax: Vec<Guardrail>,
-    /// Change the cluster only in this weekly span, such as "Mon-Fri 02:00-05:00"; may be repeated
-    #[arg(long, value_name = "SPAN")]
+    /// Change the cluster only at these times of the week, such as "Mon-Fri 02:00-05:00". May be repeated
+    #[arg(long, value_name = "TIMES")]
     window: Vec<String>,
     #[command(flatten)]
     start: Start,
-    /// Print the run as soon as the server has it, and do not wait
+    /// Hand the run to the server, and return without waiting for it
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
 }
@@ -47,13 +49,13 @@ pub struct Args {
 /// When a run starts.
 #[derive(Debug, clap::Args)]
 pub struct Start {
-    /// Wait until then: 02:00, "2030-01-31 02:00", 2030-01-31T02:00:00Z, or a delay such as 90m
+    /// Start at this time: 02:00, "2030-01-31 02:00", 2030-01-31T02:00:00Z, or after a delay such as 90m
     #[arg(long, value_name = "TIME")]
     start_at: Option<String>,
-    /// The time zone of the times given here, such as Europe/Berlin [default: UTC]
+    /// The time zone of the times on this command line, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
-    /// Go before the run that is moving data, which resumes afterwards
+    /// If another run is moving data, interrupt it and go first. It continues afterwards
     #[arg(long)]
     pub preempt: bool,
 }
@@ -98,7 +100,9 @@ fn grant(written: &str) -> Result<(GrantKind, String), String> {
         (GrantKind::Hooks, Some(name)) => Ok((GrantKind::Hooks, name.to_owned())),
         (GrantKind::Hooks, None) => Err("name the hook, as in hooks=restart".to_owned()),
         (kind, None) => Ok((kind, "*".to_owned())),
-        (kind, Some(_)) => Err(format!("only a job can limit the {kind} grant")),
+        (kind, Some(_)) => {
+            Err(format!("write --grant {kind}; only a job in the config can limit it to some topics"))
+        }
     }
 }
 
@@ -115,7 +119,7 @@ fn start_time(written: &str, zone: Tz, now: Timestamp) -> Result<Timestamp, Stri
             .ok_or("that is too far away")?
     } else {
         parse_start(written, zone)
-            .map_err(|error| format!("{error}; a time of day, or a delay such as 90m, does too"))?
+            .map_err(|error| format!("{error}; you can also give a time of day, or a delay such as 90m"))?
     };
     // A script's "now" is a little behind by the time that it is read.
     if time < now - TimeDelta::minutes(1) {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::policy::export;
 use crate::exit::{Exit, bad_input};
 use crate::launch::{self, Followed, Stance};
-use crate::output;
-use crate::output::run::{actions, details, log_line};
+use crate::output::run::{details, log_line};
+use crate::output::{self, actions};
 use crate::session::{self, Session, escape};
 use crate::signals::Signals;
 use crate::target::Target;
@@ -19,83 +19,89 @@ use crate::target::Target;
 pub enum Command {
     /// List runs, newest first
     List(Filter),
-    /// Show a run: its settings, report, actions and log
+    /// Show a run: its outcome, settings, changes and log
     Show(Show),
-    /// Make no new changes; moves in flight finish
-    Pause { id: RunId },
-    /// Go on with a run that is paused, or that a kill has interrupted
+    /// Pause a run. It starts nothing new, and its moves in flight finish
+    Pause {
+        /// The run's id, as `kastellan runs list` shows it
+        id: RunId,
+    },
+    /// Continue a run that is paused, or whose process was killed
     Resume(Steer),
-    /// Stop a run, put its unfinished moves back, and undo its throttles
+    /// Stop a run: cancel its unfinished moves and remove its throttles. Finished moves stay
     Cancel(Steer),
-    /// Allow the changes that a run has shown
+    /// Approve the changes of a run that awaits approval
     Approve {
         #[command(flatten)]
         run: Steer,
-        /// Kept with the approval, such as a ticket's number
+        /// A note to keep with the approval, such as a ticket number
         #[arg(long, value_name = "TEXT")]
         comment: Option<String>,
     },
-    /// Tell a run that a node which it waits for has been restarted
+    /// Tell a run with a manual hook that you have restarted the node that it waits for
     Restarted {
         #[command(flatten)]
         run: Steer,
-        /// The broker, or the dedicated controller
+        /// The id of the broker or the dedicated controller
         broker: i32,
-        /// It could not be restarted, for this reason
+        /// Report instead that the node could not be restarted, and why
         #[arg(long, value_name = "REASON")]
         failed: Option<String>,
     },
-    /// Start a run that puts back what a run has moved
+    /// Start a new run that moves back the partitions that this run has moved
     Rollback {
         #[command(flatten)]
         run: Steer,
-        /// Show what it would do
+        /// Show what it would do, and change nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Fix or bound a run's rate on each broker, whatever its policy asks for
+    /// Change a run's replication throttle, whatever rate its policy asks for
     Throttle(Throttle),
-    /// Write a failed step as a scenario for `policy test`
+    /// Save a failed run as a test scenario, so that `kastellan policy test` can repeat the failure
     Export(export::Args),
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Filter {
-    /// Only runs in this state, such as failed or awaiting-approval
+    /// List only runs in this state: queued, running, waiting, awaiting-approval, paused, cleaning-up, succeeded, failed,
+    /// cancelled or skipped
     #[arg(long)]
     state: Option<String>,
-    /// Only this job's runs
+    /// List only this job's runs
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
-    /// Only this policy's runs
+    /// List only this policy's runs
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
-    /// The most runs to list
+    /// List at most this many runs
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Show {
+    /// The run's id, as `kastellan runs list` shows it
     id: RunId,
-    /// First follow the run to its end, and exit as it did
+    /// Wait for the run to end, and show its log meanwhile. Exit with 0 only if it succeeds
     #[arg(long, short, group = "part")]
     follow: bool,
-    /// Only its actions, all of them
+    /// List every change that the run has made, and nothing else
     #[arg(long, group = "part")]
     actions: bool,
-    /// Only its log, all of it
+    /// Print the run's whole log, and nothing else
     #[arg(long, group = "part")]
     log: bool,
-    /// Only a file that its policy stored, such as plan.json or rollback.json
+    /// Print a file that the run has stored, such as plan.json or rollback.json
     #[arg(long, value_name = "NAME", group = "part")]
     file: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Steer {
+    /// The run's id, as `kastellan runs list` shows it
     id: RunId,
-    /// Follow the run to its end, which the command does anyway when no server is running
+    /// Wait for the run to end. With no server, the command always waits
     #[arg(long)]
     wait: bool,
 }
@@ -103,17 +109,18 @@ pub struct Steer {
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("bounds").required(true).multiple(true))]
 pub struct Throttle {
+    /// The run's id, as `kastellan runs list` shows it
     id: RunId,
-    /// A fixed rate, such as 20MB/s
+    /// A fixed rate per broker, such as 20MB/s
     #[arg(group = "bounds", conflicts_with_all = ["min", "max", "clear"])]
     rate: Option<Rate>,
-    /// The lowest rate
+    /// Never throttle below this rate per broker
     #[arg(long, value_name = "RATE", group = "bounds")]
     min: Option<Rate>,
-    /// The highest rate
+    /// Never copy faster than this rate per broker
     #[arg(long, value_name = "RATE", group = "bounds")]
     max: Option<Rate>,
-    /// Leave the rate to the policy again
+    /// Remove these limits, so that the policy chooses the rate again
     #[arg(long, group = "bounds", conflicts_with_all = ["min", "max"])]
     clear: bool,
 }
@@ -211,8 +218,11 @@ async fn show(target: &Target, session: &Session, args: &Show) -> anyhow::Result
         launch::follow(session, args.id, Stance::Watches, &mut Signals::catch()?).await?;
         return launch::print(target, &Followed::fetch(session, args.id).await?);
     } else {
-        let run: RunView = session.get(&path).await?;
-        if target.json { output::json(&run) } else { output::line(details(&run)) }?;
+        let run: RunView = match target.verbose {
+            true => Followed::fetch(session, args.id).await?.view,
+            false => session.get(&path).await?,
+        };
+        if target.json { output::json(&run) } else { output::line(details(&run, target.detail())) }?;
     }
     Ok(Exit::Success)
 }
@@ -237,9 +247,9 @@ async fn tell(
     match (verb, min, max) {
         _ if target.json => output::json(&run),
         ("pause", ..) => output::line(format_args!(
-            "Run {id} is paused: it starts nothing new, and moves in flight finish. `kastellan runs resume {id}` goes on."
+            "Run {id} is paused: it starts nothing new, and moves in flight finish. `kastellan runs resume {id}` continues it."
         )),
-        (_, None, None) => output::line(format_args!("Run {id} sets its own rates again.")),
+        (_, None, None) => output::line(format_args!("The policy of run {id} chooses the throttle again.")),
         (_, Some(min), Some(max)) if min == max => {
             output::line(format_args!("Run {id} copies at {max} on each broker."))
         }

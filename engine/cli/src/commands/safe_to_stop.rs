@@ -17,13 +17,13 @@ const MAX_NAMED: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The broker or dedicated controller, or several that would stop together
+    /// The id of a broker or a dedicated controller. Give several to ask whether they can stop together
     #[arg(value_name = "ID", required = true, value_delimiter = ',')]
     brokers: Vec<i32>,
-    /// Wait until it is safe
+    /// If it is not safe now, wait until it is
     #[arg(long)]
     wait: bool,
-    /// How long to wait
+    /// With --wait, give up after this long
     #[arg(long, value_name = "DURATION", default_value = "1h", requires = "wait")]
     timeout: Span,
 }

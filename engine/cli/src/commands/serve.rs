@@ -20,25 +20,25 @@ use crate::target::Target;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
-    /// Where to listen [default: the config's, or 127.0.0.1:7717]
+    /// The address and port to listen on [default: the config's listen, or 127.0.0.1:7717]
     #[arg(long, value_name = "ADDRESS", value_parser = ServerConfig::parse_listen)]
     listen: Option<SocketAddr>,
-    /// The URL that a standby gives for this server while it leads [default: the one that it listens on]
+    /// The URL at which clients reach this server. A standby sends them there while this one leads [default: the address
+    /// that it listens on]
     #[arg(long, value_name = "URL", env = "KASTELLAN_ADVERTISE", value_parser = ServerConfig::parse_url)]
     advertise: Option<String>,
-    /// Stand in for Cruise Control in Strimzi's pod, from the files that it mounts under ROOT
+    /// Replace Cruise Control in a Strimzi pod, and take the config from the files that Strimzi mounts under ROOT
     #[arg(long, value_name = "ROOT", num_args = 0..=1, default_missing_value = "/")]
     strimzi: Option<PathBuf>,
     /// When to read the config, secrets, certificates and client.properties again
     #[arg(long, value_enum, default_value_t, value_name = "WHEN", env = "KASTELLAN_RELOAD")]
     reload: When,
-    /// The form of the log on standard error
+    /// The format of the server's log, which goes to standard error
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", env = "KASTELLAN_LOG_FORMAT")]
     pub log_format: logs::Format,
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
-    let target = &target.or_local_config();
     let mut signals = Signals::catch()?;
     let config = load(target, &args)?;
     let reloader = reloader(&config, target.clone(), args.clone());

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::output::run::{Progress, details, log_line, next_step, situation};
-use crate::output::{self, BARS};
+use crate::output::{self, BARS, Detail};
 use crate::session::{NoAnswer, Session};
 use crate::signals::{Signal, Signals};
 
@@ -67,7 +67,7 @@ pub async fn follow(
             Signal::Interrupt if !cancelling => {
                 cancelling = true;
                 output::note(format_args!(
-                    "Cancelling run {id} and undoing its throttles. Ctrl-C again leaves at once."
+                    "Cancelling run {id} and undoing its throttles. Press Ctrl-C again to exit at once."
                 ));
                 if let Err(error) =
                     session.post::<IgnoredAny>(&format!("/v1/runs/{id}/cancel"), &json!({})).await
@@ -158,9 +158,10 @@ impl<'a> Follower<'a> {
         }
         if self.state.replace(run.state) != Some(run.state) && !self.silent {
             match run.state {
-                RunState::AwaitingApproval => {
-                    output::notes(details(&self.session.get::<RunView>(&format!("/v1/runs/{id}")).await?))
-                }
+                RunState::AwaitingApproval => output::notes(details(
+                    &self.session.get::<RunView>(&format!("/v1/runs/{id}")).await?,
+                    Detail::Brief,
+                )),
                 _ => next_step(&run).into_iter().for_each(output::note),
             }
         }

@@ -1,6 +1,7 @@
 //! Starts a run and sees it to its end, wherever the engine is.
 
 mod follow;
+mod for_real;
 mod overrides;
 mod rollout;
 pub mod settings;
@@ -49,20 +50,18 @@ pub struct Request {
     pub detach: bool,
 }
 
-impl Request {
-    /// A policy's name has neither a dot nor a slash.
-    fn names_file(&self) -> bool {
-        self.policy.contains(['/', '.'])
-    }
+/// A policy's name has neither a dot nor a slash.
+fn names_file(policy: &str) -> bool {
+    policy.contains(['/', '.'])
+}
 
-    /// Compiles the component that it names, if it names one.
-    async fn component(&self, catalog: &Catalog) -> anyhow::Result<Option<Arc<Entry>>> {
-        if !self.names_file() {
-            return Ok(None);
-        }
-        let entry = catalog.load(read_file(Path::new(&self.policy))?.into()).await;
-        entry.map(Some).map_err(|error| bad_input(format_args!("{}: {error}", self.policy)))
+/// Compiles the component that `policy` names, if it names one.
+pub async fn component(policy: &str, catalog: &Catalog) -> anyhow::Result<Option<Arc<Entry>>> {
+    if !names_file(policy) {
+        return Ok(None);
     }
+    let entry = catalog.load(read_file(Path::new(policy))?.into()).await;
+    entry.map(Some).map_err(|error| bad_input(format_args!("{policy}: {error}")))
 }
 
 /// A run that the command has stopped following: nearly always because it has ended.
@@ -85,7 +84,7 @@ impl Followed {
                 let content = session.download(&format!("/v1/runs/{id}/files/{}", escape(&name))).await?;
                 files.insert(name, content);
             }
-            if session.prints_json() && view.action_count > view.actions.len() as u64 {
+            if session.prints_all() && view.action_count > view.actions.len() as u64 {
                 view.actions = session.list(&format!("/v1/runs/{id}/actions?limit=10000")).await?;
             }
         }
@@ -123,26 +122,26 @@ pub async fn run(target: &Target, request: Request) -> anyhow::Result<Followed> 
     if !request.dry_run && target.snapshot.is_none() {
         let submit = async |session: &Session| {
             session.admit_others();
-            submit(session, request.component(&catalog).await?, request).await
+            submit(session, component(&request.policy, &catalog).await?, request).await
         };
         return session::with(target, submit).await;
     }
     let request = Request { dry_run: true, detach: false, ..request };
     // A server knows the cluster's traffic and history.
-    let (component, session) = match Session::server(target).await? {
-        Some(session) => (request.component(&catalog).await?, session),
+    let (entry, session) = match Session::server(target).await? {
+        Some(session) => (component(&request.policy, &catalog).await?, session),
         None => {
             let compile = async {
-                if !request.names_file() {
+                if !names_file(&request.policy) {
                     catalog.get(&request.policy).await.map_err(bad_input)?;
                 }
-                request.component(&catalog).await
+                component(&request.policy, &catalog).await
             };
             // Compiling a policy and reading a large cluster take about as long as each other.
             tokio::try_join!(biased; compile, Session::on_copy(target, catalog.clone()))?
         }
     };
-    let run = submit(&session, component, request).await?;
+    let run = submit(&session, entry, request).await?;
     show_warnings(&session, &run.view.summary).await?;
     Ok(run)
 }
@@ -163,9 +162,7 @@ async fn submit(
     mut request: Request,
 ) -> anyhow::Result<Followed> {
     if request.detach && !session.is_served() {
-        return Err(bad_input(
-            "--detach needs a server to leave the run to; start one with `kastellan serve`",
-        ));
+        return Err(bad_input("--detach needs a server to finish the run; start one with `kastellan serve`"));
     }
     let mut body = json!({
         "cluster": session.cluster().await?,
@@ -232,7 +229,12 @@ pub async fn start_as(
 
 /// The result as `kastellan run` prints it, as text or JSON.
 pub fn print(target: &Target, run: &Followed) -> anyhow::Result<Exit> {
-    if target.json { output::json(&run.view) } else { output::line(output::run::outcome(&run.view)) }?;
+    if target.json {
+        output::json(&run.view)?;
+    } else {
+        output::line(output::run::outcome(&run.view, target.detail()))?;
+        for_real::offer(target, &[&run.view.summary])?;
+    }
     Ok(run.exit())
 }
 

@@ -55,7 +55,7 @@ pub async fn see_out(session: &Session, run: &RunView, signals: &mut Signals) ->
         // A lost SSH connection must not lift an emergency limit.
         () = async { while signals.next().await == Signal::Hangup {} } => {}
     }
-    output::note("Ending the override. Ctrl-C again leaves at once.");
+    output::note("Ending the override. Press Ctrl-C again to exit at once.");
     let (path, body) = (format!("{path}/release"), json!({ "run": id }));
     let released: Released = tokio::select! {
         released = session.post(&path, &body) => released?,

@@ -3,7 +3,7 @@
 use kastellan_records::{Rollout, RunId, RunState};
 use serde_json::json;
 
-use super::{Followed, Stance, follow, see_out};
+use super::{Followed, Stance, follow, for_real, see_out};
 use crate::exit::Exit;
 use crate::output;
 use crate::session::Session;
@@ -32,9 +32,14 @@ pub async fn see_rollout_out(
         output::json(&json!({ "items": runs }))?;
     } else {
         for run in runs.iter().filter(|run| run.summary.started_at.is_some() && wait) {
-            output::line(format_args!("== {}\n{}\n", run.summary.cluster, output::run::outcome(run)))?;
+            output::line(format_args!(
+                "== {}\n{}\n",
+                run.summary.cluster,
+                output::run::outcome(run, target.detail())
+            ))?;
         }
         output::line(output::run_table(runs.iter().map(|run| &run.summary)))?;
+        for_real::offer(target, &runs.iter().map(|run| &run.summary).collect::<Vec<_>>())?;
     }
     let is_good = |state: RunState| state == RunState::Succeeded || !(wait || state.is_final());
     Ok(if runs.iter().all(|run| is_good(run.summary.state)) { Exit::Success } else { Exit::Failure })

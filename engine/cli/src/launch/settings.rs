@@ -12,10 +12,10 @@ use crate::target::read_file;
 #[derive(Debug, clap::Args)]
 #[group(id = "settings-flags")]
 pub struct Args {
-    /// One setting, such as throttle.max=80MB/s or plan=plan.json; may be repeated
+    /// Set one of the policy's settings, such as plan=plan.json or throttle.max=80MB/s. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Settings as JSON or TOML, which --set outranks
+    /// Read settings from a JSON or TOML file; - is standard input. --set overrides them
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
 }

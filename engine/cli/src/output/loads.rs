@@ -23,7 +23,7 @@ pub fn dirs<'a>(rows: impl IntoIterator<Item = (String, &'a str, u64, u64)>) -> 
 pub fn worst_failure(before: Option<Failure>, after: Option<Failure>, unknown: u64) -> Option<String> {
     let words = |it: Failure| {
         format!(
-            "losing broker {} has broker {} send {}",
+            "if broker {} fails, broker {} sends {}",
             it.lost,
             it.heir,
             amount(Some(it.outbound_bytes_per_sec), unknown, |sum| rate(sum as f64))
@@ -31,7 +31,7 @@ pub fn worst_failure(before: Option<Failure>, after: Option<Failure>, unknown: u
     };
     Some(match (before.filter(|&before| Some(before) != after), after?) {
         (Some(before), after) => {
-            format!("Worst failure: today {}; afterwards {}.", words(before), words(after))
+            format!("Worst failure: today, {}; afterwards, {}.", words(before), words(after))
         }
         (None, after) => format!("Worst failure: {}.", words(after)),
     })
@@ -39,7 +39,8 @@ pub fn worst_failure(before: Option<Failure>, after: Option<Failure>, unknown: u
 
 /// What is copied across racks, and what followers fetch across them before and after.
 pub fn across_racks(copied: Option<u64>, replication: Option<(u64, u64)>) -> Option<String> {
-    let copied = copied.filter(|&copied| copied > 0).map(|copied| format!("{} of the copies", bytes(copied)));
+    let copied =
+        copied.filter(|&copied| copied > 0).map(|copied| format!("{} of the copied data", bytes(copied)));
     let replication = replication.filter(|&rates| rates != (0, 0));
     let replication = replication
         .map(|(before, after)| format!("replication of {}", change(rate(before as f64), rate(after as f64))));
@@ -61,7 +62,7 @@ pub fn traffic(rows: &[(BrokerId, Load, Load)]) -> Option<Table> {
     let mut all = rows.iter().flat_map(|(_, before, after)| [before, after]);
     let has_cpu = all.clone().any(|it| it.cpu_percent.is_some());
     all.find(|it| has_cpu || it.inbound_bytes_per_sec.max(it.outbound_bytes_per_sec) > Some(0))?;
-    let headings = ["BROKER", ">LEADER TRAFFIC", ">INBOUND", ">OUTBOUND", ">AFTER A LOSS"];
+    let headings = ["BROKER", ">LEADER TRAFFIC", ">INBOUND", ">OUTBOUND", ">OUT IF ONE FAILS"];
     let mut table = Table::new(headings.into_iter().chain(has_cpu.then_some(">CPU")));
     for (id, before, after) in rows {
         let cell = |figure: fn(&Load) -> (Option<u64>, u64)| {

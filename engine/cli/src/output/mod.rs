@@ -2,11 +2,15 @@
 //!
 //! Text from policies, topics and clients passes through here, so nothing written can hold a terminal escape.
 
+mod actions;
+mod gist;
 mod loads;
 mod plan;
+pub mod preview;
 mod report;
 pub mod run;
 mod run_table;
+pub mod settings;
 mod table;
 mod units;
 
@@ -19,12 +23,20 @@ use indicatif::MultiProgress;
 use kastellan_input::text::printable;
 use serde::Serialize;
 
+pub use actions::actions;
 pub use kastellan_input::text::printable_lines as clean;
 pub use plan::Figures;
 pub use report::report;
 pub use run_table::run_table;
 pub use table::Table;
 pub use units::{ago, bytes, count, duration, known, rate, time};
+
+/// How much of a run is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
 
 /// Progress bars belong to this, so that a note never tears one.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -74,6 +86,47 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
         .map_or_else(|| text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
 }
 
+/// For a config's value. Paths and lists that begin alike differ at their ends, so those are kept.
+pub fn shorten_value(text: &str) -> String {
+    const KEPT_CHARS: usize = 20;
+    let chars: Vec<char> = text.chars().collect();
+    if text.starts_with('/') || chars.len() <= 2 * KEPT_CHARS + 3 {
+        return text.to_owned();
+    }
+    let [start, end] = [&chars[..KEPT_CHARS], &chars[chars.len() - KEPT_CHARS..]].map(String::from_iter);
+    format!("{start}...{end}")
+}
+
+/// As one word of a shell command.
+pub fn quoted(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=,:@+".contains(c)) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+fn paragraphs(parts: Vec<String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn titled(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let lines: Vec<String> = lines.into_iter().map(|line| indent(&line)).collect();
+    if lines.is_empty() { String::new() } else { format!("{title}\n{}", lines.join("\n")) }
+}
+
+fn indent(text: &str) -> String {
+    text.split('\n').map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
 /// A job's clusters, in the order of their runs.
 pub fn clusters_of(job: &kastellan_runtime::JobView) -> String {
     let stage = |names: &Vec<String>| match names.len().min(job.max_parallel_clusters) {
@@ -82,4 +135,17 @@ pub fn clusters_of(job: &kastellan_runtime::JobView) -> String {
     };
     let stages: Vec<String> = job.stages.iter().map(stage).collect();
     if stages.is_empty() { job.cluster.clone() } else { stages.join(", then ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_value_keeps_its_end_and_a_path_is_never_cut() {
+        let path = "/var/lib/kafka/volumes/a-long-name/disk-1/and/a/long/way/below/that/one";
+        assert_eq!(shorten_value(path), path);
+        let list = |last| format!("{}{last}", "10:1,".repeat(20));
+        assert_eq!(shorten_value(&list("11:2")), "10:1,10:1,10:1,10:1,...,10:1,10:1,10:1,11:2");
+    }
 }

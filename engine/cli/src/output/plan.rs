@@ -1,5 +1,6 @@
 //! The figures of a plan, as tables and sentences.
 
+use kastellan_input::Percent;
 use kastellan_planner::{Imbalance, Load, Summary};
 use serde::Deserialize;
 
@@ -12,12 +13,13 @@ pub struct Figures(pub Summary);
 
 impl Figures {
     fn off(&self, figure: fn(&Imbalance) -> Option<f64>) -> String {
-        let show =
-            |imbalance| figure(imbalance).map_or("unknown".to_owned(), |percent| format!("{percent:.1}%"));
+        let show = |imbalance| {
+            figure(imbalance).map_or("unknown".to_owned(), |percent| Percent(percent).to_string())
+        };
         change(show(&self.0.before), show(&self.0.after))
     }
 
-    fn replicas(&self) -> Table {
+    pub fn replicas(&self) -> Table {
         let mut table = Table::new(["BROKER", "RACK", ">DATA", ">REPLICAS", ">LEADERS"]);
         for broker in &self.0.brokers {
             let cell = |show: &dyn Fn(&Load) -> String| change(show(&broker.before), show(&broker.after));
@@ -69,8 +71,10 @@ impl Figures {
                 None => "an unknown amount".to_owned(),
                 sum => amount(sum, self.0.copies_of_unknown_size, bytes),
             };
-            let needed =
-                self.0.bytes_for_even_disks.map(|it| format!("; exactly even disks need {}", bytes(it)));
+            let needed = self
+                .0
+                .bytes_for_even_disks
+                .map(|it| format!("; perfectly even disks would need {}", bytes(it)));
             text += &format!(
                 " Copies {copied} in {}{}.",
                 count(self.0.replicas_copied as usize, "replica"),

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::host::Level;
-use kastellan_planner as planner;
-use kastellan_records::{Action, ActionKind, ActionOutcome, Event, FailureKind, RunState};
-use kastellan_runtime::{Failure, Load, Preview, RunSummary, RunView};
+use kastellan_records::{Event, FailureKind, RunState};
+use kastellan_runtime::{Preview, RunSummary, RunView};
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Figures, Table, ago, bytes, count, duration, loads, one_line, rate, report, shorten, time};
+use super::{
+    Detail, actions, ago, bytes, duration, gist, indent, one_line, paragraphs, preview, rate, settings, time,
+    titled,
+};
 
-/// `runs show --actions` has the rest.
-const MAX_ACTIONS: usize = 20;
 const MAX_LOG_LINES: usize = 15;
-const MAX_SETTING_CHARS: usize = 120;
-const MAX_VALUE_CHARS: usize = 32;
+/// One screen. A dry run's list of changes gets what the rest leaves of it.
+const DRY_RUN_LINES: usize = 30;
+/// The hint at `--verbose` and the command for a real run, each after an empty line.
+const CLOSING_LINES: usize = 5;
 
 /// The keys of a policy's progress that operators are shown.
 #[derive(Debug, Default, Deserialize)]
@@ -52,7 +53,7 @@ impl Progress {
             (stage, message) => message.clone().or(stage.clone()),
         };
         let parts = [
-            self.done.zip(positive(self.total)).map(|(done, total)| format!("{done}/{total}")),
+            self.done.zip(positive(self.total)).map(|(done, total)| format!("{done:.0}/{total:.0}")),
             (self.bytes_done.zip(positive(self.bytes_total)))
                 .map(|(done, total)| format!("{} of {}", bytes(done as u64), bytes(total as u64))),
             positive(self.bytes_per_sec).map(rate),
@@ -71,6 +72,8 @@ pub fn situation(run: &RunSummary) -> String {
         (None, Some(reason)) => reason.clone(),
         // What a cancelled run was last doing is no longer so.
         (None, None) if run.state == RunState::Cancelled => String::new(),
+        // A policy's last words are about the simulation, in which it did act.
+        (None, None) if run.state.is_final() && run.dry_run => String::new(),
         (None, None) if run.state.is_final() => Progress::of(run).message.unwrap_or_default(),
         (None, None) => Progress::of(run).words(),
     }
@@ -86,60 +89,79 @@ fn forecast(run: &RunView) -> Option<&Preview> {
 }
 
 /// What `kastellan run` prints at the end.
-pub fn outcome(run: &RunView) -> String {
-    let mut parts = vec![headline(run), report_of(run).join("\n")];
-    if let Some(preview) = forecast(run) {
-        parts.extend(foresight(run, preview));
+pub fn outcome(run: &RunView, detail: Detail) -> String {
+    let mut parts = vec![headline(run)];
+    match (forecast(run), detail) {
+        (Some(preview), Detail::Brief) if run.summary.dry_run => {
+            parts.extend([preview::cost(run, preview), gist::of(run), preview::what_changes(preview)]);
+            let used: usize = parts.iter().filter(|it| !it.is_empty()).map(|it| it.lines().count() + 1).sum();
+            parts.push(actions::planned(run, preview, DRY_RUN_LINES.saturating_sub(used + CLOSING_LINES)));
+        }
+        (Some(preview), _) => parts.extend(foresight(run, preview, detail)),
+        (None, _) => parts.push(report_of(run, detail)),
+    }
+    match detail {
+        Detail::Full if run.summary.dry_run => parts.push(log(run)),
+        Detail::Full => {}
+        Detail::Brief => parts.extend(where_the_rest_is(run)),
     }
     paragraphs(parts)
 }
 
 /// What `kastellan runs show` prints.
-pub fn details(run: &RunView) -> String {
-    let mut parts = vec![
-        headline(run),
-        facts(run),
-        titled("Settings", report(&run.settings).iter().map(|line| shorten(line, MAX_SETTING_CHARS))),
-    ];
-    parts.push(titled("Report", report_of(run)));
+pub fn details(run: &RunView, detail: Detail) -> String {
+    let mut parts = vec![headline(run), facts(run), titled("Settings", settings::given(&run.settings))];
     match forecast(run) {
-        Some(preview) => parts.extend(foresight(run, preview)),
-        None => parts.push(some_actions("Actions", &run.summary, &run.actions, run.action_count)),
+        Some(preview) => parts.extend(foresight(run, preview, detail)),
+        None => {
+            let report = report_of(run, detail);
+            parts.extend([titled("Report", report.lines().map(str::to_owned)), actions::made(run)]);
+        }
     }
-    let latest = &run.log[run.log.len().saturating_sub(MAX_LOG_LINES)..];
-    let title = if latest.len() < run.log.len() { "Log (the last lines; --log has all)" } else { "Log" };
-    parts.push(titled(title, latest.iter().map(log_line)));
+    parts.push(log(run));
+    parts.extend(where_the_rest_is(run).filter(|_| detail == Detail::Brief && !run.summary.dry_run));
     parts.extend(next_step(&run.summary));
     paragraphs(parts)
 }
 
-/// `rebalance`'s plan is shown as `kastellan plan` shows it, unless a preview has the same tables.
-fn report_of(run: &RunView) -> Vec<String> {
-    let (Some(fields), Ok(plan)) = (run.report.as_object(), Figures::deserialize(&run.report["plan"])) else {
-        return report(&run.report);
-    };
-    let rest = fields.iter().filter(|(key, _)| *key != "plan");
-    let mut lines = report(&rest.map(|(key, value)| (key.clone(), value.clone())).collect());
-    if run.preview.as_ref().is_none_or(|preview| preview.brokers.is_empty() && preview.dirs.is_empty()) {
-        let is_first = run.report["migrations"].as_array().is_some_and(|plans| plans.len() > 1);
-        lines.extend(is_first.then(|| "\nThe first of its plans:".to_owned()));
-        lines.extend(plan.tables().map(|table| format!("\n{table}")).chain([String::new()]));
-        lines.extend(plan.remarks());
+fn report_of(run: &RunView, detail: Detail) -> String {
+    match detail {
+        Detail::Brief => gist::of(run),
+        Detail::Full => gist::whole(run),
     }
-    lines
 }
 
-fn paragraphs(parts: Vec<String>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+/// All that a dry run has found, or that an approval would allow.
+fn foresight(run: &RunView, preview: &Preview, detail: Detail) -> [String; 4] {
+    let report = report_of(run, detail);
+    let title = if run.summary.dry_run { "Report of the simulation" } else { "Report" };
+    [
+        preview::cost(run, preview),
+        preview::tables(preview),
+        actions::foreseen(run, preview, detail),
+        titled(title, report.lines().map(str::to_owned)),
+    ]
 }
 
-fn titled(title: &str, lines: impl IntoIterator<Item = String>) -> String {
-    let lines: Vec<String> = lines.into_iter().map(|line| indent(&line)).collect();
-    if lines.is_empty() { String::new() } else { format!("{title}\n{}", lines.join("\n")) }
+fn log(run: &RunView) -> String {
+    let latest = &run.log[run.log.len().saturating_sub(MAX_LOG_LINES)..];
+    let whose = if run.summary.dry_run { " of the simulation" } else { "" };
+    let part = if latest.len() < run.log.len() { " (the last lines)" } else { "" };
+    titled(&format!("Log{whose}{part}"), latest.iter().map(log_line))
 }
 
-fn indent(text: &str) -> String {
-    text.split('\n').map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+fn where_the_rest_is(run: &RunView) -> Option<String> {
+    let is_summed_up = run.report["summary"].is_string();
+    match (run.summary.dry_run, run.summary.state) {
+        (true, _) if run.action_count > 0 => {
+            Some("Add --verbose to see every change, the whole report and the log.".to_owned())
+        }
+        (true, RunState::Succeeded) => Some("Add --verbose to see the whole report and the log.".to_owned()),
+        (false, _) if is_summed_up => {
+            Some(format!("For the whole report: kastellan runs show {} --verbose", run.summary.id))
+        }
+        _ => None,
+    }
 }
 
 fn headline(view: &RunView) -> String {
@@ -153,7 +175,7 @@ fn headline(view: &RunView) -> String {
         (_, true, None) => format!("Run {} of {what} on {} was {}", run.id, run.cluster, run.state),
         (_, false, _) => format!("Run {} of {what} on {} is {}", run.id, run.cluster, run.state),
     }];
-    let summary = view.report["summary"].as_str();
+    let summary = gist::summary(view);
     let error = run.error.as_ref().map(|error| format!("{}: {}", error.kind, error.message));
     let said = |text: &&str| error.as_ref().is_none_or(|error| !error.contains(*text));
     // A traceback is the one text whose lines are its own. The bar marks them as the policy's.
@@ -214,7 +236,7 @@ fn facts(view: &RunView) -> String {
             ),
         ),
         (
-            "bounds",
+            "throttle limit",
             list(
                 bounds
                     .iter()
@@ -225,146 +247,12 @@ fn facts(view: &RunView) -> String {
     ];
     let lines: Vec<String> = facts
         .into_iter()
-        .filter_map(|(name, fact)| Some(format!("  {name:13} {}", one_line(&fact?))))
+        .filter_map(|(name, fact)| Some(format!("  {name:14} {}", one_line(&fact?))))
         .collect();
     lines.join("\n")
 }
 
-/// What a dry run did, or what an approval would allow.
-fn foresight(run: &RunView, preview: &Preview) -> Vec<String> {
-    let counts: Vec<String> =
-        preview.action_counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-    let (actions, total) = match run.summary.dry_run {
-        true => (&run.actions, run.action_count.max(preview.action_counts.values().sum())),
-        false => (&preview.changes, preview.changes.len() as u64),
-    };
-    vec![
-        before_and_after(preview),
-        some_actions(&format!("Actions ({})", counts.join(", ")), &run.summary, actions, total),
-    ]
-}
-
-pub fn before_and_after(preview: &Preview) -> String {
-    let mut lines = Vec::new();
-    if !preview.action_counts.is_empty() {
-        let took = duration(Duration::try_from_secs_f64(preview.duration_secs).unwrap_or_default());
-        lines.push(match preview.bytes_to_copy {
-            0 if preview.duration_secs < 1.0 => "It would copy nothing.".to_owned(),
-            0 => format!("It would copy nothing, and take about {took}."),
-            copied => format!("It would copy {} in about {took}.", bytes(copied)),
-        });
-    }
-    if preview.moves_of_unknown_size > 0 {
-        lines.push(format!(
-            "That leaves out {} of unknown size.",
-            count(preview.moves_of_unknown_size as usize, "move")
-        ));
-    }
-    lines.extend(preview.irreversible.iter().map(|change| format!("IRREVERSIBLE: {}", one_line(change))));
-    lines.extend(
-        preview
-            .error
-            .iter()
-            .map(|error| format!("Its dry run failed ({}): {}", error.kind, one_line(&error.message))),
-    );
-
-    let mut table = Table::new([">BROKER", "RACK", ">REPLICAS", ">LEADERS", ">SIZE", ">RECEIVES", ">SENDS"]);
-    for broker in &preview.brokers {
-        let change = |show: fn(&Load) -> String| loads::change(show(&broker.before), show(&broker.after));
-        table.row([
-            broker.id.to_string(),
-            broker.rack.clone().unwrap_or_else(|| "-".to_owned()),
-            change(|load| load.replicas.to_string()),
-            change(|load| load.leaders.to_string()),
-            change(|load| bytes(load.size_bytes)),
-            bytes(broker.bytes_in),
-            bytes(broker.bytes_out),
-        ]);
-    }
-    lines.extend((!preview.brokers.is_empty()).then(|| indent(&table.to_string())));
-
-    let traffic = |load: Load| planner::Load {
-        leader_bytes_per_sec: load.leader_bytes_per_sec,
-        inbound_bytes_per_sec: load.inbound_bytes_per_sec,
-        outbound_bytes_per_sec: load.outbound_bytes_per_sec,
-        failover_bytes_per_sec: load.failover_bytes_per_sec,
-        cpu_percent: load.cpu_percent,
-        ..Default::default()
-    };
-    let rows: Vec<_> = preview
-        .brokers
-        .iter()
-        .map(|it| (planner::BrokerId(it.id.0), traffic(it.before), traffic(it.after)))
-        .collect();
-    let dirs =
-        preview.dirs.iter().map(|it| (it.broker.to_string(), &*it.path, it.bytes_before, it.bytes_after));
-    let (traffic, unknown) = (loads::traffic(&rows), preview.partitions_of_unknown_traffic as usize);
-    let caveat = (traffic.is_some() && unknown > 0)
-        .then(|| format!("Some traffic of {} is unknown.", count(unknown, "partition")));
-    lines.extend(traffic.into_iter().chain(loads::dirs(dirs)).map(|table| indent(&format!("\n{table}"))));
-    lines.extend(caveat);
-    let failure = |it: Failure| planner::Failure {
-        lost: planner::BrokerId(it.lost.0),
-        heir: planner::BrokerId(it.heir.0),
-        outbound_bytes_per_sec: it.outbound_bytes_per_sec,
-    };
-    let [before, after] =
-        [preview.worst_failure_before, preview.worst_failure_after].map(|it| it.map(failure));
-    lines.extend(loads::worst_failure(before, after, preview.partitions_of_unknown_traffic));
-    let replication = preview
-        .replication_across_racks_bytes_per_sec_before
-        .zip(preview.replication_across_racks_bytes_per_sec_after);
-    lines.extend(loads::across_racks(preview.bytes_across_racks, replication));
-    lines.join("\n")
-}
-
-/// Where not all fit, throttles give way to what the run was for.
-fn some_actions(title: &str, run: &RunSummary, all: &[Action], total: u64) -> String {
-    let crowded = all.len() > MAX_ACTIONS && all.iter().any(|action| action.kind != ActionKind::Throttle);
-    let shown: Vec<&Action> = all
-        .iter()
-        .filter(|action| !(crowded && action.kind == ActionKind::Throttle))
-        .take(MAX_ACTIONS)
-        .collect();
-    let hidden = total.saturating_sub(shown.len() as u64);
-    let flag = if run.dry_run || run.state == RunState::AwaitingApproval { "--json" } else { "--actions" };
-    let more = (hidden > 0).then(|| format!("and {hidden} more; {flag} shows them"));
-    titled(title, (!shown.is_empty()).then(|| actions(shown).to_string()).into_iter().chain(more))
-}
-
-pub fn actions<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Table {
-    let mut table = Table::new(["TIME", "KIND", "SUBJECT", "BEFORE", "AFTER", "NOTE"]);
-    for action in actions {
-        // Paths and endpoints tend to differ only at their ends.
-        let is_long = matches!(
-            action.kind,
-            ActionKind::LogDir | ActionKind::Cordon | ActionKind::Hook | ActionKind::Voter
-        );
-        let most = if is_long { MAX_SETTING_CHARS } else { MAX_VALUE_CHARS };
-        let value = |value: &Value| match value {
-            Value::Null => "-".to_owned(),
-            Value::String(text) => match text.parse() {
-                Ok(bytes_per_sec) if action.kind == ActionKind::Throttle => rate(bytes_per_sec),
-                _ => shorten(text, most),
-            },
-            other => shorten(&other.to_string(), most),
-        };
-        let note = match action.outcome {
-            ActionOutcome::Pending if action.kind == ActionKind::Hook => "under way".to_owned(),
-            ActionOutcome::Pending => "not yet confirmed".to_owned(),
-            ActionOutcome::Unknown => "may or may not have been applied".to_owned(),
-            ActionOutcome::Failed => {
-                format!("FAILED: {}", action.error.as_deref().unwrap_or("no reason given"))
-            }
-            ActionOutcome::Applied | ActionOutcome::Simulated => action.reason.clone().unwrap_or_default(),
-        };
-        let (kind, subject) = (action.kind.name().to_owned(), action.subject.clone());
-        table.row([clock(action.at), kind, subject, value(&action.before), value(&action.after), note]);
-    }
-    table
-}
-
-fn clock(at: kastellan_model::Timestamp) -> String {
+pub(super) fn clock(at: kastellan_model::Timestamp) -> String {
     let local = at.with_timezone(&chrono::Local);
     let today = local.date_naive() == chrono::Local::now().date_naive();
     local.format(if today { "%H:%M:%S" } else { "%b %d %H:%M:%S" }).to_string()
@@ -385,12 +273,12 @@ pub fn log_line(event: &Event) -> String {
 pub fn next_step(run: &RunSummary) -> Option<String> {
     let id = run.id;
     match run.state {
-        RunState::AwaitingApproval => {
-            Some(format!("Go on with `kastellan runs approve {id}`, or `kastellan runs cancel {id}`."))
-        }
-        RunState::Paused => {
-            Some(format!("Go on with `kastellan runs resume {id}`, or `kastellan runs cancel {id}`."))
-        }
+        RunState::AwaitingApproval => Some(format!(
+            "Allow these changes with `kastellan runs approve {id}`, or refuse them with `kastellan runs cancel {id}`."
+        )),
+        RunState::Paused => Some(format!(
+            "Continue it with `kastellan runs resume {id}`, or stop it with `kastellan runs cancel {id}`."
+        )),
         _ => None,
     }
 }

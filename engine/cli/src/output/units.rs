@@ -49,7 +49,7 @@ pub fn ago(time: Timestamp) -> String {
     let secs = (SystemClock.now() - time).num_seconds();
     let span = duration(Duration::from_secs(secs.unsigned_abs()));
     match secs {
-        0 => "now".to_owned(),
+        0 => "just now".to_owned(),
         1.. => format!("{span} ago"),
         ..0 => format!("in {span}"),
     }

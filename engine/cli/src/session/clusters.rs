@@ -26,8 +26,7 @@ impl Session {
             let names: Vec<&str> = chosen.iter().map(|cluster| cluster.summary.name.as_str()).collect();
             return Err(bad_input(format_args!("choose a cluster with --cluster: {}", names.join(", "))));
         }
-        let none =
-            || bad_input("name a cluster with --bootstrap-server or --config, or a server with --server");
+        let none = || bad_input("no cluster is given; use --bootstrap-server, --config or --server");
         Ok(chosen.pop().ok_or_else(none)?.summary.name)
     }
 
@@ -86,7 +85,9 @@ impl Session {
         if known.is_empty() && !own.is_empty() {
             let whom = self.folder.as_deref().map_or("the server".to_owned(), Folder::describe_holder);
             return Err(bad_input(format_args!(
-                "{whom} manages none of this config's clusters; use another data folder with --data-dir"
+                "{whom} manages none of this config's clusters ({}); give its own config with --config, or use \
+                 another data folder with --data-dir",
+                self.target.config.clone().unwrap_or_default().display()
             )));
         }
         Ok(())

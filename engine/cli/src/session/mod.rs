@@ -4,6 +4,7 @@ mod calls;
 mod clusters;
 mod failover;
 mod reading;
+mod remembered;
 mod transport;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::calls::Conflict;
 pub use self::calls::escape;
 pub use self::reading::Reading;
+pub use self::remembered::Remembered;
 pub use self::transport::NoAnswer;
 use self::transport::Transport;
 use crate::exit::bad_input;
@@ -65,13 +67,13 @@ fn warn_of_unfinished(node: &Node) {
                 more => format!("{more} runs are"),
             };
             output::note(format_args!(
-                "{which} unfinished, and no server is running: moves and throttles stay as they are until \
+                "{which} unfinished, and no server is running. Moves and throttles stay as they are until you run \
                  `kastellan runs resume {first}`, `kastellan runs cancel {first}` or `kastellan serve`."
             ));
         }
         None if leases > 0 => output::note(format_args!(
-            "No server is running, so nothing undoes {} until `kastellan serve`, or \
-             `kastellan leases release` once they are no longer needed.",
+            "No server is running to undo {}, such as a throttle. Start `kastellan serve`, or run \
+             `kastellan leases release` when the change is no longer needed.",
             output::count(leases, "lease")
         )),
         None => {}
@@ -145,7 +147,8 @@ impl Session {
         }
         if target.snapshot.is_some() {
             return Err(bad_input(
-                "a snapshot has no runs or leases; `kastellan serve --snapshot FILE` gives it a server",
+                "this command does not work on a snapshot, which has no history; to try it on a simulated cluster, start \
+                 `kastellan serve --snapshot FILE` and use --server",
             ));
         }
         let folder = Folder::create(&target.data_dir()?)?;
@@ -162,8 +165,9 @@ impl Session {
         self.transport.lock().clone()
     }
 
-    pub fn prints_json(&self) -> bool {
-        self.target.json
+    /// Whether the command lists every change of a dry run.
+    pub fn prints_all(&self) -> bool {
+        self.target.json || self.target.verbose
     }
 
     /// The engine in this process, if that is the one.

@@ -7,12 +7,10 @@ use std::sync::Arc;
 use anyhow::Context;
 use kastellan_catalog::Catalog;
 use kastellan_config::ClusterSource;
-use kastellan_model::Marks;
-use kastellan_server::{Database, Transient};
-use serde::Deserialize;
+use kastellan_server::Transient;
 
 use super::transport::Transport;
-use super::{Reached, Session, reach};
+use super::{Remembered, Session};
 use crate::target::Target;
 
 /// What a command reads.
@@ -54,7 +52,7 @@ impl Session {
         }
         let mut transient = transient(target, target.catalog(&target.load_config()?))?;
         if what != Reading::Placement {
-            transient.marks = remembered_marks(target).await?;
+            transient.marks = Remembered::of(target).await?.marks();
         }
         Ok(Self::within(target, transient.for_reading().await?))
     }
@@ -62,13 +60,13 @@ impl Session {
     /// With no server: good for one dry run, or one snapshot.
     pub async fn on_copy(target: &Target, catalog: Arc<Catalog>) -> anyhow::Result<Self> {
         let mut transient = transient(target, catalog)?;
-        if target.json {
+        if target.json || target.verbose {
             // No history keeps them, so they are all printed.
             transient.config.dry_run_actions = usize::MAX;
         }
         // A snapshot has its own marks.
         if matches!(transient.cluster.source, ClusterSource::Kafka { .. }) {
-            transient.marks = remembered_marks(target).await.context("cannot read the brokers' marks")?;
+            transient.marks = Remembered::of(target).await.context("cannot read the brokers' marks")?.marks();
         }
         Ok(Self::within(target, transient.for_one_copy().await?))
     }
@@ -82,29 +80,4 @@ fn transient(target: &Target, catalog: Arc<Catalog>) -> anyhow::Result<Transient
     let config = target.load_config()?;
     let (name, cluster) = target.choose(&config)?;
     Ok(Transient { catalog, config: config.engine, name, cluster, marks: BTreeMap::new() })
-}
-
-/// The marks in the target's data folder, by Kafka's cluster id. It starts no engine.
-async fn remembered_marks(target: &Target) -> anyhow::Result<BTreeMap<String, Marks>> {
-    #[derive(Deserialize)]
-    struct Marked {
-        id: Option<String>,
-        marks: Marks,
-    }
-    let mut by_id = BTreeMap::<_, Marks>::new();
-    let Some(folder) = target.existing_folder()? else { return Ok(by_id) };
-    let clusters: Vec<Marked> = match reach(&folder).await? {
-        Reached::Free(lock) => {
-            let database = Database::open(&target.load_config()?, &folder).await?;
-            let records = database.recover(&lock).await?.clusters.into_values();
-            records.map(|record| Marked { id: record.id, marks: record.marks }).collect()
-        }
-        Reached::Held(socket) => Session::new(&Target::default(), None, socket).list("/v1/clusters").await?,
-    };
-    for Marked { id, marks } in clusters {
-        if let Some(id) = id.filter(|_| !marks.is_empty()) {
-            by_id.entry(id).or_default().extend(marks);
-        }
-    }
-    Ok(by_id)
 }

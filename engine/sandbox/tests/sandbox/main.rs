@@ -104,7 +104,7 @@ async fn more_memory_hogs_than_may_be_large_at_once_each_reach_their_limit() {
     for step in steps {
         assert_eq!(
             step.await.unwrap(),
-            Err(Fault::MemoryLimit("the policy needed more than its memory limit of 512 MiB".into()))
+            Err(Fault::MemoryLimit("the policy needed more than its memory limit of 536.9 MB".into()))
         );
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use kastellan_input::Percent;
+
 use super::disks::{Disks, is_removed};
 use super::marked;
 use crate::host::{ErrorCode, HostError, HostResult};
@@ -265,7 +267,8 @@ impl<'a> MoveJudge<'a> {
         match self.disks.percent(dir, size).filter(|&percent| size > 0 && percent > limit) {
             Some(percent) => {
                 let cause = format!(
-                    "it would fill broker {broker}'s disk to {percent:.1}% ({path}), and the limit is {limit}%"
+                    "it would fill broker {broker}'s disk to {} ({path}), and the limit is {limit}%",
+                    Percent(percent)
                 );
                 self.rules.refuse(Guardrail::Disk, id, cause)
             }

@@ -23,6 +23,11 @@ SDK_DIR = os.path.dirname(__file__)
 MAX_FRAMES = 30
 # The standard library imports these on first use, when a component no longer can.
 LATE_IMPORTS = ["_strptime", "encodings.ascii", "encodings.latin_1", "encodings.idna", "unicodedata"]
+NETWORK_MODULES = {"socket", "ssl", "_ssl", "http.client", "urllib.request", "urllib3", "requests", "httpx"}
+NO_NETWORK = (
+    "A policy has no network. To reach a service, declare it as [hooks.NAME] in the config, "
+    "grant that hook to the job, and call it through kastellan.hooks."
+)
 
 sources: dict[str, list[str]] = {}
 
@@ -47,9 +52,19 @@ def prepare() -> None:
     gc.freeze()
 
 
+def tried_the_network(error: BaseException) -> bool:
+    """Judged by where it failed, since each library has errors of its own for that."""
+    causes = [it for it in (error, error.__cause__, error.__context__) if it]
+    frames = [frame for it in causes for frame, _ in walk_tb(it.__traceback__)]
+    modules = [frame.f_globals.get("__name__") for frame in frames]
+    modules += [it.name for it in causes if isinstance(it, ImportError)]
+    return any(f"{module}.".startswith(f"{known}.") for module in modules for known in NETWORK_MODULES)
+
+
 def explain(error: BaseException) -> str:
     """The error first, where a one-line listing shows it, then the policy's own frames."""
-    lines = [f"{type(error).__name__}: {error}", "Traceback (most recent call last):"]
+    advice = f". {NO_NETWORK}" if tried_the_network(error) else ""
+    lines = [f"{type(error).__name__}: {error}{advice}", "Traceback (most recent call last):"]
     frames = [(frame.f_code, number) for frame, number in walk_tb(error.__traceback__)]
     for code, number in [it for it in frames if not it[0].co_filename.startswith(SDK_DIR)][-MAX_FRAMES:]:
         lines.append(f'  File "{os.path.basename(code.co_filename)}", line {number}, in {code.co_name}')

@@ -58,10 +58,12 @@ def schema(kind: Any) -> dict[str, Any]:
         return {}
     if origin in SCALARS:
         return {"type": SCALARS[origin]}
-    if origin in (timedelta, datetime):
+    if origin is datetime:
         return {"type": "string"}
+    if origin is timedelta:
+        return {"type": "string", "examples": ["5m"]}
     if origin in (Size, Rate):
-        return {"type": ["string", "number"]}
+        return {"type": ["string", "number"], "examples": ["10GB" if origin is Size else "50MB/s"]}
     if origin is Literal:
         return _choices(list(args))
     if origin in (Union, UnionType):

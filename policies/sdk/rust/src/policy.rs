@@ -135,6 +135,7 @@ impl<P: Policy> wit::Guest for Exported<P> {
     fn step(state: Option<Vec<u8>>) -> wit::Outcome {
         report_panics();
         step::<P>(state.as_deref()).unwrap_or_else(|Error { code, message, report }| {
+            let message = explained(message);
             wit::Outcome::Failed(wit::Failure { code: code.name().to_owned(), message, report })
         })
     }
@@ -156,7 +157,18 @@ fn step<P: Policy>(state: Option<&[u8]>) -> Result<wit::Outcome> {
 }
 
 fn report_panics() {
-    std::panic::set_hook(Box::new(|panic| host::run::abort(&panic.to_string())));
+    std::panic::set_hook(Box::new(|panic| host::run::abort(&explained(panic.to_string()))));
+}
+
+/// The standard library has these words for every socket and file, and by now the error is only its text.
+fn explained(message: String) -> String {
+    if !message.contains("operation not supported on this platform") {
+        return message;
+    }
+    format!(
+        "{message}. A policy has no network and no files. To reach a service, declare it as [hooks.NAME] in the \
+         config, grant that hook to the job, and call it through kastellan_sdk::hooks"
+    )
 }
 
 #[cfg(test)]

@@ -29,13 +29,13 @@ const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Where the console listens [default: 127.0.0.1:7717, or any free port]
+    /// The address of the web console [default: 127.0.0.1:7717, or any free port]
     #[arg(long, value_name = "ADDRESS", value_parser = ServerConfig::parse_listen)]
     listen: Option<SocketAddr>,
-    /// Move less data, and leave no time for reading
+    /// Move less data, and do not pause for reading
     #[arg(long)]
     quick: bool,
-    /// End with the story, instead of serving the console until Ctrl-C
+    /// Exit when the demo ends, instead of serving the console until Ctrl-C
     #[arg(long)]
     exit: bool,
 }

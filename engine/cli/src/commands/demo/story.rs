@@ -132,11 +132,13 @@ impl<'a> Story<'a> {
                 || run.summary.state.is_final())
             .then_some(run))
         };
-        if let Some(preview) = until("the dry run", settled).await?.preview {
+        let run = until("the dry run", settled).await?;
+        if let Some(preview) = &run.preview {
             say(format_args!(
                 "Run {id} of the job `fill` has changed nothing yet, and asks for approval. From its dry run:"
             ))?;
-            say(output::run::before_and_after(&preview))?;
+            say(output::preview::cost(&run, preview))?;
+            say(output::preview::what_changes(preview))?;
         }
         let waits = async || Ok(self.view(id).await?.summary.state == RunState::AwaitingApproval);
         if !self.quick && waits().await? {

@@ -21,54 +21,54 @@ use crate::target::Target;
 /// Each field but `relax` is the `rebalance` setting of the same name.
 #[derive(Debug, Default, Serialize, clap::Args)]
 pub struct Args {
-    /// The brokers that should hold the topics, such as 1,2,3 or 1-12 [default: all]
+    /// Spread the topics over these brokers, such as 1,2,3 or 1-12 [default: all]
     #[arg(long, value_name = "IDS", value_parser = Ids::parse, alias = "broker-list")]
     brokers: Option<Ids>,
-    /// Brokers to drain
+    /// Move all replicas off these brokers
     #[arg(long, value_name = "IDS", value_parser = Ids::parse)]
     remove_brokers: Option<Ids>,
-    /// Brokers to take leadership from; given alone, no data is copied
+    /// Move leadership off these brokers. With no other flag, no data is copied
     #[arg(long, value_name = "IDS", value_parser = Ids::parse)]
     demote_brokers: Option<Ids>,
-    /// Change only the topics whose whole name matches; repeat it, or separate several with commas
+    /// Move only the topics whose whole name matches. Repeat it, or separate several with commas
     #[arg(long, value_name = "REGEX")]
     #[serde(serialize_with = "patterns")]
     topics: Vec<String>,
-    /// Leave the topics whose whole name matches where they are
+    /// Do not move the topics whose whole name matches
     #[arg(long, value_name = "REGEX")]
     #[serde(serialize_with = "patterns")]
     exclude_topics: Vec<String>,
-    /// Move the topics to this region
+    /// Move the topics to this region: a named set of brokers in the config
     #[arg(long, value_name = "NAME", requires = "topics")]
     region: Option<String>,
-    /// How many replicas each partition of the topics should have
+    /// Give each partition of the topics this many replicas
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     replication_factor: Option<u16>,
-    /// Change only which replica leads
+    /// Only change which replica leads, and copy no data
     #[arg(long)]
     leaders_only: bool,
-    /// Even out each broker's log directories; given alone, no replica changes broker
+    /// Even out the log directories of each broker. With no other flag, no replica moves to another broker
     #[arg(long)]
     disks: bool,
-    /// Log directories to empty, such as 1:/data/b; repeat it, or separate several with commas
+    /// Empty these log directories, such as 1:/data/b. Repeat it, or separate several with commas
     #[arg(long, value_name = "BROKER:PATH", value_delimiter = ',')]
     remove_disks: Vec<String>,
     /// Plan as if no broker had a rack
     #[arg(long, alias = "disable-rack-aware")]
     ignore_racks: bool,
-    /// How full the plan may make a disk [default: 85]
+    /// Fill no disk past this percentage [default: 85]
     #[arg(long, value_name = "PERCENT")]
     max_disk_percent: Option<u8>,
-    /// How busy the plan may make a broker's processors, where they are scraped [default: 80]
+    /// Raise no broker's CPU use past this percentage. It needs the brokers' metrics [default: 80]
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
     max_cpu_percent: Option<u8>,
-    /// How long to watch the traffic if no server has sampled it; 0s plans without [default: 5s]
+    /// How long to measure the traffic, if no server has sampled it. 0s plans without traffic [default: 5s]
     #[arg(long, value_name = "DURATION")]
     measure: Option<String>,
-    /// The most that the plan may copy, such as 500GB
+    /// Copy at most this much data, such as 500GB
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<String>,
-    /// Let the plan break a guardrail, such as rack-spread; the run that carries it out needs the same
+    /// Turn off one safety check, such as rack-spread. The run that carries out the plan needs the same flag
     #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',')]
     #[serde(skip)]
     relax: Vec<Guardrail>,

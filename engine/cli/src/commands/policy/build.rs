@@ -17,6 +17,9 @@ use crate::exit::Exit;
 use crate::output;
 use crate::target::Target;
 
+const NO_NETWORK: &str = "A policy has no network. To reach a service, declare it as [hooks.NAME] in the config, \
+    grant that hook to the job, and call it through the SDK's hooks module";
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The policy's folder
@@ -124,6 +127,10 @@ async fn rust(cargo: &Path, dir: &Path, draft: &Path) -> anyhow::Result<()> {
         files.filter_map(|file| file.as_str().filter(|it| it.ends_with(".wasm")).map(str::to_owned)).last();
     let module = module.context("cargo made no WebAssembly module")?;
     let component = kastellan_sandbox::componentize(&fs::read(module)?).map_err(|cause| {
+        // HTTP clients take this target for a browser, and call its JavaScript.
+        if cause.contains("__wbindgen") {
+            return anyhow!("a dependency of the crate needs a browser. {NO_NETWORK}");
+        }
         anyhow!("the crate is not a policy; does it call `kastellan_sdk::export!`? {cause}")
     })?;
     Ok(fs::write(draft, component)?)
@@ -141,6 +148,11 @@ async fn quietly(command: &mut Command) -> anyhow::Result<()> {
             .replace_all(&String::from_utf8_lossy(&said), "")
             .into_owned();
         output::notes(plain.trim());
+        let network =
+            regex::Regex::new(r"No module named '(_?ssl|requests|httpx|urllib3)'|node:(https?|net|tls)\b")?;
+        if network.is_match(&plain) {
+            bail!("the policy does not build. {NO_NETWORK}");
+        }
         bail!("the policy does not build");
     }
     Ok(())

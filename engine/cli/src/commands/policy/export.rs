@@ -15,6 +15,7 @@ use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// The run's id, as `kastellan runs list` shows it
     id: u64,
     /// Write the scenario to this new file, such as NAME/scenarios/last-night.json [default: standard output]
     #[arg(long, short, value_name = "FILE")]

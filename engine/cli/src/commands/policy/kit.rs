@@ -57,7 +57,9 @@ fn rust_workspace() -> anyhow::Result<String> {
     let mut manifest: toml::Table = file("policies/Cargo.toml").parse()?;
     manifest.remove("profile");
     let workspace = manifest.get_mut("workspace").and_then(toml::Value::as_table_mut);
-    workspace.context("the SDK has no workspace")?.insert("members".into(), vec!["input", "sdk/rust"].into());
+    workspace
+        .context("the SDK has no workspace")?
+        .insert("members".into(), vec!["input", "sdk/rust", "sdk/rust/print"].into());
     Ok(manifest.to_string())
 }
 

@@ -26,20 +26,27 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Write a small working policy, with a test, into a new folder
+    /// Create a folder with a small working policy and its test
     New(new::Args),
-    /// Make a policy's component, NAME/NAME.wasm
+    /// Compile a policy to NAME/NAME.wasm
     Build(build::Args),
-    /// Run scenarios against a simulated cluster
+    /// Test a policy against simulated clusters, as its scenario files describe
     Test(test::Args),
-    /// Show a policy's digest, settings and the grants that it needs
+    /// Show a policy's version, its settings, and the kinds of change that it needs to be granted
     Inspect(inspect::Args),
     /// Upload a policy to a server
     Push(push::Args),
 }
 
+impl Args {
+    /// Whether it works only on this machine's files.
+    pub fn works_here(&self) -> bool {
+        matches!(self.command, Command::New(_) | Command::Build(_) | Command::Test(_))
+    }
+}
+
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
-    if matches!(args.command, Command::New(_) | Command::Build(_) | Command::Test(_)) {
+    if args.works_here() {
         target.note_unused_server(
             "this works on files on this machine; `kastellan policy push` uploads a policy",
         );

@@ -14,6 +14,7 @@ pub struct Args {
     /// The policy's name, which is also its folder
     #[arg(value_name = "NAME")]
     folder: PathBuf,
+    /// The language to write it in
     #[arg(long, value_enum, default_value = "python", ignore_case = true)]
     lang: Language,
 }

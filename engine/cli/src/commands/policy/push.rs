@@ -12,10 +12,10 @@ use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A policy's folder or component
+    /// A policy's source folder or .wasm file
     #[arg(value_name = "NAME", default_value = ".")]
     policy: PathBuf,
-    /// The name that jobs will know it by [default: the one that it gives itself]
+    /// The name to store it under [default: the name in its source]
     #[arg(long)]
     name: Option<String>,
 }

@@ -24,7 +24,7 @@ const SHOWN_LOG_LINES: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A policy's folder, which is built if it has changed; or its component or name
+    /// A policy's name, .wasm file or source folder. A folder is built again if it has changed
     #[arg(value_name = "NAME", default_value = ".")]
     policy: PathBuf,
     /// Scenario files, or folders of them [default: NAME/scenarios]

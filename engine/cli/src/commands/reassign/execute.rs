@@ -14,13 +14,13 @@ use crate::{output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The most that each broker sends or receives for the moves, as "50MiB/s" or 52428800 [default: no limit]
+    /// The replication throttle per broker, such as 50MB/s, or in bytes per second [default: no limit]
     #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, conflicts_with_all = only_with(&["execute"]))]
     throttle: Option<files::Throttle>,
-    /// The same for copies between a broker's directories; a run has one rate, so the lower of the two applies
+    /// The throttle for copies between a broker's log directories. With --throttle too, the lower rate applies to both
     #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = files::throttle, conflicts_with_all = only_with(&["execute"]))]
     replica_alter_log_dirs_throttle: Option<files::Throttle>,
-    /// Go ahead although other moves are running; for a running reassignment, change its throttle
+    /// Start although other moves are running. For a reassignment that is already running, change its throttle
     #[arg(long, conflicts_with_all = only_with(&["execute"]))]
     additional: bool,
     /// Refuse a reassignment that changes the number of a partition's replicas

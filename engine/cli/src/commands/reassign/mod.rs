@@ -34,7 +34,7 @@ pub struct Args {
     /// Propose an assignment of the topics to the brokers, and change nothing
     #[arg(long)]
     generate: bool,
-    /// Carry out the reassignment, follow it to its end and remove its throttle
+    /// Carry out the reassignment, wait for it to finish, and remove its throttle
     #[arg(long)]
     execute: bool,
     /// Say whether the reassignment is done and, if no move is running, clear the throttles
@@ -47,13 +47,13 @@ pub struct Args {
     #[arg(long)]
     list: bool,
 
-    /// The reassignment, for --execute, --verify and --cancel; the whole output of --generate will do
+    /// The reassignment, for --execute, --verify and --cancel. It may be the whole output of --generate
     #[arg(long, value_name = "FILE", conflicts_with_all = only_with(&["execute", "verify", "cancel"]))]
     reassignment_json_file: Option<PathBuf>,
-    /// The topics, for --generate: {"version": 1, "topics": [{"topic": "orders"}]}
+    /// The topics to move, for --generate, written as {"version": 1, "topics": [{"topic": "orders"}]}
     #[arg(long, value_name = "FILE", conflicts_with_all = only_with(&["generate"]))]
     topics_to_move_json_file: Option<PathBuf>,
-    /// The brokers, for --generate: "1,2,3"
+    /// The brokers to move them to, for --generate, such as 1,2,3
     #[arg(long, value_name = "IDS", num_args = 1.., action = ArgAction::Set, conflicts_with_all = only_with(&["generate"]))]
     broker_list: Vec<String>,
     /// Let --generate ignore racks
@@ -64,7 +64,7 @@ pub struct Args {
     preserve_throttles: bool,
     #[command(flatten)]
     how: execute::Options,
-    /// Relax a guardrail for --generate or --execute, such as rack-spread
+    /// Turn off one safety check for --generate or --execute, such as rack-spread
     #[arg(long, value_name = "GUARDRAIL", value_delimiter = ',', conflicts_with_all = only_with(&["generate", "execute"]))]
     relax: Vec<Guardrail>,
     /// Accepted for Kafka's sake; every call has a time limit of its own

@@ -6,6 +6,7 @@ use kastellan_sampler::{ClusterSummary, Health};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::standing::FROZEN_BY_CONFIG;
 use crate::exit::bad_input;
 use crate::output::{self, Table, known};
 use crate::session::{self, Reading, Session, escape};
@@ -31,11 +32,11 @@ pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Opti
         }
         return if asks_now { sample_all(&session).await.map(Some) } else { Ok(Some(clusters)) };
     }
-    let mut names: Vec<String> = target.load_config()?.engine.clusters.into_keys().collect();
-    names.retain(|name| target.means_cluster(name));
-    if !is_several(names.len()) {
+    let mut configured = target.load_config()?.engine.clusters;
+    configured.retain(|name, _| target.means_cluster(name));
+    if !is_several(configured.len()) {
         return Ok(None);
-    } else if names.is_empty() {
+    } else if configured.is_empty() {
         return Err(bad_input(format_args!(
             "no cluster matches {:?}",
             target.cluster.as_deref().unwrap_or_default()
@@ -44,9 +45,12 @@ pub(super) async fn read(target: &Target, asks_now: bool) -> anyhow::Result<Opti
     if target.existing_folder()?.is_some() {
         return session::with(target, async |session| sample_all(session).await.map(Some)).await;
     }
-    let clusters = futures::stream::iter(names).map(|name| sample_alone(target, name));
+    let clusters = futures::stream::iter(configured).map(|(name, config)| async move {
+        let frozen = config.frozen.then(|| FROZEN_BY_CONFIG.to_owned());
+        Cluster { frozen, ..sample_alone(target, name).await }
+    });
     if !target.json {
-        output::note("There is no data folder here, so findings and freezes are not shown.");
+        output::note("There is no data folder here, so findings and operators' freezes are not shown.");
     }
     Ok(Some(clusters.buffered(SAMPLED_AT_ONCE).collect().await))
 }
@@ -72,7 +76,7 @@ async fn sample_alone(target: &Target, name: String) -> Cluster {
         session.get::<Cluster>(&format!("/v1/clusters/{}", escape(&name))).await
     };
     match sampled.await {
-        Ok(cluster) => Cluster { frozen: None, ..cluster },
+        Ok(cluster) => cluster,
         Err(error) => {
             let (health, error) = (Health::Unreachable, Some(format!("{error:#}")));
             Cluster {

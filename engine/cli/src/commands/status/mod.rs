@@ -1,10 +1,12 @@
 //! `kastellan status`: a server's last sample, or one taken now.
 
 pub(super) mod fleet;
+mod standing;
 mod tables;
 
 use std::time::Duration;
 
+use kastellan_http::Cluster;
 use kastellan_input::Span;
 use kastellan_model::BrokerId;
 use kastellan_sampler::{BrokerDetail, ClientView, ClusterSummary, ListQuery, Page, ThrottledClients};
@@ -12,6 +14,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
+use self::standing::Standing;
 use crate::exit::{Exit, bad_input};
 use crate::output;
 use crate::session::{self, Reading, Session};
@@ -19,23 +22,23 @@ use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What to list [default: a summary and the brokers, or a line for each of several clusters]
+    /// What to list [default: a summary and the brokers; with several clusters, one line for each]
     view: Option<View>,
-    /// One broker's id, for its topics, or one topic's name, for its partitions
+    /// After `brokers`, a broker's id, to see its disks and topics. After `topics`, a topic's name, to see its partitions
     name: Option<String>,
-    /// List only those whose name holds this text
+    /// List only the rows whose name contains this text
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
-    /// Sort by a field of the JSON output; with `-` before it, highest first
+    /// Sort by a field of the --json output. With - before it, as in -size_bytes, the highest comes first
     #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     sort: Option<String>,
-    /// List only the first so many
+    /// List at most this many rows
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
-    /// Ask the cluster now, even if a server has a sample
+    /// Read the cluster now, instead of showing the server's last sample
     #[arg(long)]
     live: bool,
-    /// Take two live samples this far apart, so that traffic is known
+    /// Measure the traffic, by reading the cluster twice this far apart (5s if no duration is given)
     #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "5s")]
     rates: Option<Span>,
 }
@@ -78,7 +81,7 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<Exit> {
         status.sample().await?;
     }
     match (args.view, &args.name) {
-        (None, _) => status.overview().await?,
+        (None, _) => status.overview(target).await?,
         (Some(View::Brokers), Some(id)) => status.broker(id).await?,
         (Some(View::Topics), Some(topic)) => {
             let route = format!("topics/{}/partitions", session::escape(topic));
@@ -175,30 +178,36 @@ impl Status<'_> {
 
     fn tell_age<T>(&self, page: &Page<T>) {
         if let Some(at) = page.sampled_at.filter(|_| self.session.is_served()) {
-            output::note(format_args!(
-                "Sampled by the server {}.",
-                output::ago(at).replace("now", "just now")
-            ));
+            output::note(format_args!("Sampled by the server {}.", output::ago(at)));
         }
     }
 
-    async fn overview(&self) -> anyhow::Result<()> {
+    async fn overview(&self, target: &Target) -> anyhow::Result<()> {
         #[derive(Serialize)]
         struct Overview<'a, B> {
             cluster: &'a ClusterSummary,
+            #[serde(flatten)]
+            standing: &'a Standing,
             brokers: &'a [B],
             /// Null unless the brokers' metrics tell.
             busiest_clients: Option<&'a [ClientView]>,
         }
         let brokers = self.list("brokers").await?;
-        let cluster = self.session.get(&self.cluster).await?;
+        let cluster: Cluster = self.session.get(&self.cluster).await?;
+        let (standing, cluster) = (Standing::read(target, &self.session, &cluster).await?, cluster.summary);
         let mut clients = self.get::<Page<ClientView>>("clients?limit=5").await.ok().map(|page| page.items);
         clients.iter_mut().for_each(|all| all.retain(|it| it.bytes_per_sec.is_some_and(|rate| rate > 0.0)));
         if self.json {
             let busiest_clients = clients.as_deref();
-            return output::json(&Overview { cluster: &cluster, brokers: &brokers.items, busiest_clients });
+            return output::json(&Overview {
+                cluster: &cluster,
+                standing: &standing,
+                brokers: &brokers.items,
+                busiest_clients,
+            });
         }
-        output::line(format_args!("{}\n", tables::summary(&cluster)))?;
+        let lead = standing.lead(&cluster, &brokers.items);
+        output::line(format_args!("{lead}\n\n{}\n", tables::summary(&cluster)))?;
         self.print(&brokers, "brokers", tables::brokers)?;
         match clients.filter(|clients| !clients.is_empty()) {
             Some(clients) => output::line(format_args!("\nBusiest clients:\n{}", tables::clients(&clients))),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use kastellan_model::show_brokers;
 use kastellan_sampler::{
-    BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView, Health,
+    BrokerView, ClientRequest, ClientView, ClusterSummary, ControllerChange, Figure, GroupView,
     PartitionView, QuotaView, RegionView, TopicShare, TopicView,
 };
 
@@ -65,15 +65,7 @@ fn words(words: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 pub fn summary(cluster: &ClusterSummary) -> String {
-    let health = match cluster.health {
-        Health::Unknown => "not sampled yet",
-        Health::Healthy => "healthy",
-        Health::Degraded => "degraded",
-        Health::Critical => "in a critical state",
-        Health::Unreachable => "unreachable",
-    };
-    let mut lines = vec![
-        format!("Cluster {} is {health}.", cluster.name),
+    let lines = [
         format!(
             "Brokers     {} of {} alive; controller {}",
             plain(cluster.live_brokers),
@@ -97,18 +89,9 @@ pub fn summary(cluster: &ClusterSummary) -> String {
                 messages(cluster.messages_in_per_sec),
                 cluster.bytes_out_per_sec.map(|out| format!(", {} out", rate(Some(out)))).unwrap_or_default()
             ),
-            None => "Traffic     unknown until there are two samples; try --rates".to_owned(),
+            None => "Traffic     not measured yet; --rates measures it now".to_owned(),
         },
     ];
-    lines.extend(cluster.failed_log_dirs.iter().map(|dir| {
-        format!(
-            "Problem     log directory {} of broker {} has failed, and its replicas are offline",
-            dir.path, dir.broker
-        )
-    }));
-    lines.extend(
-        cluster.error.iter().chain(&cluster.problems).map(|problem| format!("Problem     {problem}")),
-    );
     lines.iter().map(|line| output::one_line(line)).collect::<Vec<_>>().join("\n")
 }
 

@@ -1,5 +1,9 @@
+// Sends println! and eprintln! to the run's log.
+#[macro_use]
+extern crate kastellan_print;
+
 use kastellan_sdk::run::{self, Severity};
-use kastellan_sdk::{Grant, Outcome, Policy, Result, done, info, json, metadata};
+use kastellan_sdk::{Grant, Outcome, Policy, Result, done, json, metadata};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,7 +40,7 @@ impl Policy for ThinTopics {
                 thin.push(name);
             }
         }
-        info!("checked {} topics", topics.len());
+        println!("checked {} topics", topics.len());
         done(json!({ "thin": thin }))
     }
 }
