@@ -25,7 +25,7 @@ fn every_command_reads_the_config_in_its_folder() {
     let kastellan = Kastellan::new();
     kastellan.write(Kastellan::CONFIG, "misspelt_key = true");
     kastellan.write("policy.py", "");
-    kastellan.write("scenarios/one.toml", "snapshot = {}");
+    kastellan.write("scenarios/one.toml", "snapshot.brokers = [{ id = 1 }]");
     let mut all = commands(&kastellan, "");
     all.retain(|command| !NEED_NO_CONFIG.iter().any(|name| command.starts_with(name)));
     assert!(all.len() > 35, "{all:?}");

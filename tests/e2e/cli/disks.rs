@@ -24,5 +24,5 @@ fn the_status_names_the_fullest_volume_and_a_failed_directory() {
 
 #[test]
 fn capacity_finds_the_volume_that_is_full() {
-    uneven().run(&["run", "capacity"]).says("broker 1:/tight").says("Move replicas to /roomy");
+    uneven().run(&["run", "capacity"]).says("broker 1 that holds /tight").says("Move replicas to /roomy");
 }

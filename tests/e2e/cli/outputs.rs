@@ -18,7 +18,7 @@ const MASKS: [(&str, &str); 5] = [
 
 /// Broker 4 is new and empty, and two partitions are not on their preferred leader.
 fn installation() -> Kastellan {
-    let kastellan = Kastellan::new().env("TZ", "UTC");
+    let kastellan = Kastellan::new().env("TZ", "UTC").env("SUDO_USER", "oncall");
     for name in ["cluster.json", "plan.json", Kastellan::CONFIG] {
         kastellan.write(name, std::fs::read(repository("tests/e2e/cli/outputs").join(name)).unwrap());
     }

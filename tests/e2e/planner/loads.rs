@@ -40,7 +40,7 @@ fn a_plan_and_a_dry_run_show_the_same_traffic_worst_failure_and_bytes_across_rac
 fn a_worst_failure_that_leaves_traffic_out_is_a_lower_bound() {
     let mut before = snapshot();
     before["topics"][0]["partitions"][1]["bytes_out_per_sec"].take();
-    for command in ["plan", "run rebalance --dry-run"] {
+    for command in ["plan", "run rebalance --dry-run --verbose"] {
         run(&before, command).success().says("if broker 1 fails, broker 2 sends at least 61.2 MB/s");
     }
 }

@@ -16,15 +16,15 @@ const MISSES: [&str; 6] =
     ["failures", "leaders_not_elected", "not_trimmed", "deleted_topics", "skipped", "left"];
 /// And what they have done, which a dry run shows as its changes.
 const DEEDS: [&str; 3] = ["changes", "overrides", "trimmed"];
-/// Of `capacity`'s many figures for a region.
-const REGION: [&str; 7] = [
-    "name",
-    "peak_bytes_per_sec",
-    "capacity_bytes_per_sec",
-    "headroom_bytes_per_sec",
-    "headroom_one_broker_lost_bytes_per_sec",
-    "disk_used_bytes",
-    "disk_total_bytes",
+/// Of `capacity`'s many figures for a region: each one's key, and the key that makes its heading.
+const REGION: [(&str, &str); 7] = [
+    ("name", "region"),
+    ("peak_bytes_per_sec", "peak_bytes_per_sec"),
+    ("capacity_bytes_per_sec", "capacity_bytes_per_sec"),
+    ("headroom_bytes_per_sec", "headroom_bytes_per_sec"),
+    ("headroom_one_broker_lost_bytes_per_sec", "if_a_broker_fails_bytes_per_sec"),
+    ("disk_used_bytes", "disk_used_bytes"),
+    ("disk_total_bytes", "disk_size_bytes"),
 ];
 
 #[derive(Deserialize)]
@@ -101,7 +101,7 @@ fn items<'a>(report: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + 
 
 fn regions(run: &RunView) -> String {
     let row = |region: &Value| -> Map<_, _> {
-        REGION.iter().map(|&key| (key.to_owned(), region[key].clone())).collect()
+        REGION.iter().map(|&(key, heading)| (heading.to_owned(), region[key].clone())).collect()
     };
     let rows: Vec<Value> = items(&run.report, "regions")
         .filter(|_| run.summary.policy == "capacity")

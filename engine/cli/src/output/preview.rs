@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kastellan_planner as planner;
+use kastellan_records::ActionKind;
 use kastellan_runtime::{BrokerChange, Failure, Load, Preview, RunView};
 
 use super::{Table, actions, bytes, count, duration, gist, indent, loads, one_line, paragraphs};
@@ -17,11 +18,14 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
             lines.push(format!("It would make {}.", actions::counts(run, preview)));
         }
         let took = duration(Duration::try_from_secs_f64(preview.duration_secs).unwrap_or_default());
-        lines.push(match preview.bytes_to_copy {
-            0 if preview.moves_of_unknown_size > 0 => "It would copy an unknown amount of data.".to_owned(),
-            0 if preview.duration_secs < 1.0 => "It would copy no data.".to_owned(),
-            0 => format!("It would copy no data, and take about {took}."),
-            copied => format!("It would copy {} in about {took}.", bytes(copied)),
+        let reassigns = preview.action_counts.contains_key(ActionKind::Reassign.name());
+        lines.extend(match preview.bytes_to_copy {
+            0 if preview.moves_of_unknown_size > 0 => {
+                Some("It would copy an unknown amount of data.".to_owned())
+            }
+            0 if reassigns => Some("It would copy no data.".to_owned()),
+            0 => (preview.duration_secs >= 1.0).then(|| format!("It would take about {took}.")),
+            copied => Some(format!("It would copy {} in about {took}.", bytes(copied))),
         });
     }
     if preview.moves_of_unknown_size > 0 && preview.bytes_to_copy > 0 {
@@ -44,7 +48,8 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
 /// One short table: of the log directories if data moves only between those, and else of the brokers that change.
 pub fn what_changes(preview: &Preview) -> String {
     let held = |load: &Load| (load.replicas, load.leaders, load.size_bytes);
-    let changed: Vec<_> = preview.brokers.iter().filter(|it| held(&it.before) != held(&it.after)).collect();
+    let takes_part = |it: &&BrokerChange| held(&it.before) != held(&it.after) || it.bytes_out > 0;
+    let changed: Vec<_> = preview.brokers.iter().filter(takes_part).collect();
     let stays_on_brokers = !preview.dirs.is_empty() && preview.brokers.iter().all(|it| it.bytes_in == 0);
     let (table, rows) = match stays_on_brokers {
         true => (dirs(preview, MAX_BRIEF_ROWS), preview.dirs.len()),

@@ -35,7 +35,7 @@ pub fn described(policy: &Description, wanted: impl Fn(&str) -> bool) -> String 
             (None, value) => Some(report::cell("", value)).filter(|text| !text.is_empty()),
         };
         let need = match name.rsplit_once('.') {
-            Some((table, _)) => format!("required in {}", table.trim_end_matches("[]")),
+            Some((table, _)) => format!("required if {} is set", table.trim_end_matches("[]")),
             None => "required".to_owned(),
         };
         let kind = if policy.files.contains(&name) { "file".to_owned() } else { kind(schema) };
