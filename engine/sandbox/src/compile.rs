@@ -17,6 +17,12 @@ use crate::pool::{MAX_LIVE_GUESTS, Pool};
 /// The version of `wit/` that this host offers.
 pub const API_VERSION: &str = "1.0.0";
 
+/// What a policy's author is told, where the policy's own SDK cannot.
+pub const NO_NETWORK: &str = "A policy has no network. To reach a service, declare it as [hooks.NAME] in the config, \
+    grant that hook to the job, and call it through the SDK's hooks module";
+
+/// WASI's HTTP, and the modules of Node.js as `jco` imports them.
+const NETWORK_IMPORTS: [&str; 4] = ["wasi:http/", "jco:node/http", "jco:node/net", "jco:node/tls"];
 const PACKAGE: &str = "kastellan:policy/";
 const GUEST_STACK_BYTES: usize = 1 << 20;
 /// Host calls run on the guest's stack, below its own frames.
@@ -122,8 +128,13 @@ impl Runtime {
             );
         }
         let linked = self.linker.instantiate_pre(&component);
-        let linked = linked
-            .map_err(|error| format!("the component needs what the sandbox does not offer: {error:#}"))?;
+        let linked = linked.map_err(|error| {
+            let mut imports = shape.imports(engine).map(|(name, _)| name);
+            match imports.find(|name| NETWORK_IMPORTS.iter().any(|start| name.starts_with(start))) {
+                Some(name) => format!("the component imports {name}. {NO_NETWORK}"),
+                None => format!("the component needs what the sandbox does not offer: {error:#}"),
+            }
+        })?;
         PolicyPre::new(linked)
             .map_err(|error| format!("the component's exports are not a policy's: {error:#}"))
     }

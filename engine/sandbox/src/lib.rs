@@ -9,4 +9,4 @@ mod policy;
 mod pool;
 mod wasi;
 
-pub use compile::{API_VERSION, Sandbox, componentize};
+pub use compile::{API_VERSION, NO_NETWORK, Sandbox, componentize};

@@ -4,6 +4,7 @@
 
 use kastellan_tests::{Kastellan, repository};
 use regex::Regex;
+use serde_json::json;
 
 const SCREEN_LINES: usize = 30;
 
@@ -106,4 +107,17 @@ fn the_status_of_a_healthy_cluster_and_of_a_broken_and_frozen_one() {
     kastellan.run(&["freeze", "--reason", "broker 3 is being replaced"]).success();
     kastellan.run(&["brokers", "cordon", "3"]).success();
     check("status-broken", "status", &printed(&kastellan, "status", 0));
+}
+
+#[test]
+fn a_dry_run_with_many_brokers_still_fits_and_shows_those_that_change_most() {
+    let kastellan = Kastellan::new();
+    let partitions =
+        (0..120).map(|at| json!({"partition": at, "replicas": [at % 10 + 1], "size_bytes": 1_000}));
+    let snapshot = json!({"brokers": Vec::from_iter((1..=12).map(|id| json!({"id": id}))),
+        "topics": [{"name": "orders", "partitions": Vec::from_iter(partitions)}]});
+    kastellan.write("cluster.json", snapshot.to_string());
+    let text = printed(&kastellan, "run rebalance --snapshot cluster.json", 0);
+    let filled = Regex::new(r"(?m)^ +1[12] +- +0 -> ").unwrap().find_iter(&text).count();
+    assert!(text.lines().count() <= SCREEN_LINES && filled == 2 && text.contains("and 4 more"), "{text}");
 }

@@ -105,3 +105,13 @@ fn slow_a_new_rust_policy_passes_its_test_and_is_built_again_when_it_changes() {
         run(setting).exits(1).says("declare it as [hooks.NAME] in the config");
     }
 }
+
+#[test]
+fn a_component_that_imports_http_is_told_about_hooks() {
+    let bare = fs::read_to_string(repository("policies/fixtures/bare.wat")).unwrap();
+    let import =
+        r#"(component (import "wasi:http/outgoing-handler@0.2.0" (instance (export "handle" (func))))"#;
+    let kastellan = Kastellan::new();
+    kastellan.write("web.wasm", wat::parse_str(bare.replacen("(component", import, 1)).unwrap());
+    kastellan.run(&["policy", "inspect", "web.wasm"]).exits(2).says("declare it as [hooks.NAME]");
+}

@@ -1,5 +1,6 @@
 //! What a dry run foresees: the cost of a run, and each broker before and after it.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use kastellan_planner as planner;
@@ -49,7 +50,14 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
 pub fn what_changes(preview: &Preview) -> String {
     let held = |load: &Load| (load.replicas, load.leaders, load.size_bytes);
     let takes_part = |it: &&BrokerChange| held(&it.before) != held(&it.after) || it.bytes_out > 0;
-    let changed: Vec<_> = preview.brokers.iter().filter(takes_part).collect();
+    let mut changed: Vec<_> = preview.brokers.iter().filter(takes_part).collect();
+    // Where not all fit, those that are filled or drained matter most.
+    changed.sort_by_key(|it| {
+        let (before, after) = (&it.before, &it.after);
+        Reverse((before.replicas.abs_diff(after.replicas), before.leaders.abs_diff(after.leaders)))
+    });
+    let shown = changed.len().min(MAX_BRIEF_ROWS);
+    changed[..shown].sort_by_key(|it| it.id);
     let stays_on_brokers = !preview.dirs.is_empty() && preview.brokers.iter().all(|it| it.bytes_in == 0);
     let (table, rows) = match stays_on_brokers {
         true => (dirs(preview, MAX_BRIEF_ROWS), preview.dirs.len()),

@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow, bail};
 use kastellan_catalog::{Catalog, Entry};
+use kastellan_sandbox::NO_NETWORK;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -16,9 +17,6 @@ use super::{kit, tools};
 use crate::exit::Exit;
 use crate::output;
 use crate::target::Target;
-
-const NO_NETWORK: &str = "A policy has no network. To reach a service, declare it as [hooks.NAME] in the config, \
-    grant that hook to the job, and call it through the SDK's hooks module";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -148,8 +146,7 @@ async fn quietly(command: &mut Command) -> anyhow::Result<()> {
             .replace_all(&String::from_utf8_lossy(&said), "")
             .into_owned();
         output::notes(plain.trim());
-        let network =
-            regex::Regex::new(r"No module named '(_?ssl|requests|httpx|urllib3)'|node:(https?|net|tls)\b")?;
+        let network = regex::Regex::new(r"No module named '(_?ssl|requests|httpx|urllib3)'")?;
         if network.is_match(&plain) {
             bail!("the policy does not build. {NO_NETWORK}");
         }
