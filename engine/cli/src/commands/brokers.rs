@@ -30,6 +30,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Broker {
+    /// The broker's id
     #[arg(value_parser = clap::value_parser!(i32).range(0..))]
     id: i32,
 }
