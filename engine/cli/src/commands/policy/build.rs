@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow, bail};
 use kastellan_catalog::{Catalog, Entry};
+use kastellan_sandbox::NO_NETWORK;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -124,6 +125,10 @@ async fn rust(cargo: &Path, dir: &Path, draft: &Path) -> anyhow::Result<()> {
         files.filter_map(|file| file.as_str().filter(|it| it.ends_with(".wasm")).map(str::to_owned)).last();
     let module = module.context("cargo made no WebAssembly module")?;
     let component = kastellan_sandbox::componentize(&fs::read(module)?).map_err(|cause| {
+        // HTTP clients take this target for a browser, and call its JavaScript.
+        if cause.contains("__wbindgen") {
+            return anyhow!("a dependency of the crate needs a browser. {NO_NETWORK}");
+        }
         anyhow!("the crate is not a policy; does it call `kastellan_sdk::export!`? {cause}")
     })?;
     Ok(fs::write(draft, component)?)
@@ -141,6 +146,10 @@ async fn quietly(command: &mut Command) -> anyhow::Result<()> {
             .replace_all(&String::from_utf8_lossy(&said), "")
             .into_owned();
         output::notes(plain.trim());
+        let network = regex::Regex::new(r"No module named '(_?ssl|requests|httpx|urllib3)'")?;
+        if network.is_match(&plain) {
+            bail!("the policy does not build. {NO_NETWORK}");
+        }
         bail!("the policy does not build");
     }
     Ok(())
