@@ -180,8 +180,8 @@ test("markup in a group's id and a client id stays text", async (t) => {
 test("a job's form offers only what a trigger may set, and its report fills the capacity page", async (t) => {
   const page = await server.open(t, "jobs");
   await press(page, "Run room");
-  assert.equal(await page.getByRole("dialog").getByRole("textbox").count(), 1);
   await page.getByLabel("duration").fill("1");
+  assert.equal(await page.getByRole("dialog").getByRole("textbox").count(), 1);
   await press(page, "Run now");
   await isIn(page, "succeeded");
   await page.getByRole("link", { name: "Capacity" }).click();

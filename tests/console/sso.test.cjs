@@ -123,11 +123,8 @@ test("a sign-in returns to the page that was asked for, and an approval needs an
   await page.getByLabel("Token").waitFor();
   await screenshot(page, "sso-sign-in");
   await logIn(page, "oncall");
-  await confirm(page, "Approve");
-  await sees(
-    page.getByRole("dialog"),
-    `oncall@example.org asked for run ${id}, so someone else must approve`,
-  );
+  await press(page, "Approve");
+  await sees(page.getByRole("dialog"), "You asked for this run, so someone else must approve");
   assert.equal(page.url(), `${server.url}/#/runs/${id}?cluster=prod`);
   const renamed = alter(await tokenOf("oncall"), provider.sign, { email: "alias@example.org" });
   await refused(call(renamed, `/v1/runs/${id}/approve`, {}), 403, /someone else must approve/);

@@ -36,7 +36,9 @@ export function leaf(schema, root, { name: path, inherited, given, isRequired, i
         : JSON.stringify(shown);
   };
   /** What stands if the field is left empty. */
-  const placeholder = write(inherited ?? schema.default).slice(0, 300);
+  const placeholder = (
+    Array.isArray(given) && given.length === 0 ? "none" : write(inherited ?? schema.default)
+  ).slice(0, 300);
   const props = {
     placeholder,
     required: isRequired && (given === undefined ? inherited === undefined : write(given) !== ""),

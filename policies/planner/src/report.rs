@@ -215,9 +215,10 @@ fn uneven(
         None if site.conditions.contains(&Condition::Degraded) => {
             (NoteKind::OutOfSync, "with some replicas out of sync, the plan leaves")
         }
-        None => {
-            (NoteKind::Uneven, "the partitions that may move are too few or too unequal to do better than")
-        }
+        None => (
+            NoteKind::Uneven,
+            "the partitions are too few or too unequal in size for a perfect balance, so the plan leaves",
+        ),
     };
     (!misses.is_empty()).then(|| Note { kind, message: format!("{cause} {}", misses.join(", ")) })
 }

@@ -2,7 +2,7 @@
 //!
 //! After a deliberate change, run `INSTA_UPDATE=always cargo test cli::outputs`, and read the difference with git.
 
-use kastellan_tests::{Kastellan, repository};
+use kastellan_tests::{Kastellan, repository, wait_until};
 use regex::Regex;
 use serde_json::json;
 
@@ -28,10 +28,14 @@ fn installation() -> Kastellan {
 
 fn printed(kastellan: &Kastellan, line: &str, code: i32) -> String {
     let output = kastellan.run(&Vec::from_iter(line.split(' '))).exits(code);
+    masked(output.stderr + &output.stdout)
+}
+
+fn masked(text: String) -> String {
     let mask = |text: String, (pattern, mask): (&str, &str)| {
         Regex::new(pattern).unwrap().replace_all(&text, mask).into_owned()
     };
-    MASKS.into_iter().fold(output.stderr + &output.stdout, mask)
+    MASKS.into_iter().fold(text, mask)
 }
 
 #[track_caller]
@@ -95,6 +99,22 @@ fn runs_and_their_findings() {
     let list = printed(&kastellan, "runs list", 0);
     let list = Regex::new(r"(\d+m )?\d+(ms|s|m)\b").unwrap().replace_all(&list, "[span]");
     check("runs-list", "runs list", &Regex::new(" {2,}").unwrap().replace_all(&list, "  "));
+}
+
+#[test]
+fn a_failed_run_says_what_it_did_and_what_can_follow() {
+    let kastellan = installation();
+    let line = "run rebalance --set remove_brokers=9 --set measure=0s";
+    check("run-mistyped", line, &printed(&kastellan, line, 1));
+    let server = kastellan.serve();
+    let id = server.start_run(
+        json!({"policy": "leader-rebalance", "settings": {"batch_size": 1, "batch_interval": "1h"}}),
+    );
+    wait_until("one election", || server.run(&id)["progress"]["done"] == 1);
+    for (name, line) in [("runs-cancel", "runs cancel 2 --wait"), ("runs-retry", "runs retry 2 --dry-run")] {
+        let output = kastellan.run(&Vec::from_iter(line.split(' '))).success();
+        check(name, line, &masked(output.stdout));
+    }
 }
 
 #[test]

@@ -90,7 +90,8 @@ async fn trigger(target: &Target, session: &Session, args: Run) -> anyhow::Resul
                 output::clusters_of(&job)
             )));
         }
-        all if all == own => None,
+        // A limited token sees only its own clusters, so the one that it names may seem to be all.
+        all if all == own && (all > 1 || target.cluster.is_none()) => None,
         1 => meant.pop(),
         _ => {
             return Err(bad_input(format_args!(

@@ -48,14 +48,10 @@ pub enum Command {
         #[arg(long, value_name = "REASON")]
         failed: Option<String>,
     },
+    /// Start a new run with the same settings: to finish a failed or cancelled run, or to run a dry run for real
+    Retry(FollowUp),
     /// Start a new run that moves back the partitions that this run has moved
-    Rollback {
-        #[command(flatten)]
-        run: Steer,
-        /// Show what it would do, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Rollback(FollowUp),
     /// Change a run's replication throttle, whatever rate its policy asks for
     Throttle(Throttle),
     /// Save a failed run as a test scenario, so that `kastellan policy test` can repeat the failure
@@ -107,6 +103,15 @@ pub struct Steer {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct FollowUp {
+    #[command(flatten)]
+    run: Steer,
+    /// Show what it would do, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("bounds").required(true).multiple(true))]
 pub struct Throttle {
     /// The run's id, as `kastellan runs list` shows it
@@ -147,12 +152,8 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
             let body = json!({ "broker": broker, "failure": failed });
             with(target, async |session| steer(target, session, &run, "restarted", body).await).await
         }
-        Command::Rollback { run: Steer { id, wait }, dry_run } => {
-            let (path, body, wait) =
-                (format!("/v1/runs/{id}/rollback"), json!({ "dry_run": dry_run }), wait || dry_run);
-            let run = with(target, async |session| launch::start(session, &path, &body, wait).await).await?;
-            launch::print_started(target, &run, wait)
-        }
+        Command::Retry(args) => follow_up(target, args, "retry").await,
+        Command::Rollback(args) => follow_up(target, args, "rollback").await,
         Command::Throttle(Throttle { id, rate, min, max, clear }) => {
             let [min, max] = [min, max].map(|bound| bound.or(rate));
             let bounds = json!({ "min": min, "max": max, "clear": clear });
@@ -160,6 +161,14 @@ pub async fn run(target: &Target, command: Command) -> anyhow::Result<Exit> {
         }
         Command::Export(args) => export::run(target, args).await,
     }
+}
+
+async fn follow_up(target: &Target, args: FollowUp, verb: &str) -> anyhow::Result<Exit> {
+    let FollowUp { run: Steer { id, wait }, dry_run } = args;
+    let (path, body, wait) =
+        (format!("/v1/runs/{id}/{verb}"), json!({ "dry_run": dry_run }), wait || dry_run);
+    let run = session::with(target, async |session| launch::start(session, &path, &body, wait).await).await?;
+    launch::print_started(target, &run, wait)
 }
 
 async fn list(target: &Target, session: &Session, args: &Filter) -> anyhow::Result<Exit> {
@@ -222,7 +231,12 @@ async fn show(target: &Target, session: &Session, args: &Show) -> anyhow::Result
             true => Followed::fetch(session, args.id).await?.view,
             false => session.get(&path).await?,
         };
-        if target.json { output::json(&run) } else { output::line(details(&run, target.detail())) }?;
+        if target.json {
+            output::json(&run)?;
+        } else {
+            let left = launch::left_by(session, &run.summary).await?;
+            output::line(details(&run, left.as_ref(), target.detail()))?;
+        }
     }
     Ok(Exit::Success)
 }

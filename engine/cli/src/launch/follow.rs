@@ -160,6 +160,7 @@ impl<'a> Follower<'a> {
             match run.state {
                 RunState::AwaitingApproval => output::notes(details(
                     &self.session.get::<RunView>(&format!("/v1/runs/{id}")).await?,
+                    None,
                     Detail::Brief,
                 )),
                 _ => next_step(&run).into_iter().for_each(output::note),

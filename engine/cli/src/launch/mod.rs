@@ -15,7 +15,7 @@ use kastellan_catalog::{Catalog, Entry, Listing};
 use kastellan_model::host::Level;
 use kastellan_model::{Grants, Guardrail, Timestamp};
 use kastellan_records::{Event, RunId, RunState};
-use kastellan_runtime::{RunSummary, RunView, Settings};
+use kastellan_runtime::{RunOutcome, RunSummary, RunView, Settings};
 use kastellan_schedule::{Windows, parse_timezone};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -69,6 +69,15 @@ pub struct Followed {
     pub view: RunView,
     /// Those of a dry run, by name.
     pub files: BTreeMap<String, Vec<u8>>,
+    left: Option<RunOutcome>,
+}
+
+/// What a run has done, if it ended before its work did.
+pub async fn left_by(session: &Session, run: &RunSummary) -> anyhow::Result<Option<RunOutcome>> {
+    if run.dry_run || !matches!(run.state, RunState::Failed | RunState::Cancelled) {
+        return Ok(None);
+    }
+    session.get(&format!("/v1/runs/{}/outcome", run.id)).await.map(Some)
 }
 
 impl Followed {
@@ -88,7 +97,7 @@ impl Followed {
                 view.actions = session.list(&format!("/v1/runs/{id}/actions?limit=10000")).await?;
             }
         }
-        Ok(Self { view, files })
+        Ok(Self { left: left_by(session, &view.summary).await?, view, files })
     }
 
     pub fn exit(&self) -> Exit {
@@ -232,7 +241,7 @@ pub fn print(target: &Target, run: &Followed) -> anyhow::Result<Exit> {
     if target.json {
         output::json(&run.view)?;
     } else {
-        output::line(output::run::outcome(&run.view, target.detail()))?;
+        output::line(output::run::outcome(&run.view, run.left.as_ref(), target.detail()))?;
         for_real::offer(target, &[&run.view.summary])?;
     }
     Ok(run.exit())

@@ -35,7 +35,11 @@ pub async fn see_rollout_out(
             output::line(format_args!(
                 "== {}\n{}\n",
                 run.summary.cluster,
-                output::run::outcome(run, target.detail())
+                output::run::outcome(
+                    run,
+                    super::left_by(session, &run.summary).await?.as_ref(),
+                    target.detail()
+                )
             ))?;
         }
         output::line(output::run_table(runs.iter().map(|run| &run.summary)))?;

@@ -26,6 +26,10 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
             }
             0 if reassigns => Some("It would copy no data.".to_owned()),
             0 => (preview.duration_secs >= 1.0).then(|| format!("It would take about {took}.")),
+            copied if preview.throttle_bounds != run.throttle_bounds => Some(format!(
+                "It would copy {}. Its duration under the new throttle is not known yet.",
+                bytes(copied)
+            )),
             copied => Some(format!("It would copy {} in about {took}.", bytes(copied))),
         });
     }

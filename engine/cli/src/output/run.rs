@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kastellan_model::host::Level;
-use kastellan_records::{Event, FailureKind, RunState};
-use kastellan_runtime::{Preview, RunSummary, RunView};
+use kastellan_records::{Event, FailureKind, RunId, RunState};
+use kastellan_runtime::{Preview, RunOutcome, RunSummary, RunView};
 use serde::Deserialize;
 
 use super::{
@@ -70,6 +70,9 @@ pub fn situation(run: &RunSummary) -> String {
     match (&run.error, &run.reason) {
         (Some(error), _) => format!("{}: {}", error.kind, error.message),
         (None, Some(reason)) => reason.clone(),
+        (None, None) if run.state == RunState::Queued => {
+            run.start_at.map_or(String::new(), |at| format!("it starts at {}", time(at)))
+        }
         // What a cancelled run was last doing is no longer so.
         (None, None) if run.state == RunState::Cancelled => String::new(),
         // A policy's last words are about the simulation, in which it did act.
@@ -89,7 +92,7 @@ fn forecast(run: &RunView) -> Option<&Preview> {
 }
 
 /// What `kastellan run` prints at the end.
-pub fn outcome(run: &RunView, detail: Detail) -> String {
+pub fn outcome(run: &RunView, left: Option<&RunOutcome>, detail: Detail) -> String {
     let mut parts = vec![headline(run)];
     match (forecast(run), detail) {
         (Some(preview), Detail::Brief) if run.summary.dry_run => {
@@ -105,11 +108,29 @@ pub fn outcome(run: &RunView, detail: Detail) -> String {
         Detail::Full => {}
         Detail::Brief => parts.extend(where_the_rest_is(run)),
     }
+    // A run that failed before it did anything has said all that there is to say.
+    let left = left.filter(|left| left.has_changed || run.summary.error.is_none());
+    parts.extend(left.map(|left| ways_on(run.summary.id, left)));
     paragraphs(parts)
 }
 
+fn ways_on(id: RunId, left: &RunOutcome) -> String {
+    let mut lines = vec![one_line(&left.done.join(" "))];
+    lines.extend(left.followed_by.iter().map(|later| {
+        let verb = if later.rollback_of.is_some() { "rolls it back" } else { "takes over from it" };
+        format!("Run {} {verb} ({}).", later.id, later.state)
+    }));
+    let retry = if left.has_changed { "To finish the rest" } else { "To try again" };
+    for (offer, purpose, verb) in [(&left.retry, retry, "retry"), (&left.rollback, "To undo it", "rollback")]
+    {
+        let is_open = left.followed_by.is_empty() && offer.as_ref().is_some_and(|it| it.refused.is_none());
+        lines.extend(is_open.then(|| format!("{purpose}: kastellan runs {verb} {id}")));
+    }
+    lines.join("\n")
+}
+
 /// What `kastellan runs show` prints.
-pub fn details(run: &RunView, detail: Detail) -> String {
+pub fn details(run: &RunView, left: Option<&RunOutcome>, detail: Detail) -> String {
     let mut parts = vec![headline(run), facts(run), titled("Settings", settings::given(&run.settings))];
     match forecast(run) {
         Some(preview) => parts.extend(foresight(run, preview, detail)),
@@ -120,7 +141,7 @@ pub fn details(run: &RunView, detail: Detail) -> String {
     }
     parts.push(log(run));
     parts.extend(where_the_rest_is(run).filter(|_| detail == Detail::Brief && !run.summary.dry_run));
-    parts.extend(next_step(&run.summary));
+    parts.extend(next_step(&run.summary).or(left.map(|left| ways_on(run.summary.id, left))));
     paragraphs(parts)
 }
 
@@ -221,6 +242,7 @@ fn facts(view: &RunView) -> String {
         ("asked by", run.requested_by.clone()),
         ("approved by", run.approved_by.clone()),
         ("rolls back", run.rollback_of.map(|id| format!("run {id}"))),
+        ("follows", run.retry_of.map(|id| format!("run {id}"))),
         ("created", Some(moment(run.created_at))),
         ("next step", run.next_step_at.filter(|_| live).map(moment)),
         ("finished", run.finished_at.filter(|_| !run.dry_run).map(moment)),

@@ -52,7 +52,11 @@ function replica({ leader, isr, adding, removing }, id) {
 
 /** @param {Partition} partition */
 export function replicasCell(partition) {
-  return h("div.row", {}, partition.replicas.map((id) => replica(partition, id)));
+  return h(
+    "div.row",
+    {},
+    partition.replicas.map((id) => replica(partition, id)),
+  );
 }
 
 /** @param {Partition} partition */

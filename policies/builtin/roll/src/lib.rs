@@ -159,7 +159,13 @@ fn finalize() -> Result<String> {
             Ok(format!("metadata.version is at level {finalized}, the highest that every broker supports."))
         }
         (_, supported) => {
-            quorum::finalize(supported)?;
+            match quorum::finalize(supported) {
+                // Nothing in a simulation brings a node back.
+                Err(error) if error.code == Code::Busy && run::is_dry_run() => {
+                    return Ok(format!("It would then wait: {error}."));
+                }
+                finalized => finalized?,
+            }
             let verb = if run::is_dry_run() { "It would finalize" } else { "Finalized" };
             Ok(format!("{verb} metadata.version at level {supported}."))
         }

@@ -129,6 +129,8 @@ fn problems(cluster: &ClusterSummary, brokers: &[BrokerView]) -> Vec<String> {
         Some(format!("{} {} {state}", count(number, "partition"), if number == 1 { "is" } else { "are" }))
     };
     lines.extend(partitions(cluster.offline_partitions, "offline, and cannot be read or written"));
+    let unwritable = "under min.insync.replicas, so writes with acks=all fail";
+    lines.extend(partitions(cluster.under_min_isr_partitions, unwritable));
     // `--search` and `--limit` narrow the list of brokers.
     let down: Vec<_> = brokers.iter().filter(|broker| !broker.alive).map(|broker| broker.id).collect();
     lines.extend(
@@ -139,6 +141,7 @@ fn problems(cluster: &ClusterSummary, brokers: &[BrokerView]) -> Vec<String> {
             Some(_) => Some(format!("brokers {} are down", listed(down))),
         },
     );
+    lines.extend(cluster.silent_brokers.iter().map(|id| format!("broker {id} does not answer")));
     lines.extend(cluster.failed_log_dirs.iter().map(|dir| {
         format!(
             "log directory {} of broker {} has failed, and its replicas are offline",
