@@ -133,8 +133,6 @@ test("the findings that follow from a dead broker are one group, before the audi
   ]);
   await screenshot(page, "findings");
   await go(page, "findings?cluster=dead&page=5000");
-  await sees(page, "past the end of the list");
-  await press(page, "First page");
   await sees(page, "Topic single has 2 partitions offline");
 });
 

@@ -88,9 +88,13 @@ test("a mistyped broker is said once, and its settings can be mended", async (t)
   await fill(page, "plan", plan("large", [9, 2], 0));
   await press(page, "Run now");
   await sees(card(page, "Outcome"), "Wrong settings");
-  assert.equal((await page.locator("main").innerText()).split("broker 9 is unknown").length, 2);
+  assert.equal((await page.locator("main .banner").innerText()).split("broker 9 is unknown").length, 2);
   assert.deepEqual(await buttons(page), ["Change the settings"]);
   await screenshot(page, "mistyped");
+  await page.getByRole("link", { name: "Cluster", exact: true }).click();
+  await card(page, "Waiting for you")
+    .getByRole("link", { name: /^migrate/ })
+    .click();
   await press(page, "Change the settings");
   const typed = await page.getByLabel("plan", { exact: true }).inputValue();
   await fill(page, "plan", typed.replace("9", "4"));
@@ -118,6 +122,18 @@ test("a cancelled run says how much was done, and offers the rest and a rollback
   await page.goBack();
   await sees(card(page, "Outcome"), "takes over from it");
   assert.deepEqual(await buttons(page), ["Roll back"]);
+});
+
+test("a run's page goes on refreshing while the cluster is slow to list its leases", async (t) => {
+  const page = await server.open(t, "jobs");
+  await page.route("**/leases", () => {});
+  await press(page, "Run policy migrate");
+  await fill(page, "plan", plan("uneven", [3, 2], 1));
+  await page.getByLabel("Wait for approval").uncheck();
+  await press(page, "Run now");
+  await sees(card(page, "Leases"), "slow to answer");
+  await confirm(page, "Cancel", "Cancel the run");
+  await sees(card(page, "Outcome"), "Cancelled by root");
 });
 
 test("a bound changes how long a run would take, and whoever asked is told that they cannot approve", async (t) => {

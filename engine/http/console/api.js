@@ -97,3 +97,22 @@ export function orError(answer) {
     throw error;
   });
 }
+
+const PROMPT_MS = 1500;
+/** @type {Map<string, Promise<unknown>>} */
+const awaited = new Map();
+
+/**
+ * For a part of a page that asks Kafka, which a dead broker can hold up for many seconds. The page is drawn without it,
+ * and later refreshes wait for the same answer.
+ * @template {string} const Path @param {Route<Path, "get">} path @returns {Promise<Answer<Path, "get"> | ApiError>}
+ */
+export async function ifPrompt(path) {
+  const answer = awaited.get(path) ?? orError(get(path));
+  awaited.set(path, answer);
+  const late = new ApiError(504, "the cluster is slow to answer, so this is not known yet.");
+  const forget = () => awaited.delete(path);
+  answer.then(forget, forget);
+  const first = await Promise.race([answer, new Promise((resolve) => setTimeout(resolve, PROMPT_MS, late))]);
+  return /** @type {Answer<Path, "get"> | ApiError} */ (first);
+}

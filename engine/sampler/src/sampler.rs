@@ -48,7 +48,7 @@ pub struct Sampler {
     scraper: Scraper,
     /// Held while a sample is taken or anything is saved.
     turn: tokio::sync::Mutex<Turn>,
-    /// The cluster's health has changed since the last sample.
+    /// The cluster has changed since the last sample.
     outdated: tokio::sync::Notify,
 }
 
@@ -119,6 +119,10 @@ impl Sampler {
         let mut state = self.state.write();
         state.unanswering = unanswering;
         state.error = unreachable.map(ClusterError::Unreachable).or(state.error.take());
+        self.sample_soon();
+    }
+
+    pub fn sample_soon(&self) {
         self.outdated.notify_one();
     }
 

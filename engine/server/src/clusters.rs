@@ -172,6 +172,10 @@ impl Connector for Clusters {
         self.copy.lock().take()
     }
 
+    fn changed(&self, name: &str) {
+        self.sampler(name).inspect(|sampler| sampler.sample_soon());
+    }
+
     fn health_changed(&self, name: &str, now: &Symptoms) {
         if let Some(sampler) = self.sampler(name) {
             sampler.health_changed(now.unanswering.clone(), now.unreachable.clone());

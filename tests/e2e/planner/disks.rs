@@ -54,7 +54,7 @@ fn a_directory_is_emptied_or_the_request_gets_a_reason() {
         done["report"]["summary"]
             .as_str()
             .unwrap()
-            .contains("/data/a of broker 1 has no replicas, and gets none"),
+            .contains("/data/a of broker 1 would have no replicas, and get none"),
         "{done}"
     );
     for (places, reason) in [

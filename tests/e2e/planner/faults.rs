@@ -85,7 +85,7 @@ fn no_list_names_a_broker_that_kafka_has_cordoned() {
     before["brokers"][1]["configs"] = json!({"cordoned.log.dirs": "*"});
     let plan = changes(run(&before, "plan --remove-brokers 1").success().says("broker 2: cordoned in Kafka"));
     assert!(plan.len() == 2 && plan[0] == (0, vec![3, 4]) && plan[1].1 != [2], "{plan:?}");
-    assert_says(&report(&before, "--set remove_brokers=1", 0), "broker 1 is empty");
+    assert_says(&report(&before, "--set remove_brokers=1", 0), "broker 1 would be empty");
 
     let kastellan = Kastellan::new();
     kastellan.write("snapshot.json", before.to_string());
@@ -128,7 +128,7 @@ fn a_drain_fails_while_the_broker_may_hold_what_it_cannot_see() {
         before["topics"][1]["hidden"] = true.into();
         before
     };
-    assert_says(&report(&with_hidden(2), "--set remove_brokers=1", 0), "broker 1 is empty");
+    assert_says(&report(&with_hidden(2), "--set remove_brokers=1", 0), "broker 1 would be empty");
     assert_says(&report(&with_hidden(1), "--set remove_brokers=1", 1), "secret-0: on broker 1");
     assert_says(&report(&with_hidden(3), "--set brokers=1,2", 1), "secret-0: on broker 3");
     assert_eq!(changes(run(&with_hidden(1), "plan --remove-brokers 1").exits(1).says("secret-0")).len(), 1);

@@ -1,6 +1,6 @@
 // The brokers by rack, and one broker's page.
 
-import { staleBanner } from "../age.js";
+import { sampleAge, staleBanner } from "../age.js";
 import { get } from "../api.js";
 import { chart, sampled, span } from "../chart.js";
 import { h } from "../dom.js";
@@ -134,7 +134,11 @@ export async function brokerPage(context) {
   const causes = diagnosis.groups.filter(({ urgent, brokers }) => urgent && brokers.includes(broker.id));
   const isCurrent = !cluster.error;
   const body = [
-    heading(title, isCurrent ? badges(broker) : badge("unknown"), where.filter(Boolean).join(" · ")),
+    heading(title, isCurrent ? badges(broker) : badge("unknown"), [
+      where.filter(Boolean).join(" · "),
+      ". ",
+      sampleAge(cluster),
+    ]),
     h(
       "div.diagnosis",
       {},

@@ -1,6 +1,6 @@
 // What is wrong with the cluster, what is running, and what is waiting for me.
 
-import { get, orError, post } from "../api.js";
+import { get, ifPrompt, orError, post } from "../api.js";
 import { chart, sampled, span } from "../chart.js";
 import { ask, field, textInput } from "../dialog.js";
 import { h } from "../dom.js";
@@ -28,6 +28,7 @@ import { partitionsLink } from "./partitions.js";
 import { runLine } from "./runs.js";
 
 const MOST_SUGGESTIONS = 8;
+const RECENT_MS = 6 * 3_600_000;
 
 /** @param {Context} context @returns {Promise<Page>} */
 export async function clusterPage(context) {
@@ -35,12 +36,13 @@ export async function clusterPage(context) {
   const { secs, control } = span("3600");
   // Without a sample, the lists would wait for a cluster that may never answer. An old one is not the present.
   const isCurrent = Boolean(cluster.sampled_at) && !cluster.error;
-  const [runs, brokers, diagnosis, controllers, leases, ...traffic] = await Promise.all([
+  const [runs, latest, brokers, diagnosis, controllers, leases, ...traffic] = await Promise.all([
     get("/runs", { cluster: cluster.name, live: true, limit: 50 }),
+    get("/runs", { cluster: cluster.name, limit: 50 }),
     isCurrent && orError(get(`${base}/brokers`, { limit: 10000 })),
     get(`${base}/diagnosis`),
     isCurrent && orError(get(`${base}/controllers`, { limit: 6 })),
-    cluster.leases > 0 && orError(get(`${base}/leases`)),
+    cluster.leases > 0 && ifPrompt(`${base}/leases`),
     sampled(
       base,
       { metric: "cluster.bytes_in_per_sec", last_secs: secs },
@@ -50,7 +52,7 @@ export async function clusterPage(context) {
   ]);
   const needsMe = (/** @type {RunSummary} */ run) =>
     run.state === "awaiting-approval" || run.state === "paused";
-  const waiting = runs.items.filter(needsMe);
+  const waiting = [...runs.items.filter(needsMe), ...unattendedFailures(latest.items)];
   const running = runs.items.filter((run) => !needsMe(run));
   const unread = () =>
     empty(
@@ -78,7 +80,9 @@ export async function clusterPage(context) {
       {},
       card(
         "Waiting for you",
-        waiting.length ? waiting.map(runLine) : empty(`No run${whose} is paused or waiting for approval.`),
+        waiting.length
+          ? waiting.map(runLine)
+          : empty(`No run${whose} is paused, awaits approval or has just failed.`),
       ),
       card(
         "Running",
@@ -100,6 +104,20 @@ export async function clusterPage(context) {
     leases && leaseCard("Leases", leases, () => true),
   ];
   return { title: cluster.name, body, refreshMs: 2000 };
+}
+
+/** Those of the last hours that no later run has taken up. @param {RunSummary[]} runs Newest first. */
+function unattendedFailures(runs) {
+  const real = runs.filter((run) => !run.dry_run && run.state !== "skipped");
+  const isTakenUp = (/** @type {RunSummary} */ run, /** @type {number} */ at) =>
+    real
+      .slice(0, at)
+      .some(
+        (later) => later.rollback_of === run.id || (later.job === run.job && later.policy === run.policy),
+      );
+  const isRecent = (/** @type {RunSummary} */ run) =>
+    Date.now() - Date.parse(run.finished_at ?? "") < RECENT_MS;
+  return real.filter((run, at) => run.state === "failed" && isRecent(run) && !isTakenUp(run, at));
 }
 
 /** @param {Cluster} cluster */

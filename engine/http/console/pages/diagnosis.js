@@ -78,6 +78,7 @@ export function cause(context, group) {
       "div.row",
       {},
       remedies(context, group),
+      id === "leases" && link("leases", "", "Open the leases"),
       elsewhere.slice(0, MOST_BROKER_LINKS).map((broker) => link("brokers", broker, `Open broker ${broker}`)),
       findingsLink(group),
     ),

@@ -52,12 +52,6 @@ export async function findingsPage({ cluster, base }) {
     group && button("Only this cause ✕", () => route.set({ ...first, group: null })),
   ];
   const nothing = () => {
-    if (route.param("page")) {
-      return empty(
-        "This page is past the end of the list. ",
-        button("First page", () => route.set(first)),
-      );
-    }
     if (severity || code || group) return empty("No finding matches these filters.");
     const whose = diagnosis.only_jobs ? "Your jobs have" : "The cluster has";
     return empty(`${whose} no ${resolved ? "resolved" : "open"} findings.`);

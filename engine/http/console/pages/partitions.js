@@ -108,10 +108,9 @@ export async function partitionsPage({ cluster, base }) {
   const unknown =
     counts[counted] == null &&
     banner("warn", `Kastellan cannot read ${cause}, so this list may be incomplete.`);
-  const nothing = () => {
-    if (route.param("page")) return "This page is past the end of the list.";
-    return unknown ? "None are known." : `The last sample had none${broker || missing ? " that match" : ""}.`;
-  };
+  const nothing = unknown
+    ? "None are known."
+    : `The last sample had none${broker || missing ? " that match" : ""}.`;
   const title = only ? `Partitions: ${label[0].toLowerCase()}${label.slice(1)}` : "Partitions";
   const body = [
     heading(
@@ -122,7 +121,7 @@ export async function partitionsPage({ cluster, base }) {
     ),
     h("div", {}, staleBanner(cluster), unknown),
     h("div.tabs", {}, tabs),
-    h("div.card", {}, items.length > 0 ? table(items, COLUMNS) : empty(nothing()), pager),
+    h("div.card", {}, items.length > 0 ? table(items, COLUMNS) : empty(nothing), pager),
   ];
   return { title, body };
 }

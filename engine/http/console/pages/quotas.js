@@ -1,7 +1,7 @@
 // Client quotas, and the clients that the brokers are throttling.
 
 import { sampleAge, staleBanner } from "../age.js";
-import { get, orError } from "../api.js";
+import { get, ifPrompt, orError } from "../api.js";
 import { atLeast, nameCell } from "../cells.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
@@ -68,7 +68,7 @@ export async function quotasPage({ cluster, base }) {
   const [quotas, throttled, leases] = await Promise.all([
     orError(searched(`${base}/quotas`, columns, "The cluster has no quotas.")),
     orError(get(`${base}/throttled`)),
-    orError(get(`${base}/leases`)),
+    ifPrompt(`${base}/leases`),
   ]);
   const body = [
     heading("Quotas", null, sampleAge(cluster), searchBox("Search quotas")),

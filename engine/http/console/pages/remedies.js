@@ -119,7 +119,7 @@ function askToRelease(context) {
     if (left.length > 0) {
       throw new Error(
         `${show.counted(left.length, "change")} cannot be undone yet (${left[0].note ?? left[0].resource}). ` +
-          "If a broker is gone for good, run `kastellan leases release --abandon`.",
+          "If a broker is gone for good, abandon its leases on the page “Leases and throttles”.",
       );
     }
   };

@@ -17,8 +17,8 @@ export function controls(run, path, me) {
   const cancel = () =>
     ask(
       `Cancel ${name}`,
-      run.dry_run || !run.action_count
-        ? "It has changed nothing so far."
+      run.dry_run
+        ? "A dry run changes nothing."
         : [
             "reassign" in run.grants &&
               h(

@@ -95,7 +95,7 @@ function nextSteps(run, { retry, rollback, has_changed: hasChanged, followed_by:
   const isRolledBack = later.some((it) => it.rollback_of && it.state === "succeeded");
   const text = run.dry_run
     ? run.error
-      ? null
+      ? "Try again"
       : "Run for real"
     : hasChanged && !isRolledBack
       ? "Finish the rest"
@@ -109,7 +109,6 @@ function nextSteps(run, { retry, rollback, has_changed: hasChanged, followed_by:
     });
   return [
     retry &&
-      text &&
       !isTakenOver &&
       !(isMistaken && !run.job) &&
       button(text, () => askRetry(run, text, retry, where.cluster), "primary"),
@@ -128,11 +127,12 @@ function askRetry(run, text, offer, cluster) {
   const approval = checkbox(!run.job);
   const changes = Object.keys(run.grants).length > 0;
   const rest = show.asObject(show.asObject(run.progress).rest);
-  const effect = run.dry_run
-    ? "A new run starts with the same settings. It reads the cluster afresh, so it may differ from this dry run if the cluster has changed."
-    : `A new run starts with ${run.job ? `the job's present settings` : "the same settings"}. It reads the cluster afresh, and does what is still to do.`;
+  const effect =
+    run.state === "succeeded"
+      ? "A new run starts with the same settings. It reads the cluster afresh, so it may differ from this dry run if the cluster has changed."
+      : `A new run starts with ${run.job ? `the job's present settings` : "the same settings"}. It reads the cluster afresh, and does what is still to do.`;
   const body = [
-    changes && holdUps(cluster),
+    changes && [holdUps(cluster), deadBrokers(cluster)],
     Object.entries(rest).map(([key, value]) =>
       h("p", {}, `Still to do: ${key} ${[value].flat().join(", ")}.`),
     ),
@@ -148,7 +148,10 @@ function askRetry(run, text, offer, cluster) {
       headers,
     );
   const way = { body, send, refused: offer.refused, dryRunRefused: offer.dry_run_refused };
-  askToRun(`${text}: ${runName(run)}`, h("p", {}, effect), way, { text, hasDryRun: !run.dry_run });
+  askToRun(`${text}: ${runName(run)}`, h("p", {}, effect), way, {
+    text: run.dry_run ? "Run for real" : text,
+    hasDryRun: run.state !== "succeeded",
+  });
 }
 
 /** @param {Run} run @param {Schemas["Offer"]} offer @param {Cluster} cluster */
@@ -157,6 +160,20 @@ function askRollback(run, offer, cluster) {
     "A new run moves this run's partitions back to their former replicas, and undoes its cordons, configs and quotas. It leaves alone whatever has changed since. Deleted data does not come back.";
   /** @type {import("../start.js").Send} */
   const send = (dry_run, headers) => post(`/runs/${run.id}/rollback`, { dry_run }, headers);
-  const way = { body: holdUps(cluster), send, refused: offer.refused, dryRunRefused: offer.dry_run_refused };
+  const way = {
+    body: [holdUps(cluster), deadBrokers(cluster)],
+    send,
+    refused: offer.refused,
+    dryRunRefused: offer.dry_run_refused,
+  };
   askToRun(`Roll back ${runName(run)}`, h("p", {}, effect), way, { text: "Roll back", kind: "danger" });
+}
+
+/** @param {Cluster} cluster */
+function deadBrokers({ brokers, live_brokers: live }) {
+  const dead = (brokers ?? 0) - (live ?? 0);
+  const are = `${show.counted(dead, "broker")} ${dead === 1 ? "is" : "are"} down`;
+  return (
+    dead > 0 && banner("warn", `${are}. A run that must move replicas there is refused, so start it first.`)
+  );
 }

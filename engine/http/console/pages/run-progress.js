@@ -3,9 +3,11 @@
 import { h } from "../dom.js";
 import * as show from "../format.js";
 import { table } from "../table.js";
-import { badge, bar, card, stats } from "../widgets.js";
+import { ago, badge, bar, card, stats } from "../widgets.js";
 import { change } from "./journal.js";
 import { progressBar } from "./runs.js";
+
+const LATE_MS = 5000;
 
 /** @type {Map<string, [string, Tone]>} The built-in policies' stages. */
 const STAGES = new Map([
@@ -27,7 +29,11 @@ function stage(name) {
 
 /** @param {Run} run */
 export function progress(run) {
-  const given = show.asObject(run.progress);
+  const given = { ...show.asObject(run.progress) };
+  // A step that waits for a dead broker reports nothing meanwhile.
+  const lateSince =
+    run.state === "running" && Date.now() - Date.parse(run.next_step_at ?? "") > LATE_MS && run.next_step_at;
+  if (lateSince) ["bytes_per_sec", "seconds_left", "partitions"].forEach((key) => delete given[key]);
   const number = (/** @type {string} */ key) => show.asNumber(given[key]);
   const { min_bytes_per_sec: least, max_bytes_per_sec: most } = run.throttle_bounds;
   const bounds = [
@@ -80,7 +86,9 @@ export function progress(run) {
     ),
   );
   const body = [
-    message,
+    lateSince
+      ? h("p", {}, "Its next report was due ", ago(lateSince), ". The cluster may be slow to answer.")
+      : message,
     h("div.overall", {}, progressBar(run)),
     number("total") != null && (number("bytes_total") == null ? done : figures),
     partitions.length > 0 && h("div.short", {}, inFlight),

@@ -1,6 +1,6 @@
 // One run: what became of it, how far it has come, and what it did.
 
-import { download, get, orError } from "../api.js";
+import { download, get, ifPrompt } from "../api.js";
 import { attempt } from "../dialog.js";
 import { h } from "../dom.js";
 import * as show from "../format.js";
@@ -39,7 +39,7 @@ export async function runPage({ me, argument }) {
     paged(`${path}/actions`, { without: hasThrottles ? undefined : "throttle" }, "actions", 15),
     route.param("whole") ? paged(`${path}/events`, {}, "log", 200) : null,
     get(`${path}/files`),
-    run.action_count > 0 && !run.dry_run ? orError(get(`${base}/leases`)) : null,
+    run.action_count > 0 && !run.dry_run ? ifPrompt(`${base}/leases`) : null,
   ]);
   const throttle = !run.dry_run && (await throttleCard(run, moves.items));
   const meHere = onCluster(me, run.cluster);
@@ -105,7 +105,7 @@ export async function runPage({ me, argument }) {
 function origin(run) {
   return [
     run.job && [link("jobs", run.job, `Job ${run.job}`), " · "],
-    `${run.policy}${run.continued_as ? `, then ${run.continued_as.policy},` : ""} on ${run.cluster} · `,
+    `${run.policy}${run.continued_as && run.continued_as.policy !== run.policy ? `, then ${run.continued_as.policy},` : ""} on ${run.cluster} · `,
     run.requested_by
       ? `asked for by ${run.requested_by} `
       : `started ${run.event ? `because ${run.event},` : TRIGGERS[run.trigger]} `,

@@ -56,7 +56,7 @@ export function runLine(run) {
     "div.item",
     { "data-key": run.id },
     top,
-    progressBar(run),
+    !run.finished_at && progressBar(run),
     h("p.muted", {}, show.sentence(latestWord(run))),
   );
 }

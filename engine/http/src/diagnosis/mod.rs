@@ -195,8 +195,8 @@ fn outdated(sampled_at: Option<Timestamp>, open: &mut Vec<Finding>) -> Option<Gr
 
 fn pending_leases(pending: usize) -> Option<FindingGroup> {
     let title = format!("Kastellan could not yet undo {}", count(pending, "temporary config change"));
-    let advice =
-        "Kastellan keeps trying. A throttle on a broker that is down is removed when the broker is back.";
+    let advice = "Kastellan keeps trying. A throttle on a broker that is down is removed when the broker is back. If it \
+                  is gone for good, abandon its leases.";
     let group = FindingGroup::new("leases", Severity::Warning, title, advice);
     (pending > 0).then(|| FindingGroup { remedies: vec![Remedy::ReleaseLeases], ..group })
 }

@@ -23,7 +23,7 @@ use crate::{Runner, moves, nodes, since};
 const ELECTIONS_AT_ONCE: usize = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Way {
+pub(crate) enum Way {
     #[serde(rename = "moved away")]
     Away,
     #[serde(rename = "given back")]

@@ -54,6 +54,9 @@ pub trait Connector: Send + Sync {
 
     /// The health watch has seen trouble begin or end, so the last sample is out of date.
     fn health_changed(&self, _name: &str, _now: &crate::Symptoms) {}
+
+    /// A run has changed the cluster, so the last sample is out of date.
+    fn changed(&self, _name: &str) {}
 }
 
 pub(crate) struct Clusters {

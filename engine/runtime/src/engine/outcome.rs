@@ -1,14 +1,21 @@
 //! What an ended run has done. It is read from the journal, since a cancelled or crashed policy reports nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kastellan_config::builtin;
 use kastellan_input::Bytes;
 use kastellan_input::text::count;
-use kastellan_records::{Action, ActionKind, ActionOutcome, Move, MoveState, Run, RunFilter, RunId, RunSpec};
+use kastellan_model::BrokerId;
+use kastellan_records::{
+    Action, ActionKind, ActionOutcome, Move, MoveState, Run, RunFilter, RunId, RunSpec, Target,
+};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Engine, retry};
+use crate::changes::leaders::Way;
+use crate::clusters::ManagedCluster;
 use crate::text::some_of;
 use crate::{EngineError, EngineResult, Offer, RunOutcome, RunSummary, changes, rollback};
 
@@ -26,6 +33,9 @@ struct Tally {
     others: BTreeMap<(&'static str, &'static str), u64>,
     losses: BTreeSet<String>,
     unknown: u64,
+    /// The brokers that it took leaders from, and gave none back.
+    without_leaders: BTreeSet<BrokerId>,
+    pending_leases: usize,
     can_revert: bool,
 }
 
@@ -52,6 +62,13 @@ impl Tally {
             self.can_revert |= change.is_revertible();
             self.losses.extend(change.loss());
         }
+        if let (ActionKind::Leaders, Target::Broker(broker)) = (action.kind, &action.target) {
+            match Way::deserialize(&action.after).ok() {
+                Some(Way::Away) => drop(self.without_leaders.insert(*broker)),
+                Some(Way::Back) => drop(self.without_leaders.remove(broker)),
+                _ => {}
+            }
+        }
         let phrase = match action.kind {
             ActionKind::QuotaOverride => ("set", "quota override"),
             _ if action.leased => return,
@@ -64,11 +81,11 @@ impl Tally {
             ActionKind::Hook => ("made", "hook call"),
             ActionKind::Voter => ("changed", "voter"),
             ActionKind::Finalize => ("finalized", "upgrade"),
-            ActionKind::Leaders => ("made", "leader handover"),
-            // Moves are counted by how they ended, and the rest leaves nothing behind.
+            // Moves and leaders are counted by how they ended, and the rest leaves nothing behind.
             ActionKind::Reassign
             | ActionKind::LogDir
             | ActionKind::Cancel
+            | ActionKind::Leaders
             | ActionKind::Throttle
             | ActionKind::Probe
             | ActionKind::Approval => return,
@@ -77,7 +94,9 @@ impl Tally {
     }
 
     fn has_changed(&self) -> bool {
-        self.moves_done + self.moves_lost + self.unknown > 0 || !self.others.is_empty()
+        self.moves_done + self.moves_lost + self.unknown > 0
+            || !self.others.is_empty()
+            || !self.without_leaders.is_empty()
     }
 
     fn sentences(&self) -> Vec<String> {
@@ -107,7 +126,15 @@ impl Tally {
         let last = [
             if_any(unknown, format!("{} may or may not have been applied.", count(unknown, "change"))),
             (!self.losses.is_empty()).then(|| format!("This cannot be undone: {}.", some_of(&self.losses))),
-            (!self.has_changed()).then(|| "It left the cluster as it was.".to_owned()),
+            (!self.without_leaders.is_empty()).then(|| {
+                let brokers = some_of(&self.without_leaders);
+                format!("Broker {brokers} did not get its leaders back; electing the preferred leaders does that.")
+            }),
+            (self.pending_leases > 0).then(|| {
+                let leases = count(self.pending_leases, "temporary change");
+                format!("Kastellan could not yet undo {leases}, such as a throttle on a dead broker, and keeps trying.")
+            }),
+            (!self.has_changed() && self.pending_leases == 0).then(|| "It left the cluster as it was.".to_owned()),
         ];
         first.into_iter().flatten().chain(others).chain(last.into_iter().flatten()).collect()
     }
@@ -147,7 +174,11 @@ impl Engine {
     }
 
     async fn tally(&self, run: &Run) -> EngineResult<Tally> {
-        let (mut tally, mut after) = (Tally::default(), 0);
+        let pending = |cluster: Arc<ManagedCluster>| {
+            cluster.state().leases.select(|lease| lease.run == Some(run.id) && lease.released).len()
+        };
+        let pending_leases = self.find(Some(&run.spec.cluster)).map_or(0, pending);
+        let (mut tally, mut after) = (Tally { pending_leases, ..Tally::default() }, 0);
         while let moves @ [.., last] = &self.store().moves(run.id, after, PAGE).await?[..] {
             moves.iter().for_each(|one| tally.add_move(one));
             after = last.seq;

@@ -11,7 +11,7 @@ use kastellan_records::{
 };
 
 use super::advance::{TEND_EVERY, settle};
-use super::{ActiveRun, rollout};
+use super::{ActiveRun, rest, rollout};
 use crate::changes::leaders;
 use crate::gate::{Gate, LATE, settle_actions};
 use crate::journal::unjournaled;
@@ -177,7 +177,14 @@ async fn finish(runner: &Runner, run: &ActiveRun, outcome: RunState) -> StoreRes
         writes.push(notice(runner, run, NoticeKind::Succeeded, message));
     }
     rollout::skip_the_rest(runner, run, outcome).await?;
-    run.update(runner, writes, |status| status.end(outcome, now)).await?;
+    let end = |status: &mut RunStatus| {
+        status.progress = rest::final_progress(status);
+        status.end(outcome, now);
+    };
+    run.update(runner, writes, end).await?;
+    if !run.spec.dry_run && !run.actions.is_empty() {
+        runner.parts.connector.changed(&run.cluster.name);
+    }
     rollout::pass_the_turn(runner, run);
     run.program.clear();
     state.mover.forget(run.id);

@@ -14,6 +14,7 @@ mod pace;
 mod phase;
 mod program;
 mod registry;
+mod rest;
 mod rollout;
 mod step;
 mod submit;

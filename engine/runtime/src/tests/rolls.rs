@@ -192,11 +192,33 @@ async fn the_guardrails_bind_any_policy_even_before_its_node_is_seen_to_stop() {
 }
 
 #[tokio::test]
+async fn whenever_a_roll_is_cancelled_its_rest_is_the_nodes_that_it_did_not_restart() {
+    let mut cancelled_in_a_hook = 0;
+    for half_seconds in 1..40 {
+        let mut world = world(cluster()).await;
+        let run = world.submit(roll(json!({}))).await;
+        world.pass(secs(half_seconds) / 2).await;
+        let before = world.status(run);
+        if before.phase.is_ending() {
+            break;
+        }
+        runs::cancel(&world.runner, &world.active(run), "oncall").await.unwrap();
+        let ended = world.finish(run).await;
+        let [before, ended] = [before, ended]
+            .map(|status| serde_json::from_str::<Value>(status.progress.unwrap().get()).unwrap());
+        let left: Vec<_> = (1..=4).filter(|id| !restarts(&world).contains(id)).collect();
+        assert_eq!((&ended["rest"]["brokers"], &ended["done"]), (&json!(left), &json!(4 - left.len())));
+        cancelled_in_a_hook += usize::from(before["done"] != ended["done"]);
+    }
+    assert!(cancelled_in_a_hook > 0);
+}
+
+#[tokio::test]
 async fn a_hook_that_restarts_nothing_stops_the_roll() {
     let mut world = world(cluster()).await;
     let refusal = world.refusal(roll(json!({"hook": "idle", "timeout": "1m"}))).await;
     assert!(
-        refusal.contains("broker 2 was not seen to stop") && refusal.contains("brokers=1,2,3,4"),
+        refusal.contains("broker 2 was not seen to stop") && refusal.contains("Still to restart: 1, 2, 3, 4"),
         "{refusal}"
     );
     assert_eq!(restarts(&world), [2]);

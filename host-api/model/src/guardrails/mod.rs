@@ -24,7 +24,7 @@ impl Guardrails {
             return Ok(());
         }
         let message = format!(
-            "{subject}: {cause} (guardrail {rule}; an operator can set relax = [\"{rule}\"] on the job)"
+            "{subject}: {cause} (guardrail {rule}; to accept the risk, use --relax {rule}, or relax in a job)"
         );
         Err(HostError::new(ErrorCode::Guardrail, message))
     }

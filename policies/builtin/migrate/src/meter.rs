@@ -1,11 +1,11 @@
-//! The copy rate that operators are shown: that of the last few seconds, with no memory of the time before.
+//! The copy rate that operators are shown: that of the last few seconds, and only since the throttle last changed.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-/// Kafka sends a throttled copy in bursts, so a shorter span would mostly show zero.
-const SPAN_MS: u64 = 5_000;
+/// Kafka keeps to a throttle only on average over this long. Within it, a healthy copy can stand still.
+const SPAN_MS: u64 = 11_000;
 
 /// Each step's length and bytes, oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,13 +31,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_new_rate_shows_in_full_after_five_seconds() {
+    fn a_new_rate_shows_in_full_after_kafkas_own_span() {
         let mut meter = Meter::default();
         (0..60).for_each(|_| meter.add(80_000_000, 1_000));
         assert_eq!(meter.bytes_per_sec(), 80e6);
-        (0..5).for_each(|_| meter.add(3_000_000, 1_000));
+        (0..11).for_each(|_| meter.add(3_000_000, 1_000));
         assert_eq!(meter.bytes_per_sec(), 3e6);
-        meter.add(0, 8_000);
+        meter.add(0, 12_000);
         assert_eq!(meter.bytes_per_sec(), 0.0);
     }
 }

@@ -153,18 +153,25 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
 }
 
 fn summary(report: &Report, state: &State, stop: Option<&str>, is_dry_run: bool) -> String {
-    let [moved, about, reordered, trimmed_verb] = match is_dry_run {
-        true => ["would move", "about ", "to reorder", "would trim"],
-        false => ["moved", "", "reordered", "trimmed"],
+    let [moved, reordered, trimmed_verb] = match is_dry_run {
+        true => ["would move", "would reorder", "would trim"],
+        false => ["moved", "reordered", "trimmed"],
     };
-    let mut parts = vec![format!(
-        "{moved} {} ({}) in {about}{}",
-        words::count(report.moved as usize, "partition"),
-        words::known_bytes(report.bytes_copied, report.copies_of_unknown_size.is_none()),
-        words::duration(report.duration_secs * 1000),
-    )];
+    let bytes = words::known_bytes(report.bytes_copied, report.copies_of_unknown_size.is_none());
+    let mut parts = Vec::new();
+    if report.moved > 0 || report.reordered == 0 {
+        // A dry run's preview has its duration, with the waits before the first move.
+        let took = (!is_dry_run).then(|| format!(" in {}", words::duration(report.duration_secs * 1000)));
+        parts.push(format!(
+            "{moved} {} ({bytes}){}",
+            words::count(report.moved, "partition"),
+            took.unwrap_or_default()
+        ));
+    }
+    if report.reordered > 0 {
+        parts.push(format!("{reordered} the replicas of {}", words::count(report.reordered, "partition")));
+    }
     let mut add = |count: u32, what: &str| parts.extend((count > 0).then(|| format!("{count} {what}")));
-    add(report.reordered, reordered);
     add(report.unchanged, "already in place");
     add(report.skipped, &format!("skipped (deleted: {})", words::list(&report.deleted_topics, ", ")));
     add(state.tally.not_elected, "not led by the preferred replica");

@@ -48,6 +48,8 @@ pub struct State {
     /// The least time between two readings of the whole cluster's health.
     pub health_every_ms: u64,
     pub meter: Meter,
+    /// The sum of the throttle rates under which the meters have counted.
+    pub metered_under: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

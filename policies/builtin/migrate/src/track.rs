@@ -6,6 +6,7 @@ use kastellan_sdk::{BrokerId, Code, Error, PartitionId, Result, elect, reassign,
 
 use crate::cluster;
 use crate::governor::{DELIVERED, Needs};
+use crate::meter::Meter;
 use crate::queue::Route;
 use crate::settings::WindowClose;
 use crate::state::{AfterCancel, Move, Phase};
@@ -37,6 +38,12 @@ impl Step<'_> {
         let busy = self.state.active.iter().filter(|one| one.is_copying()).flat_map(Move::brokers).collect();
         self.state.governor.count_time(&busy, elapsed_ms);
         self.observe(0)?;
+        let rates = throttle::rates();
+        let sum = rates.values().fold(0, |sum, &rate| rate.saturating_add(sum));
+        if std::mem::replace(&mut self.state.metered_under, sum) != sum {
+            self.state.meter = Meter::default();
+            self.state.active.iter_mut().for_each(|one| one.meter = Meter::default());
+        }
 
         let (mut copied, mut advancing) = (0u64, BTreeSet::new());
         for at in 0..self.state.active.len() {
@@ -59,7 +66,6 @@ impl Step<'_> {
         }
         self.state.meter.add(copied, elapsed_ms);
         self.stop_if_a_cancel_is_overdue(&refusals);
-        let rates = throttle::rates();
         (0..self.state.active.len()).for_each(|at| self.judge(at, &advancing, &rates));
         Ok(())
     }
@@ -142,7 +148,7 @@ impl Step<'_> {
             Phase::Cancelling { .. }
                 if copies_between_dirs || (seen.is_moving() && seen.target() == entry.target) => {}
             Phase::Cancelling { then: AfterCancel::Retry, .. } => {
-                (one.phase, one.copied, one.speed, one.meter) = (Phase::Ready, 0, 0.0, Default::default());
+                (one.phase, one.copied, one.speed, one.meter) = (Phase::Ready, 0, 0.0, Meter::default());
             }
             Phase::Cancelling { then: AfterCancel::GiveUp(why), .. } => {
                 let why = why.clone();

@@ -148,12 +148,16 @@ impl Leaving {
             self.drained.iter().partition(|&&id| survey.has_lost_logs(id));
         let states = match is_kept_empty {
             true => [
-                (unread, "cordoned and in no known list of replicas, but not all disks could be read"),
+                (
+                    unread,
+                    "cordoned, with no replica that Kafka lists, though not every disk could be checked",
+                ),
                 (empty, "empty and cordoned"),
             ],
-            false => {
-                [(unread, "in no known list of replicas, but not all disks could be read"), (empty, "empty")]
-            }
+            false => [
+                (unread, "left with no replica that Kafka lists, though not every disk could be checked"),
+                (empty, "empty"),
+            ],
         };
         let phrase = |(ids, state): (BTreeSet<BrokerId>, &str)| {
             let verb = match ids.len() {

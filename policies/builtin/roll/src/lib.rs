@@ -99,7 +99,8 @@ impl Policy for Roll {
                 POLL_MS.max(run::now_ms().saturating_sub(began_ms).min(4 * POLL_MS) * REST)
             }
         };
-        run::progress(state.report.progress(&state.last_message));
+        let batch: Vec<_> = state.batch.iter().map(|restart| restart.node).collect();
+        run::progress(state.report.progress(&state.last_message, &batch));
         again(Duration::from_millis(delay_ms), state)
     }
 }

@@ -1,8 +1,12 @@
 //! What a roll says of itself.
 
+use std::collections::BTreeMap;
+
 use kastellan_input::text::count;
 use kastellan_sdk::{BrokerId, Error, Value, json, run};
 use serde::{Deserialize, Serialize};
+
+use crate::restart::Restart;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -32,14 +36,22 @@ impl Report {
         Self { summary: sentences.collect::<Vec<_>>().join(" "), ..self }
     }
 
-    /// With `rest`, a retry restarts only the nodes that are left.
-    pub fn progress(&self, message: &str) -> Value {
-        let (done, rest) = (self.done(), json!({ "brokers": self.left }));
-        json!({ "message": message, "done": done, "total": done + self.left.len(), "rest": rest })
+    /// With `rest`, a retry restarts only the nodes that are left. Those of the batch count once their hooks have worked.
+    pub fn progress(&self, message: &str, batch: &[BrokerId]) -> Value {
+        let done_by: BTreeMap<_, _> =
+            batch.iter().map(|&node| (Restart::new(node).call_id(), node)).collect();
+        json!({
+            "message": message,
+            "done": self.done(),
+            "total": self.done() + self.left.len(),
+            "rest": { "brokers": self.left },
+            "done_by": done_by,
+        })
     }
 
     /// `others` are in the batch that was under way, and have had their hooks called.
     pub fn stopped(mut self, cause: Error, others: &[BrokerId], is_dry_run: bool) -> Error {
+        run::progress(self.progress(&cause.message, others));
         self.left.retain(|id| !others.contains(id));
         let verb = if is_dry_run { "would stop" } else { "has stopped" };
         self.summary =
@@ -53,7 +65,6 @@ impl Report {
                 joined(&self.left, ", ")
             );
         }
-        run::progress(self.progress(&cause.message));
         Error::coded(cause.code, &self.summary).with_report(&self)
     }
 }

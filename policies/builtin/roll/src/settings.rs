@@ -44,7 +44,9 @@ impl Settings {
         } else if self.timeout_ms() == 0 {
             bail!("timeout: it must be above 0");
         } else if self.brokers.as_ref().is_some_and(Vec::is_empty) && !self.finalize {
-            bail!("brokers: the list is empty; leave it out to restart every node");
+            bail!(
+                "brokers: the list is empty, so no node is left to restart; leave it out to restart every node"
+            );
         }
         Ok(())
     }
