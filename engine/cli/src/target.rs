@@ -38,7 +38,7 @@ pub struct Target {
     /// The server was named on the command line, and not only by the variable.
     #[arg(skip)]
     pub server_is_flag: bool,
-    /// Kastellan's config file [default: ./kastellan.toml, unless --bootstrap-server, --snapshot or --server is given]
+    /// Kastellan's config file [default: ./kastellan.toml, unless --snapshot, --server or another cluster's address is given]
     #[arg(long, global = true, value_name = "FILE", env = "KASTELLAN_CONFIG")]
     pub config: Option<PathBuf>,
     /// The cluster's name, if there are several. status, findings, freeze and unfreeze also take a pattern such as
@@ -66,6 +66,15 @@ impl Target {
     /// Whether it names neither a config nor a cluster's source.
     pub fn is_bare(&self) -> bool {
         self.config.is_none() && self.bootstrap_server.is_none() && self.snapshot.is_none()
+    }
+
+    /// An address that the config in this folder knows must not get past that config's freeze and guardrails.
+    pub fn or_config_of_its_address(self) -> Self {
+        let local = Path::new(LOCAL_CONFIG);
+        let is_known = self.config.is_none()
+            && self.bootstrap_server.is_some()
+            && Config::load(local, Secrets::Skip).is_ok_and(|it| self.find(&it.engine.clusters).is_some());
+        if is_known { Self { config: Some(local.to_owned()), ..self } } else { self }
     }
 
     pub fn detail(&self) -> output::Detail {

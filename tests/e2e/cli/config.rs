@@ -55,3 +55,16 @@ fn a_named_cluster_config_or_server_outranks_the_config_in_the_folder() {
     laptop.run(&["status"]).success().says("Cluster test");
     laptop.run(&["check"]).exits(2).says("misspelt_key");
 }
+
+#[test]
+fn an_address_that_the_config_has_does_not_get_past_its_freeze() {
+    let kastellan = Kastellan::new();
+    // Nothing listens on these ports, and a freeze in the config needs no answer.
+    kastellan.write(
+        Kastellan::CONFIG,
+        "[clusters.prod]\nbootstrap_servers = '127.0.0.1:1,127.0.0.1:2'\nfrozen = true",
+    );
+    let list = |address| kastellan.run(&["jobs", "list", "--bootstrap-server", address]).success().stdout;
+    assert!(list("127.0.0.1:2").contains("prod") && !list("127.0.0.1:3").contains("prod"));
+    kastellan.run(&["unfreeze", "--bootstrap-server", "127.0.0.1:2"]).says("clusters.prod.frozen");
+}

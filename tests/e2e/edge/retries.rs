@@ -50,7 +50,7 @@ fn a_cancelled_run_says_what_it_did_and_a_retry_takes_only_the_rest() {
     assert_eq!(
         ended["done"],
         json!([
-            "It had done 1 of 2.",
+            "Its plan had 2 partitions to change.",
             "It finished 1 move, which copied 1 kB.",
             "It cancelled 1 move, which left the replicas where they were.",
         ])
@@ -74,6 +74,17 @@ fn a_cancelled_run_says_what_it_did_and_a_retry_takes_only_the_rest() {
     }
     cancel(&server, &rest);
     assert_eq!(outcome(&server, &rest)["rollback"], Value::Null);
+
+    server.http.post("/v1/clusters/a/freeze", json!({})).json();
+    let back = server.http.post(&format!("/v1/runs/{id}/rollback"), json!({})).json();
+    let back = back["id"].as_str().unwrap();
+    server.http.post(&format!("/v1/runs/{back}/throttle"), json!({"max": "1MB/s"})).json();
+    cancel(&server, back);
+    let again = server.run(&retry(&server, back, json!({})));
+    assert_eq!(
+        (&again["rollback_of"], &again["throttle_bounds"]["max_bytes_per_sec"]),
+        (&json!(id), &json!(1_000_000))
+    );
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::roll_config;
 fn an_operator_migrates_cancels_rolls_back_and_restarts_in_the_browser() {
     let kafka = TestCluster::shared();
     let topic = kafka.topic("browser", [[1, 2], [1, 2]]);
+    topic.fill(MB / 10);
     block_on(kafka.admin().produce_filler(&[topic.id(1)], 60 * MB)).unwrap();
     let roll = roll_config(&kafka, r#""$KAFKA" restart $1"#, "settle = '1s'");
     let config = format!(

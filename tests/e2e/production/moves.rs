@@ -81,7 +81,7 @@ fn a_missing_delete_acl_refuses_the_dry_run_and_the_run() {
         kastellan
             .run(&command.split_whitespace().collect::<Vec<_>>())
             .exits(1)
-            .says("nothing was changed")
+            .says("the plan was not started")
             .says("Delete");
     }
     assert_eq!((topic.offsets(), topic.replicas()), ((0, 500), vec![vec![1, 2]]));

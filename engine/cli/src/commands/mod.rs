@@ -97,7 +97,12 @@ impl Command {
             _ => false,
         };
         let asks_server = if works_here { given.server_is_flag } else { given.server.is_some() };
-        if asks_server { given } else { given.or_local_config() }
+        match self {
+            _ if asks_server => given,
+            // An address alone must not start the config's jobs.
+            Self::Serve(_) | Self::Demo(_) => given.or_local_config(),
+            _ => given.or_local_config().or_config_of_its_address(),
+        }
     }
 
     /// What `--help` after the name of a policy or a job is about.

@@ -19,6 +19,11 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
             lines.push(format!("It would make {}.", actions::counts(run, preview)));
         }
         let took = duration(Duration::try_from_secs_f64(preview.duration_secs).unwrap_or_default());
+        let took = if preview.waits_for_window {
+            format!("{took}, including the wait for its window")
+        } else {
+            took
+        };
         let reassigns = preview.action_counts.contains_key(ActionKind::Reassign.name());
         lines.extend(match preview.bytes_to_copy {
             0 if preview.moves_of_unknown_size > 0 => {

@@ -46,7 +46,10 @@ export function previewCards(preview, bounds, title) {
         ? [
             "Would take",
             `${unsized > 0 ? "over " : ""}${show.duration(preview.duration_secs)}`,
-            most == null ? "as simulated" : `at no more than ${show.rate(most)} per broker`,
+            [
+              most == null ? "as simulated" : `at no more than ${show.rate(most)} per broker`,
+              preview.waits_for_window && ", with the wait for its window",
+            ],
           ]
         : ["Would take", show.UNKNOWN, "not yet simulated with the new throttle"],
       ["Changes", show.count(all), actionCounts(preview)],

@@ -130,7 +130,7 @@ function askRetry(run, text, offer, cluster) {
   const effect =
     run.state === "succeeded"
       ? "A new run starts with the same settings. It reads the cluster afresh, so it may differ from this dry run if the cluster has changed."
-      : `A new run starts with ${run.job ? `the job's present settings` : "the same settings"}. It reads the cluster afresh, and does what is still to do.`;
+      : "A new run starts with the same settings. It reads the cluster afresh, and does what is still to do.";
   const body = [
     changes && [holdUps(cluster), deadBrokers(cluster)],
     Object.entries(rest).map(([key, value]) =>

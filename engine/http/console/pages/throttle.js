@@ -53,7 +53,7 @@ function copyRates({ copied }) {
 
 /**
  * Nothing, for a run that has neither copied nor throttled.
- * @param {Run} run @param {Move[]} moves The first destination among them is the broker that is shown first.
+ * @param {Run} run @param {Move[]} moves The broker whose throttle changed most is shown first, or else a destination of these.
  */
 export async function throttleCard(run, moves) {
   const all = run.action_count > 0 ? await rateChanges(run) : [];
@@ -61,8 +61,10 @@ export async function throttleCard(run, moves) {
   if (all.length === 0 && rates.length === 0) return null;
   const brokers = [...new Set(all.map(({ broker }) => broker))].sort((a, b) => a - b).map(String);
   const destinations = moves.flatMap(({ original, target }) => target.filter((id) => !original.includes(id)));
-  const broker =
-    [route.param("broker"), ...destinations.map(String), ...brokers].find((id) => brokers.includes(id)) ?? "";
+  const counts = new Map(brokers.map((id) => [id, all.filter((it) => String(it.broker) === id).length]));
+  const often = (/** @type {string} */ id) => counts.get(id) ?? 0;
+  const likeliest = [...destinations.map(String), ...brokers].sort((a, b) => often(b) - often(a));
+  const broker = [route.param("broker"), ...likeliest].find((id) => brokers.includes(id)) ?? "";
 
   const changes = all.filter((each) => String(each.broker) === broker);
   /** @type {import("../chart.js").Point[]} */

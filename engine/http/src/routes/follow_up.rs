@@ -5,7 +5,7 @@ use axum::extract::State;
 use kastellan_config::Role;
 use kastellan_model::GrantKind;
 use kastellan_records::{Run, RunId};
-use kastellan_runtime::{EngineError, Offer, Origin, PolicySource, Retry, RunOutcome};
+use kastellan_runtime::{EngineError, Offer, PolicySource, Retry, RunOutcome};
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -62,7 +62,8 @@ async fn retry_run(
     let caller = caller.needs(Role::Operator)?;
     let run = visible_run(&api, &caller, id).await?;
     if let Some(undone) = run.spec.rollback_of {
-        return roll_back(&api, &caller, undone, dry_run, origin).await;
+        may_roll_back(&caller, &visible_run(&api, &caller, undone).await?, dry_run)?;
+        return Ok(Accepted(api.engine().retry_rollback(&run, dry_run, origin).await?));
     }
     let retry = Retry { needs_approval, origin, ..allowed_retry(&api, &caller, &run, dry_run).await? };
     api.engine().retry(id, retry).await.map(Accepted).map_err(|error| explained(&caller, &run, error))
@@ -110,11 +111,8 @@ async fn roll_back_run(
     Asked(origin): Asked,
     Body(Rollback { dry_run }): Body<Rollback>,
 ) -> Answer<Accepted> {
-    roll_back(&api, &caller.needs(Role::Operator)?, id, dry_run, origin).await
-}
-
-async fn roll_back(api: &Api, caller: &Caller, id: RunId, dry_run: bool, origin: Origin) -> Answer<Accepted> {
-    may_roll_back(caller, &visible_run(api, caller, id).await?, dry_run)?;
+    let caller = caller.needs(Role::Operator)?;
+    may_roll_back(&caller, &visible_run(&api, &caller, id).await?, dry_run)?;
     Ok(Accepted(api.engine().rollback(id, dry_run, origin).await?))
 }
 

@@ -13,6 +13,9 @@ use utoipa::ToSchema;
 pub struct Preview {
     #[schema(required)]
     pub duration_secs: f64,
+    /// Some of that time is spent outside the run's windows.
+    #[schema(required)]
+    pub waits_for_window: bool,
     /// The operator's bounds under which it would take that long.
     #[schema(required)]
     pub throttle_bounds: RateBounds,

@@ -141,9 +141,13 @@ impl Tally {
 }
 
 /// By its policy's last count.
-fn share_done(progress: &Value) -> Option<String> {
+fn share_done(progress: &Value, has_moves: bool) -> Option<String> {
     let (done, total) = (progress["done"].as_u64()?, progress["total"].as_u64()?);
-    (done < total).then(|| format!("It had done {done} of {total}."))
+    (done < total).then(|| match has_moves {
+        // Moves can finish after the policy's last step, so the journal counts those.
+        true => format!("Its plan had {} to change.", count(total, "partition")),
+        false => format!("It had done {done} of {total}."),
+    })
 }
 
 impl Engine {
@@ -162,7 +166,8 @@ impl Engine {
             return Ok(RunOutcome { label, retry, followed_by, ..RunOutcome::default() });
         }
         let tally = self.tally(run).await?;
-        let share = RunSummary::from(run).progress.as_ref().and_then(share_done);
+        let has_moves = tally.moves_done + tally.moves_cancelled + tally.moves_lost > 0;
+        let share = RunSummary::from(run).progress.and_then(|progress| share_done(&progress, has_moves));
         Ok(RunOutcome {
             label,
             done: share.into_iter().chain(tally.sentences()).collect(),

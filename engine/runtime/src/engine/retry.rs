@@ -1,7 +1,7 @@
 //! A new run with an ended run's settings: to finish what that one left, or to do what a dry run has shown.
 
 use kastellan_config::ApprovalRule;
-use kastellan_records::{Part, Run, RunId, RunState};
+use kastellan_records::{Part, Run, RunId, RunState, Trigger};
 use serde::Deserialize;
 
 use super::Engine;
@@ -37,7 +37,7 @@ pub(super) fn predecessor(run: &Run) -> RunId {
 }
 
 impl Engine {
-    /// A rollback is retried by [rolling back](Self::rollback) its run again.
+    /// For a rollback, see [`retry_rollback`](Self::retry_rollback).
     pub async fn retry(&self, id: RunId, retry: Retry) -> EngineResult<RunSummary> {
         self.unbroken(async move |engine| {
             let _alone = engine.0.following_up.lock().await;
@@ -70,25 +70,34 @@ impl Engine {
         let before = predecessor(run);
         let followers = self.followers(before, spec).await?;
         if let Some(later) = followers.iter().find(|it| it.retry_of.is_some() && !(dry_run && spec.dry_run)) {
-            let message = format!("run {} has taken over from run {before}; go on from there", later.id);
+            let message =
+                format!("run {0} has taken over from run {before}; see `kastellan runs show {0}`", later.id);
             return Err(EngineError::Conflict(message));
         }
         if let Some(later) = followers.iter().find(|it| !it.state.is_final() && !dry_run) {
             return Err(EngineError::Conflict(format!("run {} is rolling back run {before}", later.id)));
         }
-        let settings: Settings = read_part(self.store(), id, Part::Settings).await?.unwrap_or_default();
+        let mut own: Settings = read_part(self.store(), id, Part::Settings).await?.unwrap_or_default();
         let mut request = match &spec.job {
-            None => RunRequest { grant_ceiling, ..RunRequest::like(spec, &spec.policy, settings.clone()) },
+            None => RunRequest { grant_ceiling, ..RunRequest::like(spec, &spec.policy, own.clone()) },
             Some(job) => {
                 // The job as the config has it now, with what the first trigger changed.
                 let allowed = self.job_config(job)?.trigger_settings;
-                let changed = spec.altered_by_trigger.then(|| allowed_part(settings.clone(), &allowed, ""));
+                let changed = spec.altered_by_trigger.then(|| allowed_part(own.clone(), &allowed, ""));
                 let (cluster, settings) = (Some(spec.cluster.clone()), changed.unwrap_or_default());
-                self.triggered(job, JobTrigger { cluster, settings, ..JobTrigger::default() }).await?
+                let request =
+                    self.triggered(job, JobTrigger { cluster, settings, ..JobTrigger::default() }).await?;
+                // An event has filled in the job's settings, and is gone.
+                match earlier.iter().any(|it| it.spec.trigger == Trigger::Event) {
+                    true => RunRequest { settings: own.clone(), base_dir: None, ..request },
+                    false => request,
+                }
             }
         };
         let left = |it: &Run| serde_json::from_str::<Left>(it.status.progress.as_ref()?.get()).ok();
-        request.settings.extend(earlier.iter().find_map(left).map(|left| left.rest).unwrap_or_default());
+        let rest = earlier.iter().find_map(left).map(|left| left.rest).unwrap_or_default();
+        request.settings.extend(rest.clone());
+        own.extend(rest);
         if needs_approval {
             request.approval = request.approval.max(ApprovalRule::Manual);
         }
@@ -100,7 +109,9 @@ impl Engine {
             _ if checked.spec.digest != spec.digest && (spec.dry_run || spec.job.is_none()) => {
                 Some(format!("the policy {}", spec.policy))
             }
-            Some(job) if spec.dry_run && checked.settings != settings => Some(format!("the job {job}")),
+            Some(job) if checked.spec.policy != spec.policy || checked.settings != own => {
+                Some(format!("the job {job}"))
+            }
             _ => None,
         };
         if let Some(what) = changed {

@@ -83,6 +83,30 @@ impl Engine {
 
     /// Undoes what run `id` changed, as a new run. What has been deleted, or changed again since, is left alone.
     pub async fn rollback(&self, id: RunId, dry_run: bool, origin: Origin) -> EngineResult<RunSummary> {
+        self.roll_back(id, dry_run, origin, None).await
+    }
+
+    /// Rolls back again the run that `earlier` was rolling back, within the bounds that `earlier` was given.
+    pub async fn retry_rollback(
+        &self,
+        earlier: &Run,
+        dry_run: bool,
+        origin: Origin,
+    ) -> EngineResult<RunSummary> {
+        let not_one = || format!("run {} is not a rollback", earlier.id);
+        match (super::retry::obstacle(earlier), earlier.spec.rollback_of) {
+            (None, Some(id)) => self.roll_back(id, dry_run, origin, Some(earlier.status.bounds)).await,
+            (why, _) => Err(EngineError::Conflict(why.unwrap_or_else(not_one))),
+        }
+    }
+
+    async fn roll_back(
+        &self,
+        id: RunId,
+        dry_run: bool,
+        origin: Origin,
+        bounds: Option<RateBounds>,
+    ) -> EngineResult<RunSummary> {
         self.unbroken(async move |engine| {
             let (store, _alone) = (engine.store(), engine.0.following_up.lock().await);
             // Before the plan is built, which would differ once the first rollback is under way.
@@ -98,7 +122,8 @@ impl Engine {
                 actions: store.actions(id, 0, u32::MAX).await?,
                 moves: store.moves(id, 0, u32::MAX).await?,
             };
-            let checked = rollback::plan(engine.runner(), history, dry_run, origin).await?;
+            let mut checked = rollback::plan(engine.runner(), history, dry_run, origin).await?;
+            checked.bounds = bounds.unwrap_or(checked.bounds);
             engine.catch_up(&checked.spec).await;
             engine.start_once(checked).await
         })

@@ -100,8 +100,9 @@ pub(crate) async fn retime(runner: &Arc<Runner>, run: &Arc<ActiveRun>) -> HostRe
     let shown: Option<Preview> =
         read_part(&*runner.journal, run.id, Part::Preview).await.map_err(unjournaled)?;
     let Some(shown) = shown else { return Ok(()) };
-    let Preview { duration_secs, throttle_bounds, .. } = foreseen.preview;
-    let preview = Preview { duration_secs, throttle_bounds, error: foreseen.error, ..shown };
+    let Preview { duration_secs, throttle_bounds, waits_for_window, .. } = foreseen.preview;
+    let preview =
+        Preview { duration_secs, throttle_bounds, waits_for_window, error: foreseen.error, ..shown };
     let is_current = |status: &mut RunStatus| {
         (status.phase, &status.approval, status.bounds) == (asked.phase, &asked.approval, throttle_bounds)
     };

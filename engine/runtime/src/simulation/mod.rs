@@ -205,6 +205,7 @@ impl Simulation {
         stop: &(dyn Fn() -> bool + Sync),
     ) -> EngineResult<RunView> {
         let before = Before::read(&self.sim, self.metrics.clone(), self.start).await?;
+        let windows = self.active(id)?.spec.windows.clone();
         self.play_until(id, stop).await?;
         let mut view =
             self.view(id, |action| changes::read(action).is_none_or(|it| it.is_previewed())).await?;
@@ -214,10 +215,12 @@ impl Simulation {
                 action.outcome = ActionOutcome::Simulated;
             }
         }
-        let duration =
-            crate::since(view.summary.started_at.unwrap_or(self.start).max(self.start), self.clock.now());
+        let (began, end) = (view.summary.started_at.unwrap_or(self.start).max(self.start), self.clock.now());
+        let duration = crate::since(began, end);
         let preview = before.compare(&self.sim, &view.actions, &self.journal.moves(id), duration).await?;
-        view.preview = Some(Preview { throttle_bounds: view.throttle_bounds, ..preview });
+        let waits_for_window =
+            !windows.is_open(began) || windows.closes_at(began).is_some_and(|closes| closes < end);
+        view.preview = Some(Preview { throttle_bounds: view.throttle_bounds, waits_for_window, ..preview });
         Ok(view)
     }
 

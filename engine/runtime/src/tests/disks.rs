@@ -52,7 +52,7 @@ async fn a_replica_must_fit_on_one_volume_that_takes_replicas() {
         (together_enough, "any", "disk to 90.9% (/big)"),
         (cluster(1_000), "/small", "disk to 145.0% (/small)"),
         (one_cordoned.clone(), "any", "disk to 145.0% (/small)"),
-        (both_cordoned, "any", "nothing was changed: new-0: every log directory of broker 2"),
+        (both_cordoned, "any", "the plan was not started: new-0: every log directory of broker 2"),
     ] {
         let refusal = World::new(snapshot).await.refusal(to_broker_2("new", dir)).await;
         assert!(refusal.contains(words), "{refusal} lacks {words:?}");

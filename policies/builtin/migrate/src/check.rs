@@ -63,7 +63,7 @@ pub fn check(context: &Context, settings: &Settings, plan: &[Assignment]) -> Res
             Code::Policy | Code::NotFound | Code::Invalid => Code::BadSettings,
             refusal => refusal.clone(),
         };
-        return Err(Error::coded(code, format!("nothing was changed: {list}")));
+        return Err(Error::coded(code, format!("the plan was not started: {list}")));
     }
 
     rank_topics(&mut entries);

@@ -44,7 +44,7 @@ fn a_bad_plan_is_refused_whole_with_each_fault_named() {
     let entry = |partition, replicas| json!({ "topic": "a", "partition": partition, "replicas": replicas });
     let plan = json!({ "partitions": [entry(0, [4, 2]), entry(1, [9, 2]), entry(7, [4, 2])] });
     let run = Trial::on(&Layout::new(&[5, 5])).start(migration(plan, json!({}))).end_as("failed");
-    let faults = "nothing was changed: a-7: there is no such partition; a-1: broker 9 is unknown";
+    let faults = "the plan was not started: a-7: there is no such partition; a-1: broker 9 is unknown";
     assert_has(&run["error"]["message"], faults);
     assert_eq!(run["actions"], json!([]));
 }

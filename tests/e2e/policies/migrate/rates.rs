@@ -101,7 +101,7 @@ fn high_produce_latency_cuts_the_rate_but_never_below_the_partitions_own_traffic
 fn a_move_that_could_never_finish_is_not_started() {
     let hot = |sampled| under_traffic(&Layout::new(&[100, 100]), 6 * MB, sampled, fixed());
     let run = hot(true).end_as("failed");
-    assert_has(&run["error"]["message"], "nothing was changed: a-0: the move could never finish");
+    assert_has(&run["error"]["message"], "the plan was not started: a-0: the move could never finish");
 
     let mut trial = hot(false);
     assert_has(&trial.fail()["summary"], "a-0: not started: the move could never finish");
