@@ -27,7 +27,7 @@ pub use api::{Front, Installation, Reload};
 pub use body::WrittenSettings;
 pub use caller::Caller;
 pub use diagnosis::{Diagnosis, FindingGroup, Harm, Remedy};
-pub use listener::{Listener, ServeError, serve_socket};
+pub use listener::{Listener, ServeError, check_exposure, serve_socket};
 pub use outbound::{causes, client};
 pub use placement::*;
 pub use problem::Problem;

@@ -191,10 +191,13 @@ fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
 
+/// Refuses an address that others can reach, unless they must say who they are.
+pub fn check_exposure(address: SocketAddr, config: &ServerConfig) -> Result<(), ServeError> {
+    if config.is_guarded() || is_loopback(address) { Ok(()) } else { Err(ServeError::Unguarded(address)) }
+}
+
 async fn check(address: SocketAddr, config: &ServerConfig) -> Result<Option<Certificate>, ServeError> {
-    if !config.is_guarded() && !is_loopback(address) {
-        return Err(ServeError::Unguarded(address));
-    }
+    check_exposure(address, config)?;
     if let Some(sso) = config.sso.as_ref().filter(|sso| sso.ca.is_some()) {
         crate::sso::client(&sso.issuer, sso.ca.as_deref()).map_err(ServeError::Authority)?;
     }

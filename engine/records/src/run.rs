@@ -307,6 +307,8 @@ pub struct RunStatus {
     pub keeps_turn: bool,
     /// The replica lists in its [`Part::Reordered`](crate::Part::Reordered) may have to be put back in order.
     pub reordered: bool,
+    /// How many moves it has sent to Kafka, in steps that were kept or not.
+    pub moves_started: u64,
     /// The size of the run's files, counting each write.
     pub file_bytes: u64,
     pub error: Option<RunError>,

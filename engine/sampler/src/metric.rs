@@ -121,6 +121,16 @@ impl Metric {
         }
     }
 
+    /// The brokers that are down, if this is a broker's traffic. Were their downtime left out of a mean, a sum
+    /// over brokers would count their traffic twice: as theirs, and as that of the brokers that took it over.
+    pub(crate) fn idle(&self, sample: &Sample) -> Vec<String> {
+        let (Source::Broker(get), true) = (&self.source, self.name.ends_with("_per_sec")) else {
+            return Vec::new();
+        };
+        let views = sample.brokers.values().map(|broker| &broker.view);
+        views.filter(|view| !view.alive && get(view).is_none()).map(|view| view.id.to_string()).collect()
+    }
+
     pub(crate) fn read(&self, sample: &Sample) -> Vec<Reading> {
         fn known<S: ToString>(figures: impl IntoIterator<Item = (S, Option<Figure>)>) -> Vec<Reading> {
             let reading = |(subject, figure): (S, Option<Figure>)| {

@@ -296,7 +296,14 @@ impl Sampler {
         }
         let span = Duration::try_from_secs_f64(sample.interval_secs.unwrap_or(0.0)).unwrap_or_default();
         for metric in metric::ALL.iter().filter(|metric| metric.rollup.is_some() && leaders_store.is_none()) {
-            self.history.record(metric, metric.read(&sample), sample.at, span, self.every());
+            self.history.record(
+                metric,
+                metric.read(&sample),
+                &metric.idle(&sample),
+                sample.at,
+                span,
+                self.every(),
+            );
         }
         {
             let mut state = self.state.write();

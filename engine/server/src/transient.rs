@@ -52,7 +52,12 @@ impl Transient {
         let (link, mut snapshot) = match self.cluster.source.clone() {
             ClusterSource::Snapshot(path) => {
                 let snapshot = tokio::task::spawn_blocking(move || read_snapshot(&path)).await?;
-                (Link::simulated(Snapshot::default()), snapshot.map_err(bad_input)?)
+                let mut snapshot = snapshot.map_err(bad_input)?;
+                if !self.marks.is_empty() {
+                    let id = Link::simulated(snapshot.clone()).cluster_id().await?;
+                    snapshot.marks.extend(self.marks.remove(&id).unwrap_or_default());
+                }
+                (Link::simulated(Snapshot::default()), snapshot)
             }
             source @ ClusterSource::Kafka { .. } => {
                 let link = Link::new(&source).map_err(bad_input)?;

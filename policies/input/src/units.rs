@@ -201,6 +201,7 @@ impl fmt::Display for Rate {
 }
 
 impl fmt::Display for Span {
+    /// `2m9s`, or with `{:#}` `2m 9s`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut left = self.0.as_millis();
         if left == 0 {
@@ -208,10 +209,10 @@ impl fmt::Display for Span {
         }
         for &(unit_ms, names) in &TIME_UNITS[1..] {
             let count = left / u128::from(unit_ms);
-            if count > 0 {
-                write!(f, "{count}{}", names[0])?;
-            }
             left %= u128::from(unit_ms);
+            if count > 0 {
+                write!(f, "{count}{}{}", names[0], if f.alternate() && left > 0 { " " } else { "" })?;
+            }
         }
         Ok(())
     }

@@ -3,7 +3,9 @@
 import * as host from "kastellan:policy/run@1.0.0";
 import { call, known, toJson } from "./host.js";
 
-/** @type {(key: "id" | "job" | "cluster" | "trigger" | "event" | "dry-run") => string | undefined} */
+/** @typedef {"id" | "job" | "cluster" | "trigger" | "event" | "dry-run" | "moves-started"} Fact */
+
+/** @type {(key: Fact) => string | undefined} */
 export const info = (key) => host.info(key);
 
 /** @type {() => boolean} */

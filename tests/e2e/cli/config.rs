@@ -68,3 +68,10 @@ fn an_address_that_the_config_has_does_not_get_past_its_freeze() {
     assert!(list("127.0.0.1:2").contains("prod") && !list("127.0.0.1:3").contains("prod"));
     kastellan.run(&["unfreeze", "--bootstrap-server", "127.0.0.1:2"]).says("clusters.prod.frozen");
 }
+
+#[test]
+fn checking_warns_of_an_address_that_a_server_would_refuse() {
+    let warning = "`kastellan serve` would not start";
+    simulated("listen = '0.0.0.0:7717'").run(&["check"]).success().says(warning);
+    assert!(!simulated("").run(&["check"]).success().stderr.contains(warning));
+}

@@ -45,3 +45,19 @@ fn the_configs_freeze_shows_with_no_data_folder() {
     );
     assert!(!kastellan.data_dir().exists());
 }
+
+#[test]
+fn a_dry_run_tells_of_a_freeze_and_meets_a_cordon_with_or_without_a_server() {
+    let kastellan = simulated("");
+    let dry_run = || kastellan.run(&["run", "migrate", "--set", "plan=plan.json", "--dry-run"]);
+    assert!(!dry_run().success().stderr.contains("frozen"));
+    kastellan.run(&["brokers", "restore", "9"]).exits(2).says("has no broker 9");
+    kastellan.run(&["freeze", "--reason", "sale"]).success();
+    for is_served in [false, true] {
+        let _server = is_served.then(|| kastellan.serve());
+        dry_run().success().says("cluster test is frozen (sale)");
+        kastellan.run(&["brokers", "cordon", "4"]).success();
+        dry_run().exits(1).says("cordoned");
+        kastellan.run(&["brokers", "restore", "4"]).success();
+    }
+}

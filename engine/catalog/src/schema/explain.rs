@@ -73,7 +73,9 @@ fn locate<'a>(schema: &'a Value, settings: &Value, error: &ValidationError<'_>) 
 
 fn unknown_key(key: &str, shape: &Shape<'_>) -> String {
     let known: Vec<_> = shape.keys().collect::<BTreeSet<_>>().into_iter().collect();
-    match suggest(key, known.iter().copied()) {
+    let table = known.iter().find(|table| shape.member(table).keys().any(|inner| inner == key));
+    let nested = table.map(|table| format!("{table}.{key}"));
+    match nested.as_deref().or_else(|| suggest(key, known.iter().copied())) {
         Some(closest) => format!("there is no such setting; did you mean {closest}?"),
         None if known.is_empty() => "the policy takes no settings here".to_owned(),
         None => format!("there is no such setting; the settings here are {}", known.join(", ")),

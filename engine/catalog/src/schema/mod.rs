@@ -174,6 +174,10 @@ mod tests {
                 json!({"name": "", "throttle": {"zzz": 1}}),
                 "throttle.zzz: there is no such setting; the settings here are initial",
             ),
+            (
+                json!({"name": "", "initial": 1}),
+                "initial: there is no such setting; did you mean throttle.initial?",
+            ),
             (json!({"name": "", "throttle": 1}), "throttle: expected a table, found 1"),
             (json!({"name": "", "brokers": [1, "x"]}), r#"brokers[1]: expected a whole number, found "x""#),
             (

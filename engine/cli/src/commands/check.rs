@@ -2,7 +2,7 @@
 
 use kastellan_catalog::{CatalogError, Listing};
 use kastellan_config::{ClusterSource, Secrets};
-use kastellan_http::Checked;
+use kastellan_http::{Checked, check_exposure};
 use kastellan_model::{Clock, SystemClock};
 use kastellan_runtime::JobView;
 use kastellan_schedule::{Windows, parse_timezone};
@@ -60,6 +60,10 @@ async fn of_file(target: &Target, secrets: Secrets) -> anyhow::Result<Verdict> {
         return Err(bad_input("there is no kastellan.toml here; name the config with --config"));
     }
     config.database.iter().filter(|source| source.is_read(secrets)).try_for_each(check_database)?;
+    // No fault, since `serve --listen` may name another address.
+    if let Err(error) = check_exposure(config.server.listen, &config.server) {
+        output::note(format_args!("warning: `kastellan serve` would not start: {error}"));
+    }
     let sources = engine.clusters.iter().map(|(name, cluster)| {
         let mut source = cluster.source.clone();
         if let (ClusterSource::Kafka { command_config, .. }, Secrets::Skip) = (&mut source, secrets) {

@@ -96,6 +96,14 @@ impl Followed {
             if session.prints_all() && view.action_count > view.actions.len() as u64 {
                 view.actions = session.list(&format!("/v1/runs/{id}/actions?limit=10000")).await?;
             }
+            let cluster = &view.summary.cluster;
+            if view.action_count > 0
+                && let Some(why) = session.frozen(cluster).await?
+            {
+                output::note(format_args!(
+                    "warning: cluster {cluster} is frozen ({why}), so a real run would make no change now"
+                ));
+            }
         }
         Ok(Self { left: left_by(session, &view.summary).await?, view, files })
     }

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::calls::Conflict;
 pub use self::calls::escape;
 pub use self::reading::Reading;
-pub use self::remembered::Remembered;
+pub use self::remembered::{FROZEN_BY_CONFIG, Remembered};
 pub use self::transport::NoAnswer;
 use self::transport::Transport;
 use crate::exit::bad_input;

@@ -64,8 +64,8 @@ impl Session {
             // No history keeps them, so they are all printed.
             transient.config.dry_run_actions = usize::MAX;
         }
-        // A snapshot has its own marks.
-        if matches!(transient.cluster.source, ClusterSource::Kafka { .. }) {
+        // A snapshot that is named on the command line has only its own marks.
+        if target.snapshot.is_none() {
             transient.marks = Remembered::of(target).await.context("cannot read the brokers' marks")?.marks();
         }
         Ok(Self::within(target, transient.for_one_copy().await?))

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use kastellan_config::EngineConfig;
+use kastellan_http::Cluster;
 use kastellan_model::Marks;
 use kastellan_runtime::RunSummary;
 use kastellan_server::Database;
@@ -11,6 +13,7 @@ use super::{Reached, Session, reach};
 use crate::target::Target;
 
 const RESTORED: &str = "the database was restored from a backup";
+pub const FROZEN_BY_CONFIG: &str = "frozen in the config";
 
 #[derive(Default)]
 pub struct Remembered {
@@ -26,7 +29,7 @@ pub struct Record {
     pub name: String,
     id: Option<String>,
     marks: Marks,
-    pub frozen: Option<String>,
+    frozen: Option<String>,
 }
 
 impl Remembered {
@@ -70,5 +73,30 @@ impl Remembered {
             _ => record.name == name,
         };
         self.clusters.iter().filter(is_its).collect()
+    }
+
+    /// Why an operator or the config has frozen that cluster.
+    pub fn frozen(&self, config: &EngineConfig, name: &str, id: Option<&str>) -> Option<String> {
+        let records = self.records_of(name, id);
+        let mut names = records.iter().map(|record| record.name.as_str()).chain([name]);
+        let by_config = names.any(|name| config.clusters.get(name).is_some_and(|it| it.frozen));
+        let by_operator = records.iter().find_map(|record| record.frozen.clone());
+        by_operator.or_else(|| by_config.then(|| FROZEN_BY_CONFIG.to_owned()))
+    }
+}
+
+impl Session {
+    /// Why a real run would change nothing on the cluster of this name.
+    pub async fn frozen(&self, name: &str) -> anyhow::Result<Option<String>> {
+        if self.target.snapshot.is_some() {
+            return Ok(None);
+        }
+        if self.is_transient() {
+            // The engine in this process is always frozen.
+            let config = self.target.load_config()?.engine;
+            return Ok(Remembered::of(&self.target).await?.frozen(&config, name, None));
+        }
+        let clusters: Vec<Cluster> = self.list("/v1/clusters").await?;
+        Ok(clusters.into_iter().find(|it| it.summary.name == name).and_then(|it| it.frozen))
     }
 }

@@ -89,7 +89,7 @@ impl Engine {
     /// `None` removes all of the broker's marks.
     pub async fn mark(&self, name: &str, broker: BrokerId, mark: Option<Mark>) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
-        if mark.is_some() {
+        if mark.is_some() || !cluster.marks().contains_key(&broker) {
             self.needs_broker(&cluster, broker).await?;
         }
         self.record(cluster, move |record| match mark {

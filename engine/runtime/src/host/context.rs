@@ -30,6 +30,7 @@ impl StepHost {
             "trigger" => Some(spec.trigger.name().to_owned()),
             "event" => spec.event.clone(),
             "dry-run" => Some(spec.dry_run.to_string()),
+            "moves-started" => Some(self.run.status().moves_started.to_string()),
             _ => None,
         }
     }

@@ -27,6 +27,7 @@ pub(crate) fn same_set(some: &[BrokerId], others: &[BrokerId]) -> bool {
 pub(crate) fn journal_start(known: &mut Move, seq: u64, batch: &mut Batch<'_>) {
     if known.seq == 0 {
         known.seq = seq;
+        batch.edit_status(|status| status.moves_started += 1);
     }
     known.started_at = batch.now;
     batch.save_move(known.clone());

@@ -46,6 +46,27 @@ struct Shelf {
     tier: Tier,
     keep: Keep,
     subjects: HashMap<String, Vec<Held>>,
+    /// For a subject that was idle before its first reading in a point: that point, and the weight of that time.
+    idle: HashMap<String, (i64, f64)>,
+}
+
+impl Shelf {
+    /// Counts as zero in a point that also has readings. A point without any stays a gap.
+    fn add_idle_time(&mut self, subject: &str, at_ms: i64, weight: f64) {
+        let (step_ms, last) =
+            (self.tier.step_ms, self.subjects.get_mut(subject).and_then(|it| it.last_mut()));
+        match last.filter(|held| held.block.takes(at_ms, step_ms) && at_ms < held.block.end_ms()) {
+            Some(held) => {
+                held.block.add(at_ms, 0.0, weight, Rollup::Mean);
+                held.unsaved_since_ms.get_or_insert(at_ms);
+            }
+            None => {
+                let point = at_ms.div_euclid(step_ms);
+                let earlier = self.idle.get(subject).filter(|it| it.0 == point).map_or(0.0, |it| it.1);
+                self.idle.insert(subject.to_owned(), (point, earlier + weight));
+            }
+        }
+    }
 }
 
 struct Held {
@@ -63,11 +84,12 @@ impl History {
         Self { cluster: cluster.to_owned(), store, shelves: Mutex::default() }
     }
 
-    /// Adds readings that stand for the `span` of time that ends `at`.
+    /// Adds readings that stand for the `span` of time that ends `at`. The `idle` subjects had no traffic in it.
     pub fn record(
         &self,
         metric: &Metric,
         mut readings: Vec<Reading>,
+        idle: &[String],
         at: Timestamp,
         span: Duration,
         every: Duration,
@@ -90,7 +112,7 @@ impl History {
         let last_ms = at.timestamp_millis() - millis(span) / 2;
         for earlier in (0..points).rev() {
             let weight = span.as_secs_f64().max(0.001);
-            self.add(metric, rollup, &readings, (last_ms - earlier * millis(every), weight), every);
+            self.add(metric, rollup, &readings, idle, (last_ms - earlier * millis(every), weight), every);
         }
     }
 
@@ -99,14 +121,16 @@ impl History {
         metric: &Metric,
         rollup: Rollup,
         readings: &[Reading],
+        idle: &[String],
         (at_ms, weight): (i64, f64),
         every: Duration,
     ) {
         let mut shelves = self.shelves.lock();
         for tier in metric.keep().tiers(every) {
-            let new = || Shelf { tier, keep: metric.keep(), subjects: HashMap::new() };
+            let new = || Shelf { tier, keep: metric.keep(), subjects: HashMap::new(), idle: HashMap::new() };
             let shelf = shelves.entry((tier.name, metric.name)).or_insert_with(new);
             shelf.tier = tier;
+            idle.iter().for_each(|subject| shelf.add_idle_time(subject, at_ms, weight));
             for reading in readings {
                 let blocks = match shelf.subjects.get_mut(&reading.subject) {
                     Some(blocks) => blocks,
@@ -116,6 +140,11 @@ impl History {
                     blocks.push(Held { block: Block::new(at_ms, tier.step_ms), unsaved_since_ms: None });
                 }
                 let Some(held) = blocks.last_mut() else { continue };
+                if let Some((point, idle_weight)) = shelf.idle.remove(&reading.subject)
+                    && point == at_ms.div_euclid(tier.step_ms)
+                {
+                    held.block.add(at_ms, 0.0, idle_weight, rollup);
+                }
                 held.block.add(at_ms, reading.value, weight, rollup);
                 held.block.measured &= reading.measured;
                 held.unsaved_since_ms.get_or_insert(at_ms);

@@ -21,11 +21,27 @@ async fn open(dir: &Path) -> History {
 
 fn record(history: &History, name: &str, subject: &str, minute: i64, value: f64) {
     let readings = vec![Reading { subject: subject.into(), value, measured: true }];
-    history.record(metric::find(name).unwrap(), readings, at(minute), MINUTE, MINUTE);
+    history.record(metric::find(name).unwrap(), readings, &[], at(minute), MINUTE, MINUTE);
 }
 
 async fn read(history: &History, name: &str, since: i64, now: i64) -> Vec<Series> {
     history.read(metric::find(name).unwrap(), &[], at(since), at(now), MINUTE).await.unwrap()
+}
+
+#[tokio::test]
+async fn idle_time_lowers_the_mean_of_a_point_with_readings_and_makes_no_point_of_its_own() {
+    let (dir, name) = (tempfile::tempdir().unwrap(), "broker.bytes_in_per_sec");
+    let history = open(dir.path()).await;
+    for minute in 1..=180 {
+        match minute {
+            ..=30 | 166.. => record(&history, name, "1", minute, 100.0),
+            _ => {
+                history.record(metric::find(name).unwrap(), vec![], &["1".into()], at(minute), MINUTE, MINUTE)
+            }
+        }
+    }
+    let hourly = read(&history, name, -30 * 24 * 60, 180).await;
+    assert_eq!(format!("{:?}", hourly[0].values), "[50.0, NaN, 25.0]");
 }
 
 #[tokio::test]
@@ -83,7 +99,7 @@ async fn slow_a_week_of_100_brokers_4000_topics_and_1000_groups_takes_under_a_gi
             };
             let reading =
                 |id: i32| Reading { subject: id.to_string(), value: noise.f64() * 5e7, measured: false };
-            history.record(metric, (1..=subjects).map(reading).collect(), now, MINUTE, MINUTE);
+            history.record(metric, (1..=subjects).map(reading).collect(), &[], now, MINUTE, MINUTE);
         }
         if age % 720 == 0 {
             history.save(now, usize::MAX).await.unwrap();

@@ -91,7 +91,7 @@ impl Sampler {
         let mut sums: Vec<Series> = Vec::new();
         let mut brokers = Vec::new();
         if regions.is_empty() {
-            // A sum of the brokers' means would count a dead broker's traffic twice, in the point where it died.
+            // It has no point for a time in which a live broker's traffic was unknown, where a sum would be too low.
             let whole = read(CLUSTER_BYTES_IN, &[]).await?.into_iter();
             sums.extend(whole.map(|series| Series { subject: WHOLE_CLUSTER_REGION.to_owned(), ..series }));
         } else {

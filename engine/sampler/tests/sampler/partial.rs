@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::num::NonZeroU64;
 
 use kastellan_config::MetricsEndpoints;
-use kastellan_model::{BrokerId, Capacity, Clock, Metrics};
+use kastellan_model::{BrokerId, Capacity, Clock, Metrics, Region};
 use kastellan_sampler::{GroupView, ListQuery, SamplerError, SeriesQuery};
 use serde_json::{Value, json};
 
@@ -188,14 +188,21 @@ async fn nobody_is_throttled_only_if_every_live_broker_says_so() {
 }
 
 #[tokio::test]
-async fn the_whole_clusters_history_counts_a_dead_brokers_traffic_once() {
-    let rig = Rig::new(shop()).await;
-    rig.sample_after(1).await;
-    rig.happen(json!({"event": "broker-dies", "broker": 2}));
-    for _ in 0..9 {
+async fn a_regions_history_counts_a_dead_brokers_traffic_once() {
+    let brokers = [1, 2, 3].map(BrokerId).to_vec();
+    let declared =
+        Region { name: "eu".into(), brokers, broker_capacity_bytes_per_sec: None, logical_clusters: vec![] };
+    for regions in [vec![], vec![declared]] {
+        let mut rig = Rig::new(shop()).await;
+        rig.config.regions = regions;
+        rig.sampler.reconfigure(&rig.config);
         rig.sample_after(1).await;
+        rig.happen(json!({"event": "broker-dies", "broker": 2}));
+        for _ in 0..9 {
+            rig.sample_after(1).await;
+        }
+        let (metric, last_secs) = ("region.bytes_in_per_sec".into(), Some(30 * 86_400));
+        let hourly = rig.sampler.series(&SeriesQuery { metric, last_secs, ..SeriesQuery::default() }).await;
+        assert_eq!(hourly.unwrap().items[0].values, [Some(4_000.0)]);
     }
-    let (metric, last_secs) = ("region.bytes_in_per_sec".into(), Some(30 * 86_400));
-    let hourly = rig.sampler.series(&SeriesQuery { metric, last_secs, ..SeriesQuery::default() }).await;
-    assert_eq!(hourly.unwrap().items[0].values, [Some(4_000.0)]);
 }

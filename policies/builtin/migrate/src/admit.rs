@@ -211,6 +211,7 @@ impl Step<'_> {
     pub fn start(&mut self, starting: &[usize]) -> Result<()> {
         let mut housed = Vec::new();
         for &at in starting {
+            self.state.active[at].was_sent = true;
             let entry = &self.state.active[at].entry;
             match entry
                 .dirs

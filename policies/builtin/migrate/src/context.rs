@@ -43,3 +43,7 @@ pub fn take_turn() -> Result<()> {
     throttle::set([], "the run has its turn")
         .or_else(|error| if error.code == Code::Denied { Ok(()) } else { Err(error) })
 }
+
+pub fn moves_started() -> Option<u64> {
+    run::info("moves-started")?.parse().ok()
+}

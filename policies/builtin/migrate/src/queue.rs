@@ -45,6 +45,11 @@ impl Entry {
         self.receivers().next().is_some()
     }
 
+    /// Whether it does more than reorder the replicas.
+    pub fn moves(&self) -> bool {
+        self.copies() || self.original.len() != self.target.len()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.size.unwrap_or(0).saturating_mul(self.receivers().count() as u64)
     }

@@ -124,13 +124,21 @@ pub fn verify(context: &Context, state: &State, stop: Option<String>) -> Result<
             });
             let PartitionId { topic, partition } = entry.id;
             unfinished.push(Assignment { topic, partition, replicas: entry.target, dirs: entry.dirs });
-        } else if entry.copies() || entry.original.len() != entry.target.len() {
+        } else if entry.moves() {
             report.moved += 1;
         } else if entry.original != entry.target {
             report.reordered += 1;
         } else {
             report.unchanged += 1;
         }
+    }
+    let tally = &state.tally;
+    for (own, others) in
+        [(&mut report.moved, tally.moved_by_others), (&mut report.reordered, tally.reordered_by_others)]
+    {
+        let others = others.min(*own);
+        *own -= others;
+        report.unchanged += others;
     }
     report.failed = unfinished.len() as u32;
     report

@@ -50,6 +50,10 @@ pub struct State {
     pub meter: Meter,
     /// The sum of the throttle rates under which the meters have counted.
     pub metered_under: u64,
+    /// The host's count when the last step ended.
+    pub moves_started: u64,
+    /// A step that was not kept has started moves, so a move may be this run's without being marked as sent.
+    pub forgot_starts: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,6 +62,9 @@ pub struct Tally {
     pub elected: u32,
     pub not_elected: u32,
     pub failed: u32,
+    /// Reached their target after the check, through no move of this run's.
+    pub moved_by_others: u32,
+    pub reordered_by_others: u32,
     /// Of the moves that have finished.
     pub bytes_copied: u64,
     /// The replicas that `bytes_copied` leaves out.
@@ -80,6 +87,7 @@ pub struct Move {
     pub entry: Entry,
     pub lane: u32,
     pub phase: Phase,
+    pub was_sent: bool,
     pub sender: Option<BrokerId>,
     pub size: Option<u64>,
     pub sized_ms: u64,
@@ -187,6 +195,7 @@ impl Move {
         Self {
             lane: lane as u32,
             phase: Phase::Ready,
+            was_sent: false,
             sender: entry.leader,
             size: entry.size,
             sized_ms: checked_ms,

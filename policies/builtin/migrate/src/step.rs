@@ -6,7 +6,7 @@ use kastellan_sdk::run::{self, Event};
 use kastellan_sdk::{BrokerId, Code, Error, Result, info, throttle, warn};
 
 use crate::cluster;
-use crate::context::{Context, take_turn};
+use crate::context::{Context, moves_started, take_turn};
 use crate::governor::{Needs, View};
 use crate::queue::{Reader, Route};
 use crate::report::{self, Ending};
@@ -42,6 +42,7 @@ pub fn step(context: &Context, settings: &Settings, state: State) -> Result<Next
     let (alive, reader) = (cluster::brokers()?, Reader::default());
     let mut step =
         Step { context, settings, state, alive, reader, hold: None, stop: None, hurry: false, troubled: 0 };
+    step.state.forgot_starts |= moves_started() != Some(step.state.moves_started);
     step.track()?;
     step.read_health()?;
     step.stop_clocks();
@@ -76,6 +77,7 @@ pub fn step(context: &Context, settings: &Settings, state: State) -> Result<Next
     let due_ms = context.now_ms.saturating_add(pace::delay_ms(&step, &outlook));
     let mut state = step.state;
     (state.stepped_ms, state.due_ms) = (context.now_ms, due_ms);
+    state.moves_started = moves_started().unwrap_or_default();
     // Confirming a change takes a while, and the moves have gone on meanwhile.
     let delay_ms = due_ms.saturating_sub(run::now_ms()).max(pace::HURRY_MS);
     Ok(Next::Again { delay_ms, state: Box::new(state) })

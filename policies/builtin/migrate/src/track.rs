@@ -133,6 +133,12 @@ impl Step<'_> {
         };
         match &mut one.phase {
             Phase::Over | Phase::Electing { .. } => {}
+            _ if arrived && housed && !one.was_sent && !self.state.forgot_starts => {
+                let tally = &mut self.state.tally;
+                tally.moved_by_others += u32::from(entry.moves());
+                tally.reordered_by_others += u32::from(!entry.moves() && entry.original != entry.target);
+                one.phase = Phase::Electing { since_ms: now_ms };
+            }
             _ if arrived && housed => {
                 // A sender's log may still hold deleted records, which are not copied.
                 let copies =

@@ -26,7 +26,7 @@ pub fn rate(bytes_per_sec: u64) -> String {
 }
 
 pub fn duration(ms: u64) -> String {
-    kastellan_input::Span(std::time::Duration::from_millis(ms)).to_string()
+    format!("{:#}", kastellan_input::Span(std::time::Duration::from_millis(ms)))
 }
 
 /// The first few, and how many more there are.

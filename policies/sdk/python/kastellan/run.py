@@ -10,7 +10,7 @@ from ._types import call, moment
 from ._values import to_json
 
 
-def info(key: Literal["id", "job", "cluster", "trigger", "event", "dry-run"]) -> str | None:
+def info(key: Literal["id", "job", "cluster", "trigger", "event", "dry-run", "moves-started"]) -> str | None:
     return host.info(key)
 
 

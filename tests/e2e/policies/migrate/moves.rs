@@ -67,6 +67,20 @@ fn a_partition_that_is_in_place_gets_its_preferred_leader() {
 }
 
 #[test]
+fn what_an_earlier_run_has_moved_meanwhile_is_reported_as_in_place() {
+    let layout = Layout::new(&[40, 30]).and("b", &[3, 2], &[10]);
+    let settings = || json!({ "throttle": MB, "max_moves_per_broker": 1 });
+    let mut trial = migrate(&layout, TO_FOUR, settings());
+    trial.pass(5);
+    let mut trial = trial.start(migration(layout.plan(&[("a", &[4, 2]), ("b", &[4, 2])]), settings()));
+    let report = trial.succeed();
+    assert_eq!([&report["moved"], &report["unchanged"], &report["bytes_copied"]], [1, 2, 10 * MB]);
+    assert_eq!(trial.started(), ["b-0"]);
+    let summary = report["summary"].as_str().unwrap();
+    assert!(summary.starts_with("moved 1 partition (10 MB) in 1m "), "{summary}");
+}
+
+#[test]
 fn a_crash_in_any_step_leads_to_the_same_result() {
     let layout =
         Layout::new(&[40, 30, 20, 1, 1, 0, 0, 25]).and("b", &[2, 3], &[15, 0, 15]).and("c", &[3, 1], &[1, 1]);

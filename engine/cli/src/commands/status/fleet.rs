@@ -6,10 +6,9 @@ use kastellan_sampler::{ClusterSummary, Health};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::standing::FROZEN_BY_CONFIG;
 use crate::exit::bad_input;
 use crate::output::{self, Table, known};
-use crate::session::{self, Reading, Session, escape};
+use crate::session::{self, FROZEN_BY_CONFIG, Reading, Session, escape};
 use crate::target::Target;
 
 const SAMPLED_AT_ONCE: usize = 16;

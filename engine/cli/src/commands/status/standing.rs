@@ -15,7 +15,6 @@ use crate::target::Target;
 
 const MAX_RUNS: usize = 5;
 const MAX_NOTE_CHARS: usize = 100;
-pub(super) const FROZEN_BY_CONFIG: &str = "frozen in the config";
 
 /// What Kastellan knows of a cluster, beside its sample.
 #[derive(Default, Serialize)]
@@ -50,15 +49,12 @@ impl Standing {
             return Ok(Self { marks, ..Self::default() });
         }
         let (remembered, config) = (Remembered::of(target).await?, target.load_config()?.engine);
-        let records = remembered.records_of(name, cluster.summary.cluster_id.as_deref());
-        let names: Vec<&String> = records.iter().map(|record| &record.name).collect();
-        let by_config =
-            names.iter().chain([&name]).any(|&name| config.clusters.get(name).is_some_and(|it| it.frozen));
-        let by_operator = records.iter().find_map(|record| record.frozen.clone());
+        let id = cluster.summary.cluster_id.as_deref();
+        let names: Vec<&String> = remembered.records_of(name, id).iter().map(|record| &record.name).collect();
         let is_its =
             |run: &&RunSummary| names.contains(&&run.cluster) || (names.is_empty() && run.cluster == *name);
         Ok(Self {
-            frozen: by_operator.or_else(|| by_config.then(|| FROZEN_BY_CONFIG.to_owned())),
+            frozen: remembered.frozen(&config, name, id),
             marks,
             runs: remembered.runs.iter().filter(is_its).cloned().collect(),
             findings: None,
