@@ -161,6 +161,16 @@ pub struct RunError {
     pub message: String,
 }
 
+impl fmt::Display for RunError {
+    /// A failure of no particular kind gets no label, since it need not be a fault of the policy.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            FailureKind::PolicyError => f.write_str(&self.message),
+            kind => write!(f, "{kind}: {}", self.message),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub id: RunId,

@@ -56,7 +56,11 @@ fn a_stopped_broker_is_told_to_a_webhook_and_so_is_its_return() {
     let outage = kafka.stop(4);
     next("finding");
     kastellan.run(&["findings"]).success().says("Broker 4 is down");
-    kastellan.run(&["run", "audit", "--set", "fail_on=critical"]).exits(1).says("No leader");
+    kastellan
+        .run(&["run", "audit", "--set", "fail_on=critical"])
+        .exits(1)
+        .says("\n  fail_on: 1 finding")
+        .says("1 partition offline");
     drop(outage);
     next("resolved");
     wait_for_finding(&server, "broker-down", false);

@@ -47,10 +47,7 @@ pub fn cost(run: &RunView, preview: &Preview) -> String {
     }
     lines.extend(preview.irreversible.iter().map(|change| format!("IRREVERSIBLE: {}", one_line(change))));
     lines.extend(
-        preview
-            .error
-            .iter()
-            .map(|error| format!("Its dry run failed ({}): {}", error.kind, one_line(&error.message))),
+        preview.error.iter().map(|error| format!("Its dry run failed: {}", one_line(&error.to_string()))),
     );
     lines.join("\n")
 }

@@ -68,7 +68,7 @@ impl Progress {
 /// In a few words: why it failed, why it waits, or how far it is.
 pub fn situation(run: &RunSummary) -> String {
     match (&run.error, &run.reason) {
-        (Some(error), _) => format!("{}: {}", error.kind, error.message),
+        (Some(error), _) => error.to_string(),
         (None, Some(reason)) => reason.clone(),
         (None, None) if run.state == RunState::Queued => {
             run.start_at.map_or(String::new(), |at| format!("it starts at {}", time(at)))
@@ -197,7 +197,7 @@ fn headline(view: &RunView) -> String {
         (_, false, _) => format!("Run {} of {what} on {} is {}", run.id, run.cluster, run.state),
     }];
     let summary = gist::summary(view);
-    let error = run.error.as_ref().map(|error| format!("{}: {}", error.kind, error.message));
+    let error = run.error.as_ref().map(ToString::to_string);
     let said = |text: &&str| error.as_ref().is_none_or(|error| !error.contains(*text));
     // A traceback is the one text whose lines are its own. The bar marks them as the policy's.
     let trapped = run.error.as_ref().is_some_and(|error| error.kind == FailureKind::Trap);
