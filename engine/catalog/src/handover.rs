@@ -10,7 +10,7 @@ use crate::{Catalog, CatalogError, Entry};
 
 /// On a top-level setting's schema. As `{policy, settings}`, it says that the setting is a table of that policy's
 /// settings, to which these are added. As `true`, it says that the setting itself is a `{policy, settings}`.
-const KEYWORD: &str = "x-continues-as";
+pub(crate) const KEYWORD: &str = "x-continues-as";
 
 #[derive(Deserialize)]
 struct Handover {

@@ -22,7 +22,7 @@ fn a_dry_run_shows_its_changes_and_makes_no_data_folder() {
 fn bad_input_exits_with_2_and_names_its_place() {
     let kastellan = simulated("");
     kastellan.write("twice.json", r#"{"brokers": [{"id": 1}, {"id": "1"}]}"#);
-    let cases: [(&[&str], &str); 11] = [
+    let cases: [(&[&str], &str); 12] = [
         (&["run", "migrat"], "migrate"),
         (&["run", "migrate", "--set", "plan=absent.json"], "cannot read absent.json"),
         (&["run", "migrate", "--set", "plan=plan.json", "--set", "throtle=1MB/s"], "throttle"),
@@ -34,6 +34,7 @@ fn bad_input_exits_with_2_and_names_its_place() {
             &["run", "migrate", "--set", "plan=plan.json", "--set", "then.policy=audt"],
             "then: there is no policy",
         ),
+        (&["run", "rebalance", "--set", "throttle=1MB/s"], "write migrate.throttle"),
         (&["plan", "--exclude-topics", "logs-*"], "write \"logs-.*\""),
         (&["run", "leader-rebalance", "--window", "Someday"], "Someday"),
         (&["run", "leader-rebalance", "--start-at", "2001-01-01 00:00"], "ago"),

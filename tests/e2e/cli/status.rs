@@ -55,7 +55,7 @@ fn a_dry_run_tells_of_a_freeze_and_meets_a_cordon_with_or_without_a_server() {
     kastellan.run(&["freeze", "--reason", "sale"]).success();
     for is_served in [false, true] {
         let _server = is_served.then(|| kastellan.serve());
-        dry_run().success().says("cluster test is frozen (sale)");
+        dry_run().success().says("cluster test is frozen (by ").says("sale)");
         kastellan.run(&["brokers", "cordon", "4"]).success();
         dry_run().exits(1).says("cordoned");
         kastellan.run(&["brokers", "restore", "4"]).success();

@@ -78,7 +78,18 @@ fn unknown_key(key: &str, shape: &Shape<'_>) -> String {
     match nested.as_deref().or_else(|| suggest(key, known.iter().copied())) {
         Some(closest) => format!("there is no such setting; did you mean {closest}?"),
         None if known.is_empty() => "the policy takes no settings here".to_owned(),
-        None => format!("there is no such setting; the settings here are {}", known.join(", ")),
+        None => {
+            let handed_over =
+                known.iter().find_map(|table| Some((table, shape.member(table).continues_as()?)));
+            let hint = handed_over.map(|(table, policy)| {
+                format!("if it is one of {policy}'s, write {table}.{}; ", shorten(key))
+            });
+            format!(
+                "there is no such setting; {}the settings here are {}",
+                hint.unwrap_or_default(),
+                known.join(", ")
+            )
+        }
     }
 }
 

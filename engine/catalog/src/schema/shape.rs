@@ -68,6 +68,11 @@ impl<'a> Shape<'a> {
         })
     }
 
+    /// The policy whose settings this table holds.
+    pub fn continues_as(&self) -> Option<&'a str> {
+        self.keyword(crate::handover::KEYWORD).find_map(|mark| mark["policy"].as_str())
+    }
+
     fn keyword(&self, keyword: &str) -> impl Iterator<Item = &'a Value> {
         self.branches.iter().filter_map(move |branch| branch.get(keyword))
     }

@@ -6,7 +6,7 @@ use kastellan_config::EngineConfig;
 use kastellan_http::Cluster;
 use kastellan_model::Marks;
 use kastellan_runtime::RunSummary;
-use kastellan_server::Database;
+use kastellan_server::{Database, cluster_id};
 use serde::Deserialize;
 
 use super::{Reached, Session, reach};
@@ -93,8 +93,12 @@ impl Session {
         }
         if self.is_transient() {
             // The engine in this process is always frozen.
-            let config = self.target.load_config()?.engine;
-            return Ok(Remembered::of(&self.target).await?.frozen(&config, name, None));
+            let (config, remembered) = (self.target.load_config()?, Remembered::of(&self.target).await?);
+            let id = match remembered.clusters.iter().any(|record| record.frozen.is_some()) {
+                true => Some(cluster_id(&self.target.choose(&config)?.1.source).await?),
+                false => None,
+            };
+            return Ok(remembered.frozen(&config.engine, name, id.as_deref()));
         }
         let clusters: Vec<Cluster> = self.list("/v1/clusters").await?;
         Ok(clusters.into_iter().find(|it| it.summary.name == name).and_then(|it| it.frozen))
