@@ -222,16 +222,16 @@ async fn forget_cluster(
     Ok(Json(show(&api, view)))
 }
 
-async fn mark(
-    api: &Api,
-    caller: &Caller,
-    cluster: &str,
-    id: BrokerId,
-    mark: Option<Mark>,
-) -> Answer<Json<Cluster>> {
+async fn mark(api: &Api, caller: &Caller, cluster: &str, id: BrokerId, mark: Mark) -> Answer<Json<Cluster>> {
     needs_control(caller, Role::Operator, cluster)?;
     let view = api.engine().mark(cluster, id, mark.clone()).await?;
-    tracing::info!(cluster, broker = id.0, ?mark, by = caller.name(), "changed a broker's marks");
+    tracing::info!(cluster, broker = id.0, ?mark, by = caller.name(), "marked a broker");
+    Ok(Json(show(api, view)))
+}
+
+async fn clear_marks(api: &Api, caller: &Caller, cluster: &str, id: BrokerId) -> Answer<Json<Cluster>> {
+    let view = api.engine().clear_marks(cluster, id).await?;
+    tracing::info!(cluster, broker = id.0, by = caller.name(), "removed all of a broker's marks");
     Ok(Json(show(api, view)))
 }
 
@@ -242,7 +242,7 @@ async fn cordon_broker(
     caller: Caller,
     Path((cluster, id)): Path<(String, BrokerId)>,
 ) -> Answer<Json<Cluster>> {
-    mark(&api, &caller, &cluster, id, Some(Mark::Cordoned)).await
+    mark(&api, &caller, &cluster, id, Mark::Cordoned).await
 }
 
 /// Mark a broker to get no new leaders
@@ -254,7 +254,7 @@ async fn demote_broker(
     caller: Caller,
     Path((cluster, id)): Path<(String, BrokerId)>,
 ) -> Answer<Json<Cluster>> {
-    mark(&api, &caller, &cluster, id, Some(Mark::Demoted)).await
+    mark(&api, &caller, &cluster, id, Mark::Demoted).await
 }
 
 async fn unmark(
@@ -315,7 +315,7 @@ async fn restore_broker(
 ) -> Answer<Json<Cluster>> {
     needs_control(&caller, Role::Operator, &cluster)?;
     api.engine().restore_log_dirs(&cluster, id, origin).await?;
-    mark(&api, &caller, &cluster, id, None).await
+    clear_marks(&api, &caller, &cluster, id).await
 }
 
 /// Stop expecting a broker that is gone for good
@@ -327,7 +327,7 @@ async fn forget_broker(
 ) -> Answer<Json<Cluster>> {
     needs_control(&caller, Role::Admin, &cluster)?;
     sampler(&api, &caller, &cluster)?.forget(id).await?;
-    mark(&api, &caller, &cluster, id, None).await
+    clear_marks(&api, &caller, &cluster, id).await
 }
 
 /// Unregister from Kafka, and forget, a broker that is gone for good
@@ -352,5 +352,5 @@ async fn unregister_broker(
     let run = api.engine().unregister_broker(&cluster, id, origin).await?;
     tracing::info!(cluster, broker = id.0, %run, by = caller.name(), "unregistered a broker");
     sampler.forget(id).await?;
-    mark(&api, &caller, &cluster, id, None).await
+    clear_marks(&api, &caller, &cluster, id).await
 }

@@ -86,30 +86,36 @@ impl Engine {
         .await
     }
 
-    /// `None` removes all of the broker's marks.
-    pub async fn mark(&self, name: &str, broker: BrokerId, mark: Option<Mark>) -> EngineResult<ClusterView> {
+    pub async fn mark(&self, name: &str, broker: BrokerId, mark: Mark) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
-        if mark.is_some() || !cluster.marks().contains_key(&broker) {
-            self.needs_broker(&cluster, broker).await?;
-        }
-        self.record(cluster, move |record| match mark {
-            Some(mark) => drop(record.marks.entry(broker).or_default().insert(mark)),
-            None => drop(record.marks.remove(&broker)),
-        })
-        .await
+        self.needs_broker(&cluster, broker).await?;
+        self.record(cluster, move |record| record.marks.entry(broker).or_default().extend([mark])).await
+    }
+
+    /// Removes all of a broker's marks, also when Kafka no longer knows the broker.
+    pub async fn clear_marks(&self, name: &str, broker: BrokerId) -> EngineResult<ClusterView> {
+        let cluster = self.find_identified(Some(name)).await?;
+        self.record(cluster, move |record| drop(record.marks.remove(&broker))).await
     }
 
     /// Removes one mark, and leaves the broker's others.
     pub async fn unmark(&self, name: &str, broker: BrokerId, mark: Mark) -> EngineResult<ClusterView> {
         let cluster = self.find_identified(Some(name)).await?;
-        if !cluster.marks().contains_key(&broker) {
-            self.needs_broker(&cluster, broker).await?;
-        }
+        self.needs_broker_or_marks(&cluster, broker).await?;
         self.record(cluster, move |record| {
             record.marks.entry(broker).or_default().remove(&mark);
             record.marks.retain(|_, marks| !marks.is_empty());
         })
         .await
+    }
+
+    /// A mark can be removed while the cluster does not answer, and after its broker has gone.
+    pub(super) async fn needs_broker_or_marks(
+        &self,
+        cluster: &Arc<ManagedCluster>,
+        broker: BrokerId,
+    ) -> EngineResult<()> {
+        if cluster.marks().contains_key(&broker) { Ok(()) } else { self.needs_broker(cluster, broker).await }
     }
 
     async fn needs_broker(&self, cluster: &Arc<ManagedCluster>, broker: BrokerId) -> EngineResult<()> {

@@ -59,6 +59,7 @@ impl Engine {
     /// Starts a run only if the broker has a removed log directory, or a cordon on one that it no longer has.
     pub async fn restore_log_dirs(&self, name: &str, broker: BrokerId, origin: Origin) -> EngineResult<()> {
         let cluster = self.find_identified(Some(name)).await?;
+        self.needs_broker_or_marks(&cluster, broker).await?;
         if !removed_dirs(&cluster.marks(), broker).is_empty()
             || names_a_dropped_dir(&cluster, broker).await.unwrap_or(false)
         {
