@@ -27,6 +27,8 @@ pub struct Load {
 #[derive(Debug)]
 pub struct LoadReport {
     pub acknowledged: usize,
+    /// Those of them whose offset the producer never learnt.
+    pub without_offset: usize,
     /// Records that the producer gave up on.
     pub failed: usize,
     /// Records that the consumer read while the load ran.
@@ -41,9 +43,27 @@ struct Target {
     client_id: String,
 }
 
+#[derive(Debug)]
+struct Ack {
+    serial: u64,
+    partition: i32,
+    /// The producer has none for a batch that failed, and that the success of a later one proves written.
+    offset: Option<i64>,
+}
+
+impl Ack {
+    fn is_in(&self, stored: &Records) -> bool {
+        match self.offset {
+            Some(offset) => stored.get(&(self.partition, offset)) == Some(&self.serial),
+            None => stored.iter().any(|(place, serial)| (place.0, *serial) == (self.partition, self.serial)),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Acks {
-    records: Records,
+    /// A list, since two records share an offset once a truncation has lost the first.
+    records: Vec<Ack>,
     failed: usize,
 }
 
@@ -58,7 +78,11 @@ impl ProducerContext for AckKeeper {
     fn delivery(&self, result: &DeliveryResult<'_>, serial: usize) {
         let mut acks = self.0.lock().unwrap();
         match result {
-            Ok(message) => drop(acks.records.insert((message.partition(), message.offset()), serial as u64)),
+            Ok(message) => acks.records.push(Ack {
+                serial: serial as u64,
+                partition: message.partition(),
+                offset: Some(message.offset()).filter(|it| *it >= 0),
+            }),
             Err(_) => acks.failed += 1,
         }
     }
@@ -88,25 +112,22 @@ impl TestTopic<'_> {
 }
 
 impl Load {
-    /// Stops the clients, and reads the topic afresh. Panics unless each acknowledged record is at its offset.
+    /// Stops the clients, and reads the topic afresh. Panics unless each acknowledged record is there.
     pub fn finish(mut self) -> LoadReport {
         let (Acks { records, failed }, live) = self.end().expect("the clients ran to the end");
         assert!(!records.is_empty(), "no record was acknowledged; {failed} failed");
-        let mut last = HashMap::new();
-        for &(partition, offset) in records.keys() {
-            last.entry(partition).and_modify(|last: &mut i64| *last = offset.max(*last)).or_insert(offset);
-        }
         let start = Instant::now();
+        let last: HashMap<_, _> = records.iter().map(|it| (it.partition, it)).collect();
         let stored = self.target.consume(Offset::Beginning, |read| {
-            start.elapsed() > PATIENCE
-                || last.iter().all(|(&partition, &offset)| read.contains_key(&(partition, offset)))
+            start.elapsed() > PATIENCE || last.values().all(|ack| ack.is_in(read))
         });
-        let lost = records.iter().filter(|(place, serial)| stored.get(place) != Some(serial)).count();
-        assert_eq!(lost, 0, "of {} acknowledged records, some are lost", records.len());
-        let vanished =
-            live.iter().filter(|(place, serial)| records.get(place).is_some_and(|acked| acked != *serial));
-        assert_eq!(vanished.count(), 0, "the consumer read records that were later replaced");
-        LoadReport { acknowledged: records.len(), failed, consumed_live: live.len() }
+        let lost: Vec<_> = records.iter().filter(|ack| !ack.is_in(&stored)).collect();
+        assert!(lost.is_empty(), "of {} acknowledged records, these are lost: {lost:?}", records.len());
+        let replaced =
+            live.iter().filter(|(place, serial)| stored.get(place).is_some_and(|it| it != *serial));
+        assert_eq!(replaced.count(), 0, "the consumer read records that were later replaced");
+        let without_offset = records.iter().filter(|it| it.offset.is_none()).count();
+        LoadReport { acknowledged: records.len(), without_offset, failed, consumed_live: live.len() }
     }
 
     fn end(&mut self) -> Option<(Acks, Records)> {
@@ -177,4 +198,12 @@ impl Target {
         }
         records
     }
+}
+
+#[test]
+fn a_record_is_found_by_its_serial_and_not_by_its_place_alone() {
+    let stored = Records::from([((0, 0), 1), ((0, 1), 3)]);
+    let is_found = |serial, offset| Ack { serial, partition: 0, offset }.is_in(&stored);
+    assert!(is_found(3, Some(1)) && is_found(3, None));
+    assert!(!is_found(2, Some(1)) && !is_found(2, None));
 }

@@ -222,7 +222,7 @@ fn slow_a_cordon_that_outlives_its_directory_is_lifted_unasked() {
     for (number, command) in [(5, "brokers restore 2"), (4, "run leader-rebalance")] {
         drop_dir(number);
         assert!(!is_sound());
-        on(&kastellan, "run audit").says("stale-cordon");
+        on(&kastellan, "run audit").says("Broker 2 ignores its dynamic configs");
         on(&kastellan, command).success();
         wait_until("the broker to apply its configs", is_sound);
     }
